@@ -1,0 +1,83 @@
+package protocol
+
+// Summary is the agent's answer. It comes from a node, so it is untrusted input.
+type Summary struct {
+	Version int `json:"version"`
+	// Error says why the task as a whole failed.
+	Error string       `json:"error,omitempty"`
+	Facts *Facts       `json:"facts,omitempty"`
+	Steps []StepResult `json:"steps,omitempty"`
+}
+
+// Facts is what a survey found.
+type Facts struct {
+	Cards   []Cards `json:"cards,omitempty"`
+	OS      OS      `json:"os"`
+	Runtime Runtime `json:"runtime"`
+	// KubeletRoot is the kubelet's --root-dir.
+	KubeletRoot string `json:"kubeletRoot,omitempty"`
+	// Vendor holds the probes' findings under the names that recipes use,
+	// such as amd.rocmVersion. Commas part the elements of a list.
+	Vendor map[string]string `json:"vendor,omitempty"`
+}
+
+// Cards counts PCI functions that are alike, which keeps a large server's summary small.
+type Cards struct {
+	Vendor string `json:"vendor"`
+	Device string `json:"device"`
+	Class  string `json:"class"`
+	// Subsystem is vendor:device.
+	Subsystem string `json:"subsystem,omitempty"`
+	// Driver is the kernel driver that is bound, if any.
+	Driver string `json:"driver,omitempty"`
+	Count  int    `json:"count"`
+}
+
+// OS is the node's operating system, as os-release has it.
+type OS struct {
+	ID      string `json:"id,omitempty"`
+	Version string `json:"version,omitempty"`
+	// System names the family that packages are built for: ubuntu-22.04, debian-12, el9.
+	System string `json:"system,omitempty"`
+}
+
+// Runtime is the container runtime that the kubelet really uses.
+type Runtime struct {
+	// Name is containerd, docker, cri-o or isulad.
+	Name    string `json:"name,omitempty"`
+	Version string `json:"version,omitempty"`
+	// Distribution is k3s, rke2, k0s or microk8s, or empty.
+	Distribution string `json:"distribution,omitempty"`
+	// Socket is the CRI endpoint, with no symlink in its path.
+	Socket string `json:"socket,omitempty"`
+	// ContainerdSocket is containerd's own endpoint, which under Docker differs from Socket.
+	ContainerdSocket string `json:"containerdSocket,omitempty"`
+	// CDI is on, off or unsupported, or empty if unknown.
+	CDI string `json:"cdi,omitempty"`
+	// CDIAdvice is the exact edit that turns CDI on, where it is not.
+	CDIAdvice string `json:"cdiAdvice,omitempty"`
+}
+
+// StepState is how a step stands on a node.
+type StepState string
+
+// The step states.
+const (
+	// StepOK needs no work.
+	StepOK StepState = "ok"
+	// StepNeeded needs work; only a survey reports it.
+	StepNeeded StepState = "needed"
+	// StepChanged was applied or undone.
+	StepChanged StepState = "changed"
+	// StepKept differs from the recipe but is someone else's, so it was left as it is. It is no failure.
+	StepKept StepState = "kept"
+	// StepFailed could not be checked or applied.
+	StepFailed StepState = "failed"
+)
+
+// StepResult is the outcome of one step.
+type StepResult struct {
+	Name    string    `json:"name"`
+	State   StepState `json:"state"`
+	Message string    `json:"message,omitempty"`
+}

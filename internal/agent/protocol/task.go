@@ -1,0 +1,63 @@
+// Package protocol defines what the plugin and the node agent say to each
+// other: a [Task] in the agent's one argument, and a [Summary] in its
+// termination message.
+//
+// An agent travels in a bundle and so may be older than the plugin. Within one
+// [Version], fields are only ever added.
+package protocol
+
+// Version is the version of tasks and summaries.
+const Version = 1
+
+// Places inside the agent's container.
+const (
+	// AgentPath is the agent in its image.
+	AgentPath = "/accel-agent"
+	// HostRoot is where the node's root file system is mounted.
+	HostRoot = "/host"
+	// SummaryPath is the container's termination message.
+	SummaryPath = "/dev/termination-log"
+)
+
+// Action is what a task asks for.
+type Action string
+
+// The actions.
+const (
+	// Survey reads the node's facts and checks the steps. It changes nothing.
+	Survey Action = "survey"
+	// Apply makes the steps true.
+	Apply Action = "apply"
+	// Purge undoes every step that the node's journal holds for the bundle.
+	Purge Action = "purge"
+	// Copy writes the agent to CopyTo, so that containers of other images can run it.
+	Copy Action = "copy"
+	// Exit does nothing. Running it proves that the container's image is on the node.
+	Exit Action = "exit"
+)
+
+// Task is one job for the agent.
+type Task struct {
+	Version int    `json:"version"`
+	Action  Action `json:"action"`
+	// Bundle names the owner of the steps.
+	Bundle string `json:"bundle,omitempty"`
+	// Runtime is the Node's containerRuntimeVersion, such as containerd://2.2.5-k3s1.
+	Runtime string `json:"runtime,omitempty"`
+	// Cards selects the PCI functions to report. Probes run, and steps are
+	// checked, only on a node that has one.
+	Cards  []CardFilter `json:"cards,omitempty"`
+	Probes []string     `json:"probes,omitempty"`
+	Steps  []Step       `json:"steps,omitempty"`
+	// TimeoutSeconds bounds the whole task, host commands included.
+	TimeoutSeconds int    `json:"timeoutSeconds,omitempty"`
+	CopyTo         string `json:"copyTo,omitempty"`
+}
+
+// CardFilter matches PCI functions by lower-case hex ids. An empty list matches any.
+type CardFilter struct {
+	Vendor  string   `json:"vendor"`
+	Devices []string `json:"devices,omitempty"`
+	// Classes holds prefixes.
+	Classes []string `json:"classes,omitempty"`
+}

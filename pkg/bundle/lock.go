@@ -1,0 +1,77 @@
+package bundle
+
+import "github.com/opencontainers/go-digest"
+
+// FormatVersion is the version of the bundle format that this package writes.
+const FormatVersion = 1
+
+// Names of the images that the build adds to those of the recipe.
+const (
+	// AgentImage holds the node agent, for every node architecture.
+	AgentImage = "accel-agent"
+	// PackagesImage holds the node agent and the host packages, if the bundle has any.
+	PackagesImage = "accel-packages"
+)
+
+// Lock records exactly what a bundle holds. It has no local path, time or credential.
+type Lock struct {
+	FormatVersion int       `json:"formatVersion"`
+	Name          string    `json:"name"`
+	Version       string    `json:"version"`
+	Platforms     []string  `json:"platforms"`
+	Images        []Image   `json:"images"`
+	Packages      []Package `json:"packages,omitempty"`
+	Inputs        []Input   `json:"inputs,omitempty"`
+}
+
+// Image is one image of a bundle.
+type Image struct {
+	// Name is what the workloads' manifests call the image.
+	Name string `json:"name"`
+	// Source is the reference that a "from" image was taken from.
+	Source string `json:"source,omitempty"`
+	// SourceDigest is the digest at Source, where narrowing or wrapping gave the image a new one.
+	SourceDigest digest.Digest `json:"sourceDigest,omitempty"`
+	// Digest and MediaType are those of Index.
+	Digest    digest.Digest `json:"digest"`
+	MediaType string        `json:"mediaType"`
+	// Index is the image's multi-platform index, byte for byte.
+	Index []byte `json:"index"`
+	// Platforms lists the manifests that a node can run.
+	Platforms []ImagePlatform `json:"platforms"`
+}
+
+// ImagePlatform is an image's manifest for one platform.
+type ImagePlatform struct {
+	// Platform is os/arch, with no variant: linux/amd64, linux/arm64.
+	Platform string        `json:"platform"`
+	Digest   digest.Digest `json:"digest"`
+	// Size is the sum of the manifest, its config and its layers.
+	Size int64 `json:"size"`
+}
+
+// Package is a system package in [PackagesImage].
+type Package struct {
+	// Step names the recipe's host step that installs the package.
+	Step string `json:"step"`
+	// System is the operating system that it is for: ubuntu-22.04, el9.
+	System   string `json:"system"`
+	Platform string `json:"platform"`
+	Name     string `json:"name"`
+	Version  string `json:"version"`
+	// Path is the file's place in the image.
+	Path string `json:"path"`
+	// Source is the URL that it came from, or its name among the inputs.
+	Source string        `json:"source"`
+	Size   int64         `json:"size"`
+	Digest digest.Digest `json:"digest"`
+}
+
+// Input is a file or base image that went into the build.
+type Input struct {
+	Name string `json:"name"`
+	// Source is the URL or image reference that the recipe gives for it, if any.
+	Source string        `json:"source,omitempty"`
+	Size   int64         `json:"size"`
+	Digest digest.Digest `json:"digest"`
+}

@@ -1,0 +1,115 @@
+package recipe
+
+// Device is a kind of card.
+type Device struct {
+	// Name appears in reports and as the fact device.name.
+	Name string `json:"name"`
+	// PCI identifies the card.
+	PCI PCI `json:"pci"`
+	// Labels are set on each node that has the card.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Resource is what the device plugin advertises: a name, a list or a
+	// prefix*. An install waits until some of it is allocatable.
+	Resource Strings `json:"resource,omitempty"`
+	// Units is how many units a whole node advertises, such as ${amd.computeUnits}.
+	// A node with fewer is reported as short. The default is the number of cards.
+	Units string `json:"units,omitempty"`
+}
+
+// PCI matches PCI functions. Parsing turns every id into lower-case hex digits with no 0x.
+type PCI struct {
+	// Vendor is the vendor id.
+	Vendor string `json:"vendor"`
+	// Device lists device ids; empty matches any.
+	Device Strings `json:"device,omitempty"`
+	// Class lists class prefixes; empty matches any.
+	Class Strings `json:"class,omitempty"`
+	// Subsystem lists vendor:device pairs; empty matches any.
+	Subsystem Strings `json:"subsystem,omitempty"`
+}
+
+// LabelRule sets node labels from facts. Where rules set one key, the last wins.
+type LabelRule struct {
+	// When selects the nodes.
+	When Condition `json:"when,omitempty"`
+	// Set holds the labels. One whose value comes out empty is left out.
+	Set map[string]string `json:"set"`
+	// AllNodes extends the rule to nodes that have none of the bundle's devices.
+	AllNodes bool `json:"allNodes,omitempty"`
+	// Shared marks labels that the vendor's own programs also write:
+	// they are set when absent, and another value is accepted in silence.
+	Shared bool `json:"shared,omitempty"`
+}
+
+// Check is a judgement on a node's facts.
+type Check struct {
+	// When selects the nodes.
+	When Condition `json:"when"`
+	// Action is note, skip or stop.
+	Action Action `json:"action"`
+	// Reason is a CamelCase word for scripts, such as NoDriver.
+	Reason string `json:"reason"`
+	// Message gives the cause and the next step.
+	Message string `json:"message"`
+}
+
+// Action is what follows when a [Check] holds.
+type Action string
+
+// The actions.
+const (
+	// ActionNote reports the message and goes on.
+	ActionNote Action = "note"
+	// ActionSkip labels the node, but neither prepares it nor places workloads on it.
+	ActionSkip Action = "skip"
+	// ActionStop ends the install before anything changes.
+	ActionStop Action = "stop"
+)
+
+// Skip leaves a host step or a workload off the nodes where it holds, and says why.
+type Skip struct {
+	// When selects the nodes.
+	When Condition `json:"when"`
+	// Message gives the cause and the next step.
+	Message string `json:"message"`
+}
+
+// ClusterFact sets cluster.<name> to true or false. It has either API or Deployment.
+type ClusterFact struct {
+	// Name completes the variable's name.
+	Name string `json:"name"`
+	// API is true when the cluster serves this kind.
+	API *APIKind `json:"api,omitempty"`
+	// Deployment is true when such a Deployment exists.
+	Deployment *DeploymentMatch `json:"deployment,omitempty"`
+}
+
+// APIKind names a kind of Kubernetes object.
+type APIKind struct {
+	// APIVersion is the group and version.
+	APIVersion string `json:"apiVersion"`
+	// Kind is the kind.
+	Kind string `json:"kind"`
+}
+
+// DeploymentMatch finds a Deployment.
+type DeploymentMatch struct {
+	// Namespace holds the Deployment.
+	Namespace string `json:"namespace"`
+	// Name is its name.
+	Name string `json:"name"`
+	// Contains, if given, lists texts of which one must occur in an image, command or argument.
+	Contains Strings `json:"contains,omitempty"`
+}
+
+// Diagnosis explains a known failure.
+type Diagnosis struct {
+	// Name is a CamelCase word for scripts.
+	Name string `json:"name"`
+	// Log lists texts of which one must occur in the log of one of the bundle's pods.
+	Log Strings `json:"log"`
+	// Cause says what went wrong.
+	Cause string `json:"cause"`
+	// Cure says what to do.
+	Cure string `json:"cure"`
+}

@@ -1,0 +1,63 @@
+package recipe
+
+// HostStep is one change to a node. It has exactly one of the typed fields.
+// Its strings may use values, but not facts: the survey checks it before facts are known.
+type HostStep struct {
+	// Name identifies the step in reports and in the node's journal.
+	Name string `json:"name"`
+	// When selects the nodes.
+	When Condition `json:"when,omitempty"`
+	// Skip leaves nodes out, with a reason.
+	Skip []Skip `json:"skip,omitempty"`
+	// Directory makes a folder, if absent.
+	Directory *HostDirectory `json:"directory,omitempty"`
+	// File writes a file, if absent.
+	File *HostFile `json:"file,omitempty"`
+	// Account adds a user and its group, if absent.
+	Account *HostAccount `json:"account,omitempty"`
+	// Packages installs system packages.
+	Packages *HostPackages `json:"packages,omitempty"`
+	// CDI keeps a Container Device Interface spec true.
+	CDI *HostCDI `json:"cdi,omitempty"`
+}
+
+// Mode is a file mode, which a recipe always writes in octal.
+type Mode uint32
+
+// HostDirectory is a folder on a node.
+type HostDirectory struct {
+	// Path is absolute.
+	Path string `json:"path"`
+	// Mode defaults to 0755.
+	Mode Mode `json:"mode,omitempty"`
+	// UID is the owner; the default is root.
+	UID int `json:"uid,omitempty"`
+	// GID is the group; the default is root.
+	GID int `json:"gid,omitempty"`
+}
+
+// HostFile is a small text file on a node.
+type HostFile struct {
+	// Path is absolute.
+	Path string `json:"path"`
+	// Content is the file's text.
+	Content string `json:"content,omitempty"`
+	// Mode defaults to 0644.
+	Mode Mode `json:"mode,omitempty"`
+	// UID is the owner; the default is root.
+	UID int `json:"uid,omitempty"`
+	// GID is the group; the default is root.
+	GID int `json:"gid,omitempty"`
+}
+
+// HostAccount is a user that cannot log in, and a group of the same name.
+type HostAccount struct {
+	// Name is the user's and the group's name.
+	Name string `json:"name"`
+	// UID is the user id. A clash is reported, never renumbered.
+	UID int `json:"uid"`
+	// GID is the group id.
+	GID int `json:"gid"`
+	// Home is a home folder to make.
+	Home string `json:"home,omitempty"`
+}

@@ -1,0 +1,54 @@
+// Package recipe defines the file that describes a bundle: its images, the
+// devices it serves, how their hosts are prepared and the workloads that run
+// on them.
+//
+// A recipe is declarative. Values and node facts act on it in two ways only:
+// through a [Condition], and through ${name} substitution into parsed strings.
+package recipe
+
+// The header that every recipe carries.
+const (
+	APIVersion = "kubectl-accel.dev/v1"
+	Kind       = "Bundle"
+)
+
+// Recipe is a parsed bundle.yaml.
+type Recipe struct {
+	// APIVersion is kubectl-accel.dev/v1.
+	APIVersion string `json:"apiVersion"`
+	// Kind is Bundle.
+	Kind string `json:"kind"`
+	// Name identifies the bundle in a cluster. It is a DNS label of at most 24 characters.
+	Name string `json:"name"`
+	// Version is free text; it need not be a semantic version.
+	Version string `json:"version"`
+	// Description says in one line what the bundle installs.
+	Description string `json:"description,omitempty"`
+	// Platforms lists the os/arch pairs to build for.
+	Platforms []string `json:"platforms,omitempty"`
+	// Values are the settings that --set accepts.
+	Values []Value `json:"values,omitempty"`
+	// Images are assembled or copied into the bundle.
+	Images []Image `json:"images,omitempty"`
+	// Devices are the cards that the bundle serves. A PCI function belongs to the first that matches.
+	Devices []Device `json:"devices,omitempty"`
+	// Probes names the vendor probes that the survey runs on nodes with a device: amd, ascend.
+	Probes []string `json:"probes,omitempty"`
+	// Cluster lists things to look for in the cluster before planning.
+	Cluster []ClusterFact `json:"cluster,omitempty"`
+	// Report names the facts to show for each node. The one called driver appears in status.
+	Report map[string]string `json:"report,omitempty"`
+	// Labels are node labels that depend on facts.
+	Labels []LabelRule `json:"labels,omitempty"`
+	// Checks judge each node that has a device, in order.
+	Checks []Check `json:"checks,omitempty"`
+	// Host lists the steps that prepare a node, in order.
+	Host []HostStep `json:"host,omitempty"`
+	// Workloads are the Kubernetes objects to apply.
+	Workloads []Workload `json:"workloads,omitempty"`
+	// Diagnoses teach doctor to recognise known failures in the workloads' logs.
+	Diagnoses []Diagnosis `json:"diagnoses,omitempty"`
+}
+
+// Strings is a list that a recipe may also write as a single scalar.
+type Strings []string

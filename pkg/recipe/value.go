@@ -1,0 +1,49 @@
+package recipe
+
+// Value is a setting that users give with --set.
+type Value struct {
+	// Name is the key for --set and the variable's name.
+	Name string `json:"name"`
+	// Type is string, bool, int, list (a,b) or map (k=v,k=v).
+	Type ValueType `json:"type"`
+	// Stage is when the value can be set: build or install.
+	Stage Stage `json:"stage"`
+	// Description says what the value means.
+	Description string `json:"description"`
+	// Default applies when the value is not set and none of Defaults holds.
+	// In a built bundle, a build value's Default is what the build used.
+	Default Strings `json:"default,omitempty"`
+	// Defaults are conditional defaults; the first that holds is used.
+	Defaults []ConditionalDefault `json:"defaults,omitempty"`
+	// Choices, if given, are the only accepted settings.
+	Choices Strings `json:"choices,omitempty"`
+}
+
+// ConditionalDefault is a default that depends on earlier values or on cluster facts.
+type ConditionalDefault struct {
+	// When selects this default.
+	When Condition `json:"when"`
+	// Value is the default.
+	Value Strings `json:"value"`
+}
+
+// ValueType is the type of a [Value].
+type ValueType string
+
+// The value types.
+const (
+	TypeString ValueType = "string"
+	TypeBool   ValueType = "bool"
+	TypeInt    ValueType = "int"
+	TypeList   ValueType = "list"
+	TypeMap    ValueType = "map"
+)
+
+// Stage is the moment at which a [Value] takes effect.
+type Stage string
+
+// The stages.
+const (
+	StageBuild   Stage = "build"
+	StageInstall Stage = "install"
+)

@@ -1,0 +1,71 @@
+package recipe
+
+import "encoding/json"
+
+// Workload is a set of Kubernetes objects. Its DaemonSets are rendered for,
+// and placed on, each node that has a device and passes When and Skip. Its
+// other objects are applied once, if some node takes the workload.
+type Workload struct {
+	// Name identifies the workload in reports and in install flags. Workloads
+	// may share a name if their conditions on build values leave only one.
+	Name string `json:"name"`
+	// Manifests is a folder of YAML or a kustomization, relative to the recipe.
+	Manifests string `json:"manifests"`
+	// When selects the nodes.
+	When Condition `json:"when,omitempty"`
+	// Skip leaves nodes out, with a reason.
+	Skip []Skip `json:"skip,omitempty"`
+	// Patches adapt the objects, in order. Only those on a DaemonSet see node facts.
+	Patches []Patch `json:"patches,omitempty"`
+	// Replaces describes DaemonSets from other installers that do this workload's job.
+	Replaces []Predecessor `json:"replaces,omitempty"`
+}
+
+// Patch changes a workload's objects.
+type Patch struct {
+	// When selects the patch.
+	When Condition `json:"when,omitempty"`
+	// Kind selects objects; the default is DaemonSet.
+	Kind string `json:"kind,omitempty"`
+	// Name selects objects; the default is every one of the kind.
+	Name string `json:"name,omitempty"`
+	// Args are flags for the first container. Each replaces an earlier flag of its name.
+	Args Strings `json:"args,omitempty"`
+	// Merge is a strategic merge patch, written in place. A string that is
+	// only ${name} takes the value's type; other strings stay strings.
+	Merge json.RawMessage `json:"merge,omitempty"`
+}
+
+// Predecessor describes DaemonSets that install refuses to run beside, and
+// that install --adopt takes over. Their flags, environment and tolerations
+// carry over to the nodes that they served.
+type Predecessor struct {
+	// Namespace holds the DaemonSets; empty means any.
+	Namespace string `json:"namespace,omitempty"`
+	// PodLabels are labels of their pod template.
+	PodLabels map[string]string `json:"podLabels"`
+	// Flags says how flags carry over; the first rule that holds is used.
+	// Where rules are given, a flag that has none stops the adoption.
+	Flags []FlagRule `json:"flags,omitempty"`
+	// DropEnv lists environment variables that are not carried over.
+	DropEnv Strings `json:"dropEnv,omitempty"`
+	// DropMounts lists host paths that the workload can do without. Any other
+	// volume that it lacks stops the adoption. A trailing * matches any suffix.
+	DropMounts Strings `json:"dropMounts,omitempty"`
+}
+
+// FlagRule says how some of a predecessor's flags carry over. By default they are kept as they are.
+type FlagRule struct {
+	// When selects the rule.
+	When Condition `json:"when,omitempty"`
+	// Names lists the flags, without dashes.
+	Names Strings `json:"names"`
+	// Drop leaves the flags out.
+	Drop bool `json:"drop,omitempty"`
+	// Value names an install value that takes the flag's setting on the adopted nodes, unless the user set it.
+	Value string `json:"value,omitempty"`
+	// Absent is the setting that Value takes when the predecessor lacks the flag.
+	Absent string `json:"absent,omitempty"`
+	// RenamesResources stops the adoption if the user set Value to something else.
+	RenamesResources bool `json:"renamesResources,omitempty"`
+}
