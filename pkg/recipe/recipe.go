@@ -20,7 +20,8 @@ type Recipe struct {
 	Kind string `json:"kind"`
 	// Name identifies the bundle in a cluster. It is a DNS label of at most 24 characters.
 	Name string `json:"name"`
-	// Version is free text; it need not be a semantic version.
+	// Version is free text; it need not be a semantic version. A build value
+	// called version replaces it, when that is set or detected.
 	Version string `json:"version"`
 	// Description says in one line what the bundle installs.
 	Description string `json:"description,omitempty"`
@@ -28,6 +29,8 @@ type Recipe struct {
 	Platforms []string `json:"platforms,omitempty"`
 	// Values are the settings that --set accepts.
 	Values []Value `json:"values,omitempty"`
+	// Downloads say where to fetch inputs that are not at hand.
+	Downloads []Download `json:"downloads,omitempty"`
 	// Images are assembled or copied into the bundle.
 	Images []Image `json:"images,omitempty"`
 	// Devices are the cards that the bundle serves. A PCI function belongs to the first that matches.

@@ -15,6 +15,9 @@ type Value struct {
 	Default Strings `json:"default,omitempty"`
 	// Defaults are conditional defaults; the first that holds is used.
 	Defaults []ConditionalDefault `json:"defaults,omitempty"`
+	// Detect lists names of inputs in which ${<this value>} stands for the
+	// setting. A build value that is not set is read from the inputs that fit.
+	Detect Strings `json:"detect,omitempty"`
 	// Choices, if given, are the only accepted settings.
 	Choices Strings `json:"choices,omitempty"`
 }
