@@ -1,7 +1,53 @@
 package recipe
 
-// HostPackages installs system packages on a node.
+// HostPackages installs system packages on a node, with dpkg or rpm. It
+// installs only what is missing or older, and never downgrades.
 type HostPackages struct {
 	// Names lists the packages that the node must end up with.
 	Names Strings `json:"names"`
+	// Version is the upstream version of those packages: 1.3.0 selects
+	// 1.3.0~24.04 and 1.3.0-1.el9. The default is the newest.
+	Version string `json:"version,omitempty"`
+	// Systems lists the systems whose packages travel in the bundle, such as
+	// ubuntu-24.04 and el9. Commas part an element, so ${systems} may stand for a list.
+	Systems Strings `json:"systems,omitempty"`
+	// Platforms lists the os/arch pairs that have the packages; the default is the bundle's.
+	Platforms Strings `json:"platforms,omitempty"`
+	// Assume lists dependencies that every node has, and that the bundle
+	// therefore leaves out. A trailing * matches any suffix.
+	Assume Strings `json:"assume,omitempty"`
+	// Repositories are where the build finds the packages and their dependencies,
+	// for each system that has no folder packages/<system> among the inputs.
+	Repositories []PackageRepository `json:"repositories,omitempty"`
+	// Source is where a node gets the packages: bundle, the default, or repository.
+	Source string `json:"source,omitempty"`
+	// Online holds, for each system, the repository that a node adds to its own when Source is repository.
+	Online []PackageRepository `json:"online,omitempty"`
+	// Preserve lists files and folders that the packages' scripts must not change.
+	Preserve Strings `json:"preserve,omitempty"`
+}
+
+// The settings of [HostPackages.Source].
+const (
+	// PackagesFromBundle installs the bundle's files and uses no network.
+	PackagesFromBundle = "bundle"
+	// PackagesFromRepository installs with the node's apt or dnf.
+	PackagesFromRepository = "repository"
+)
+
+// PackageRepository is a signed apt or yum repository. One with Suites is an apt repository.
+type PackageRepository struct {
+	// System is the system that it serves.
+	System string `json:"system"`
+	// URL is the folder that holds dists (apt) or repodata (yum).
+	URL string `json:"url"`
+	// Suites lists an apt repository's suites, such as noble and noble-updates.
+	Suites Strings `json:"suites,omitempty"`
+	// Components lists an apt repository's components; the default is main.
+	Components Strings `json:"components,omitempty"`
+	// Key is the URL of the OpenPGP key that signs the repository. In its place,
+	// Repositories may name an input file, and Online an absolute path on the node.
+	Key string `json:"key"`
+	// KeySHA256 pins the key file. A plain-HTTP Key needs it.
+	KeySHA256 string `json:"keySHA256,omitempty"`
 }
