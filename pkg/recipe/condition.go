@@ -1,5 +1,10 @@
 package recipe
 
+import (
+	"slices"
+	"strings"
+)
+
 // Vars holds the variables that conditions and substitution see. A bare name
 // is a value or a built-in (version, arch, machine); a dotted name is a fact.
 // A variable has no, one or several elements; a map value has one "k=v" each.
@@ -13,7 +18,8 @@ type Condition []Clause
 type Clause map[string]Match
 
 // Match tests one variable. A recipe may write a scalar or a list in its
-// place, which stands for In. Every test that is given must pass.
+// place, which stands for In. Every test that is given must pass. Its strings
+// may use variables; an element that is only ${name} stands for the whole list.
 type Match struct {
 	// In passes when some element equals one of these. A trailing * matches any suffix.
 	In Strings `json:"in,omitempty"`
@@ -22,7 +28,74 @@ type Match struct {
 	// Exists tests whether the variable has an element that is not empty.
 	Exists *bool `json:"exists,omitempty"`
 	// AtLeast passes when the variable is this version or a later one.
+	// A bound such as 7.2 names a series, and includes its pre-releases.
 	AtLeast string `json:"atLeast,omitempty"`
 	// Below passes when the variable is a version before this one.
 	Below string `json:"below,omitempty"`
+}
+
+// Holds reports whether the condition is true of vars.
+func (c Condition) Holds(vars Vars) bool {
+	return c.mayHold(vars, func(string) bool { return true })
+}
+
+// mayHold reports whether the condition can be true, when only the variables that are settled count against it.
+func (c Condition) mayHold(vars Vars, settled func(name string) bool) bool {
+	return len(c) == 0 || slices.ContainsFunc(c, func(clause Clause) bool {
+		for name, match := range clause {
+			open := slices.ContainsFunc(append(match.references(), name), func(name string) bool { return !settled(name) })
+			if !open && !match.passes(vars[name], vars) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+func (m Match) references() []string {
+	var names []string
+	for _, text := range slices.Concat(m.In, m.NotIn, Strings{m.AtLeast, m.Below}) {
+		names = append(names, references(text)...)
+	}
+	return names
+}
+
+func (m Match) passes(elements []string, vars Vars) bool {
+	if len(elements) == 0 {
+		elements = []string{""}
+	}
+	switch {
+	case len(m.In) > 0 && !matchesAny(elements, m.In, vars):
+		return false
+	case matchesAny(elements, m.NotIn, vars):
+		return false
+	case m.Exists != nil && *m.Exists != slices.ContainsFunc(elements, func(e string) bool { return e != "" }):
+		return false
+	case m.AtLeast == "" && m.Below == "":
+		return true
+	}
+	return slices.ContainsFunc(elements, func(element string) bool {
+		v, ok := parseVersion(element)
+		within := func(text string, reached bool) bool {
+			// A bound that cannot be expanded comes out empty, and so is no version.
+			expanded, _ := vars.Expand(text)
+			bound, ok := parseVersion(expanded)
+			return text == "" || ok && v.reaches(bound) == reached
+		}
+		return ok && within(m.AtLeast, true) && within(m.Below, false)
+	})
+}
+
+func matchesAny(elements, patterns []string, vars Vars) bool {
+	// Parse refuses unknown variables, and without one there is nothing to match.
+	patterns, _ = vars.ExpandList(patterns)
+	for _, pattern := range patterns {
+		prefix, wild := strings.CutSuffix(pattern, "*")
+		for _, element := range elements {
+			if element == pattern || wild && element != "" && strings.HasPrefix(element, prefix) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -9,17 +9,17 @@ type Value struct {
 	// Stage is when the value can be set: build or install.
 	Stage Stage `json:"stage"`
 	// Description says what the value means.
-	Description string `json:"description"`
+	Description string `json:"description" recipe:"literal"`
 	// Default applies when the value is not set and none of Defaults holds.
 	// In a built bundle, a build value's Default is what the build used.
-	Default Strings `json:"default,omitempty"`
+	Default Strings `json:"default,omitempty" recipe:"setting"`
 	// Defaults are conditional defaults; the first that holds is used.
 	Defaults []ConditionalDefault `json:"defaults,omitempty"`
 	// Detect lists names of inputs in which ${<this value>} stands for the
 	// setting. A build value that is not set is read from the inputs that fit.
 	Detect Strings `json:"detect,omitempty"`
 	// Choices, if given, are the only accepted settings.
-	Choices Strings `json:"choices,omitempty"`
+	Choices Strings `json:"choices,omitempty" recipe:"literal"`
 }
 
 // ConditionalDefault is a default that depends on earlier values or on cluster facts.
@@ -27,7 +27,7 @@ type ConditionalDefault struct {
 	// When selects this default.
 	When Condition `json:"when"`
 	// Value is the default.
-	Value Strings `json:"value"`
+	Value Strings `json:"value" recipe:"setting"`
 }
 
 // ValueType is the type of a [Value].

@@ -1,0 +1,16 @@
+// Package redact takes credentials out of text that is to be shown or stored.
+package redact
+
+import "strings"
+
+// URL returns an HTTP URL without its login and query, where tokens travel.
+// Other text is returned as it is. It also serves URLs that do not parse.
+func URL(text string) string {
+	scheme, rest, ok := strings.Cut(text, "://")
+	if !ok || !strings.EqualFold(scheme, "http") && !strings.EqualFold(scheme, "https") {
+		return text
+	}
+	host, _, _ := strings.Cut(rest, "/")
+	rest, _, _ = strings.Cut(rest[strings.LastIndex(host, "@")+1:], "?")
+	return scheme + "://" + rest
+}

@@ -1,0 +1,182 @@
+package recipe
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// validator is a part of a recipe with rules of its own. Its method may also
+// put the part in its one spelling, and may join several errors.
+type validator interface{ validate() error }
+
+// keyError blames one key of the part that is being validated.
+type keyError struct {
+	key string
+	err error
+}
+
+func (e keyError) Error() string { return e.key + ": " + e.err.Error() }
+
+// blame returns nil for a nil err.
+func blame(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return keyError{key, err}
+}
+
+// checker walks a decoded recipe. It calls each validator, and checks each variable against its scope.
+type checker struct{ *mistakes }
+
+func check(r *Recipe, found *mistakes) {
+	checker{found}.walk(reflect.ValueOf(r).Elem(), "", scope{recipe: r, values: r.Values, install: true, cluster: true, node: true})
+}
+
+func (c checker) walk(v reflect.Value, path keyPath, s scope) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			c.walk(v.Elem(), path, s)
+		}
+	case reflect.String:
+		c.text(v.String(), path, s)
+	case reflect.Slice:
+		if patch, ok := v.Interface().(json.RawMessage); ok {
+			c.patch(patch, path, s)
+			return
+		}
+		for i := range v.Len() {
+			c.walk(v.Index(i), path.index(i), s)
+		}
+	case reflect.Map:
+		if clause, ok := v.Interface().(Clause); ok {
+			c.clause(clause, path, s)
+			return
+		}
+		keys := v.MapKeys()
+		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+		for _, key := range keys {
+			c.text(key.String(), path.key(key.String()), s)
+			c.walk(v.MapIndex(key), path.key(key.String()), s)
+		}
+	case reflect.Struct:
+		part := v.Addr().Interface()
+		for _, f := range fieldsOf(v.Type()) {
+			if inner, expanded := scopeOf(part, f, s); expanded {
+				c.walk(v.FieldByIndex(f.Index), path.key(f.key), inner)
+			}
+		}
+		if part, ok := part.(validator); ok {
+			c.report(path, part.validate())
+		}
+	default:
+	}
+}
+
+// scopeOf returns the scope of one field of part, or false if its text is taken literally.
+func scopeOf(part any, f field, s scope) (scope, bool) {
+	if extra := f.Tag.Get("vars"); extra != "" {
+		s = s.with(strings.Split(extra, ",")...)
+	}
+	build := scope{recipe: s.recipe, values: s.values}
+	switch part := part.(type) {
+	case *Recipe:
+		return s, f.Type.Kind() != reflect.String
+	case *Diagnosis:
+		return s, f.key != "log"
+	case *Download:
+		s = build.with("arch", "machine")
+	case *Image:
+		if s = build; f.key != "when" && f.key != "from" && f.key != "platforms" {
+			s = s.with("arch", "machine")
+		}
+	case *Value:
+		earlier := s.values[:slices.IndexFunc(s.values, func(v Value) bool { return v.Name == part.Name })]
+		s = scope{recipe: s.recipe, values: earlier, install: part.Stage == StageInstall, cluster: part.Stage == StageInstall}
+		if f.key == "detect" {
+			s = s.with(part.Name, "arch", "machine")
+		}
+	case *HostStep:
+		s.node = f.key == "when" || f.key == "skip"
+	case *HostPackages:
+		if f.key == "repositories" {
+			s = build.with("arch", "machine").with(s.extra...)
+		}
+	}
+	return s, f.Tag.Get("recipe") != "literal"
+}
+
+func (c checker) report(path keyPath, err error) {
+	switch err := err.(type) { //nolint:errorlint // these are the validators' own errors, which nothing has wrapped
+	case nil:
+	case interface{ Unwrap() []error }:
+		for _, one := range err.Unwrap() {
+			c.report(path, one)
+		}
+	case keyError:
+		c.report(path.key(err.key), err.err)
+	default:
+		c.at(path, err)
+	}
+}
+
+func (c checker) text(text string, path keyPath, s scope) {
+	_, err := substitute(text, func(name string) (string, error) { return "", s.admit(name) })
+	c.report(path, err)
+}
+
+func (c checker) patch(data json.RawMessage, path keyPath, s scope) {
+	var text string
+	var list []json.RawMessage
+	var object map[string]json.RawMessage
+	switch {
+	case json.Unmarshal(data, &text) == nil:
+		c.text(text, path, s)
+	case json.Unmarshal(data, &list) == nil:
+		for i, item := range list {
+			c.patch(item, path.index(i), s)
+		}
+	case json.Unmarshal(data, &object) == nil:
+		for _, key := range slices.Sorted(maps.Keys(object)) {
+			c.text(key, path.key(key), s)
+			c.patch(object[key], path.key(key), s)
+		}
+	}
+}
+
+func (c checker) clause(clause Clause, path keyPath, s scope) {
+	if len(clause) == 0 {
+		c.at(path, errors.New("the clause tests nothing; name a variable, or remove it"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(clause)) {
+		match := clause[name]
+		c.report(path.key(name), s.admit(name))
+		c.walk(reflect.ValueOf(&match), path.key(name), s)
+		if value, ok := s.recipe.value(name); ok {
+			c.report(path.key(name), errors.Join(value.normalizeTests(match.In), value.normalizeTests(match.NotIn)))
+		}
+	}
+}
+
+// normalizeTests spells what a condition compares v with as Resolve would, and refuses what v can never be.
+func (v Value) normalizeTests(tests Strings) error {
+	for i, test := range tests {
+		if test == "" || strings.HasSuffix(test, "*") || strings.Contains(test, "${") {
+			continue
+		}
+		elements, err := v.parse(test)
+		if err != nil {
+			return err
+		}
+		if len(elements) != 1 {
+			return fmt.Errorf("%q is not one element; write a list as [a, b]", test)
+		}
+		tests[i] = elements[0]
+	}
+	return nil
+}

@@ -1,0 +1,166 @@
+package recipe
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
+)
+
+// MaxSize is the size in bytes of the largest recipe that [Parse] accepts.
+const MaxSize = 1 << 20
+
+const maxReported = 10
+
+// Parse reads and checks a recipe. Each line of its error reports one mistake,
+// as "name:line: key: cause". Scalars are taken as they are written, so
+// version: 1.10 is "1.10" and mode: 0550 is octal.
+func Parse(name string, data []byte) (*Recipe, error) {
+	if len(data) > MaxSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d bytes for a recipe", name, MaxSize)
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	root, err := readDocument(text)
+	if err != nil {
+		return nil, syntaxError(name, text, err)
+	}
+
+	found := &mistakes{file: name, lines: map[keyPath]int{"": root.Line}}
+	var r Recipe
+	if checkHeader(root, found); found.none() {
+		(&decoder{mistakes: found}).decode(root, reflect.ValueOf(&r).Elem(), "")
+	}
+	if found.none() {
+		check(&r, found)
+	}
+	if !found.none() {
+		return nil, found.err()
+	}
+	return &r, nil
+}
+
+// readDocument returns the one YAML document in text that is not empty.
+func readDocument(text []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var doc yaml.Node
+		err := dec.Decode(&doc)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, errors.New("line 1: the file is empty; 'kubectl accel init' writes a recipe to start from")
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case len(doc.Content) == 0 || isNull(doc.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a recipe is one YAML document; move this one to a file of its own", doc.Content[0].Line)
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+// syntaxError puts the YAML library's error in our form, and adds the cure for the common slips.
+func syntaxError(name string, text []byte, err error) error {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if m := regexp.MustCompile(`(?s)^line (\d+): (.*)`).FindStringSubmatch(message); m != nil {
+		line, _ = strconv.Atoi(m[1]) // the pattern admits only digits
+		message = m[2]
+	}
+	// The library names the line at which the broken construct starts, or the one before.
+	lines := strings.Split(string(text), "\n")
+	near := strings.Join(lines[min(max(line-1, 0), len(lines)):min(line+2, len(lines))], "\n")
+	switch {
+	case regexp.MustCompile(`(?m)^ *\t`).MatchString(near):
+		message += "; indent with spaces, not tabs"
+	case strings.Contains(near, "\u00a0"):
+		message += "; replace the no-break spaces with plain ones"
+	case strings.Contains(message, "did not find expected ','") && strings.Contains(near, "${"):
+		message += "; inside [...] and {...}, put quotes around text that has ${name}"
+	}
+	return fmt.Errorf("%s:%d: %s", name, line, message)
+}
+
+// checkHeader runs first, so that another kind of file gets one error and not one for each of its keys.
+func checkHeader(root *yaml.Node, found *mistakes) {
+	if root.Kind != yaml.MappingNode {
+		found.add(root.Line, "", fmt.Errorf("this is not a recipe, which starts with apiVersion: %s and kind: %s", APIVersion, Kind))
+		return
+	}
+	want := map[string]string{"apiVersion": APIVersion, "kind": Kind}
+	for pair := range slices.Chunk(root.Content, 2) {
+		key, value := pair[0], pair[1]
+		if want, ok := want[key.Value]; ok && value.Value != want {
+			found.add(key.Line, keyPath(key.Value), fmt.Errorf("this plugin reads %s, not %q", want, value.Value))
+			return
+		}
+	}
+}
+
+// keyPath locates a part of a recipe, as in images[0].files[2].mode.
+type keyPath string
+
+func (p keyPath) key(name string) keyPath {
+	if p == "" || name == "" {
+		return p + keyPath(name)
+	}
+	return p + "." + keyPath(name)
+}
+
+func (p keyPath) index(i int) keyPath { return p + keyPath("["+strconv.Itoa(i)+"]") }
+
+type mistake struct {
+	line int
+	path keyPath
+	err  error
+}
+
+// mistakes collects what is wrong with a recipe, and knows the line of each key.
+type mistakes struct {
+	file  string
+	lines map[keyPath]int
+	list  []mistake
+}
+
+func (m *mistakes) none() bool { return len(m.list) == 0 }
+
+func (m *mistakes) add(line int, path keyPath, err error) {
+	m.list = append(m.list, mistake{line, path, err})
+}
+
+// at reports err at path, or at the nearest enclosing key that the file has.
+func (m *mistakes) at(path keyPath, err error) {
+	known := path
+	for known != "" && m.lines[known] == 0 {
+		known = known[:max(strings.LastIndexAny(string(known), ".["), 0)]
+	}
+	m.add(m.lines[known], path, err)
+}
+
+func (m *mistakes) err() error {
+	slices.SortStableFunc(m.list, func(a, b mistake) int { return a.line - b.line })
+	var errs []error
+	for _, one := range m.list[:min(len(m.list), maxReported)] {
+		if one.path != "" {
+			one.err = fmt.Errorf("%s: %w", one.path, one.err)
+		}
+		errs = append(errs, fmt.Errorf("%s:%d: %w", m.file, one.line, one.err))
+	}
+	if more := len(m.list) - maxReported; more > 0 {
+		errs = append(errs, fmt.Errorf("%s: and %d more", m.file, more))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,170 @@
+package recipe
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/suggest"
+)
+
+// versionVar is the built-in variable that a value of the same name replaces.
+const versionVar = "version"
+
+// Resolve returns facts, version, and every value of the stage and of the
+// stage before it. The settings in set must be of that stage. Values resolve
+// in the recipe's order, so a default may depend on an earlier value.
+func (r *Recipe) Resolve(stage Stage, set map[string]string, facts Vars) (Vars, error) {
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if err := r.checkSettable(stage, name); err != nil {
+			return nil, err
+		}
+	}
+	vars := Vars{}
+	maps.Copy(vars, facts)
+	vars[versionVar] = []string{r.Version}
+	if text, ok := set[versionVar]; ok {
+		vars[versionVar] = []string{text}
+	}
+	for _, value := range r.Values {
+		if stage == StageBuild && value.Stage != StageBuild {
+			continue
+		}
+		elements, err := value.resolve(set, vars)
+		if err != nil {
+			return nil, fmt.Errorf("value %s: %w", value.Name, err)
+		}
+		vars[value.Name] = elements
+	}
+	return vars, nil
+}
+
+func (r *Recipe) value(name string) (Value, bool) {
+	i := slices.IndexFunc(r.Values, func(v Value) bool { return v.Name == name })
+	if i < 0 {
+		return Value{}, false
+	}
+	return r.Values[i], true
+}
+
+func (r *Recipe) checkSettable(stage Stage, name string) error {
+	value, ok := r.value(name)
+	switch {
+	case ok && value.Stage == stage:
+		return nil
+	case ok && value.Stage == StageBuild:
+		return fmt.Errorf("value %s was fixed when the bundle was built; give --set %s=... to 'kubectl accel build'", name, name)
+	case ok:
+		return fmt.Errorf("value %s is chosen at install; give --set %s=... to 'kubectl accel install'", name, name)
+	}
+	var all, settable []string
+	for _, v := range r.Values {
+		all = append(all, v.Name)
+		if v.Stage == stage {
+			settable = append(settable, v.Name)
+		}
+	}
+	if nearest, ok := suggest.Nearest(name, all); ok {
+		return fmt.Errorf("%s has no value %q; did you mean %q?", r.Name, name, nearest)
+	}
+	return fmt.Errorf("%s has no %s value %q; %s", r.Name, stage, name, suggest.Hint(name, settable))
+}
+
+func (v Value) resolve(set map[string]string, vars Vars) ([]string, error) {
+	if text, ok := set[v.Name]; ok {
+		return v.parse(text)
+	}
+	setting := v.Default
+	if i := slices.IndexFunc(v.Defaults, func(d ConditionalDefault) bool { return d.When.Holds(vars) }); i >= 0 {
+		setting = v.Defaults[i].Value
+	}
+	if v.Name == versionVar && len(setting) == 0 {
+		return vars[versionVar], nil
+	}
+	text, err := vars.Expand(strings.Join(setting, ","))
+	if err != nil {
+		return nil, err
+	}
+	return v.parseDefault(text)
+}
+
+// parseDefault is parse, except that a value of any type may have no default.
+func (v Value) parseDefault(text string) ([]string, error) {
+	switch {
+	case text != "" || v.Type == TypeList || v.Type == TypeMap:
+		return v.parse(text)
+	case v.Type == TypeBool:
+		return []string{"false"}, nil
+	}
+	return []string{""}, nil
+}
+
+// parse checks a setting, and returns its elements in their one spelling.
+func (v Value) parse(text string) ([]string, error) {
+	elements := []string{text}
+	if v.Type == TypeList || v.Type == TypeMap {
+		elements = []string{}
+		for element := range strings.SplitSeq(text, ",") {
+			if element = strings.TrimSpace(element); element != "" {
+				elements = append(elements, element)
+			}
+		}
+	}
+	for i, element := range elements {
+		element, err := v.Type.normalize(element)
+		if err != nil {
+			return nil, err
+		}
+		if len(v.Choices) > 0 && !slices.Contains(v.Choices, element) {
+			return nil, fmt.Errorf("%q is not accepted; use one of %s", element, strings.Join(v.Choices, ", "))
+		}
+		elements[i] = element
+	}
+	if v.Name == versionVar {
+		return elements, checkVersion(text)
+	}
+	return elements, nil
+}
+
+func (t ValueType) normalize(element string) (string, error) {
+	switch t {
+	case TypeBool:
+		b, err := parseBool(element)
+		return strconv.FormatBool(b), err
+	case TypeInt:
+		i, err := strconv.ParseInt(strings.TrimSpace(element), 10, 64)
+		if err != nil {
+			return "", fmt.Errorf("%q is not a whole number", element)
+		}
+		return strconv.FormatInt(i, 10), nil
+	case TypeMap:
+		key, value, ok := strings.Cut(element, "=")
+		if key = strings.TrimSpace(key); !ok || key == "" {
+			return "", fmt.Errorf("%q is not key=value; write a map as k=v,k=v", element)
+		}
+		return key + "=" + strings.TrimSpace(value), nil
+	default:
+		return element, nil
+	}
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
+}
+
+func checkVersion(text string) error {
+	if text == "" || len(text) > 64 || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return errors.New("a version has 1 to 64 printable characters")
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package recipe
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/suggest"
+)
+
+// nodeFacts lists what the planner knows of every node, besides node.label.<key>.
+func nodeFacts() []string {
+	return []string{
+		"node.name", "node.arch", "node.machine", "node.role", "node.kubeletRoot",
+		"node.os.id", "node.os.version", "node.os.system",
+		"node.runtime.name", "node.runtime.version", "node.runtime.distribution",
+		"node.runtime.socket", "node.runtime.socketDir",
+		"node.runtime.containerdSocket", "node.runtime.containerdSocketDir",
+		"node.runtime.cdi", "node.runtime.cdiAdvice",
+		"device.name", "device.count", "device.id", "device.driver",
+	}
+}
+
+// probes lists the vendor probes that the agent has. Each reports facts under its own name.
+func probes() []string { return []string{"amd", "ascend"} }
+
+// scope says which variables a part of a recipe can see.
+type scope struct {
+	recipe *Recipe
+	// values are the recipe's values that are resolved by then, if their stage has come.
+	values []Value
+	// install, cluster and node admit install values, cluster facts and node facts.
+	install, cluster, node bool
+	// extra names variables of that part alone, such as arch.
+	extra []string
+}
+
+func (s scope) with(extra ...string) scope {
+	s.extra = slices.Concat(s.extra, extra)
+	return s
+}
+
+// admit explains why name cannot be used in the scope.
+func (s scope) admit(name string) error {
+	if name == versionVar || slices.Contains(s.extra, name) {
+		return nil
+	}
+	if isFact(name) {
+		return s.admitFact(name)
+	}
+	value, declared := s.recipe.value(name)
+	switch {
+	case declared && value.Stage == StageInstall && !s.install:
+		return fmt.Errorf("%s is an install value, but this is settled at build; give it stage: build", name)
+	case declared && !slices.ContainsFunc(s.values, func(v Value) bool { return v.Name == name }):
+		return fmt.Errorf("a default can use only earlier values; move %s up", name)
+	case declared:
+		return nil
+	case (name == "arch" || name == "machine") && s.node:
+		return fmt.Errorf("%s is known only while an image is assembled; use node.%s", name, name)
+	case name == "arch" || name == "machine":
+		return fmt.Errorf("%s is known only while an image is assembled, and this is the same for all platforms", name)
+	}
+	known := slices.Concat(s.extra, []string{versionVar}, namesOf(s.values, func(v Value) string { return v.Name }))
+	return fmt.Errorf("unknown variable %q; %s", name, suggest.Hint(name, known))
+}
+
+func (s scope) admitFact(name string) error {
+	group, _, _ := strings.Cut(name, ".")
+	known := append(nodeFacts(), "cluster.version")
+	for _, fact := range s.recipe.Cluster {
+		known = append(known, "cluster."+fact.Name)
+	}
+	label, isLabel := strings.CutPrefix(name, "node.label.")
+	switch {
+	case group == "cluster" && !s.cluster, group != "cluster" && !s.node:
+		return fmt.Errorf("the fact %s is not known yet where it is used; use a value", name)
+	case isLabel:
+		return checkLabelKey(label)
+	case slices.Contains(known, name), slices.Contains(s.recipe.Probes, group):
+		return nil
+	case slices.Contains(probes(), group):
+		return fmt.Errorf("%s comes from a probe; add %s to probes", name, group)
+	}
+	return fmt.Errorf("unknown fact %q; %s", name, suggest.Hint(name, known))
+}

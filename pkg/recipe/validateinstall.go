@@ -1,0 +1,115 @@
+package recipe
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+func (d *Device) validate() error {
+	errs := []error{
+		checkLabels("labels", d.Labels),
+		each("resource", d.Resource, func(resource *string) error {
+			name := *resource
+			if prefix, ok := strings.CutSuffix(name, "*"); ok {
+				name = prefix + "0"
+			}
+			if !strings.Contains(name, "/") && !strings.Contains(name, "${") || checkLabelKey(name) != nil {
+				return fmt.Errorf("%q is not a resource name, such as example.com/x1", *resource)
+			}
+			return nil
+		}),
+	}
+	if !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`).MatchString(d.Name) {
+		errs = append(errs, blame("name", fmt.Errorf("%q must have at most 63 letters, digits, '-', '_' and '.'", d.Name)))
+	}
+	return errors.Join(errs...)
+}
+
+func (p *PCI) validate() error {
+	return errors.Join(
+		blame("vendor", normalizeID(&p.Vendor)),
+		each("device", p.Device, normalizeID),
+		each("class", p.Class, func(class *string) error {
+			digits, ok := hexDigits(*class)
+			if !ok || len(digits)%2 != 0 || len(digits) > 6 {
+				return fmt.Errorf("%q is not a PCI class, which has 2, 4 or 6 hex digits, such as 1200", *class)
+			}
+			*class = digits
+			return nil
+		}),
+		each("subsystem", p.Subsystem, func(pair *string) error {
+			vendor, device, ok := strings.Cut(*pair, ":")
+			if !ok || normalizeID(&vendor) != nil || normalizeID(&device) != nil {
+				return fmt.Errorf("%q is not a pair of PCI ids, such as 19e5:3000", *pair)
+			}
+			*pair = vendor + ":" + device
+			return nil
+		}),
+	)
+}
+
+func normalizeID(id *string) error {
+	digits, ok := hexDigits(*id)
+	if !ok || len(digits) > 4 {
+		return fmt.Errorf("%q is not a PCI id, which has 4 hex digits, as lspci -nn prints it", *id)
+	}
+	*id = strings.Repeat("0", 4-len(digits)) + digits
+	return nil
+}
+
+func hexDigits(text string) (string, bool) {
+	digits := strings.TrimPrefix(strings.ToLower(text), "0x")
+	return digits, digits != "" && strings.Trim(digits, "0123456789abcdef") == ""
+}
+
+func (l *LabelRule) validate() error { return checkLabels("set", l.Set) }
+
+func (c *Check) validate() error {
+	return errors.Join(blame("action", oneOf(c.Action, ActionNote, ActionSkip, ActionStop)), blame("reason", checkWord(c.Reason)))
+}
+
+func (d *Diagnosis) validate() error {
+	return errors.Join(blame("name", checkWord(d.Name)), each("log", d.Log, func(text *string) error {
+		if *text == "" {
+			return errors.New("empty text would match every log")
+		}
+		return nil
+	}))
+}
+
+func checkWord(word string) error {
+	if !regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`).MatchString(word) {
+		return fmt.Errorf("%q must be one CamelCase word, such as NoDriver", word)
+	}
+	return nil
+}
+
+func (f *ClusterFact) validate() error {
+	if f.Name == versionVar {
+		return blame("name", errors.New("cluster.version is built in; choose another name"))
+	}
+	if countSet(f.API != nil, f.Deployment != nil) != 1 {
+		return errors.New("a cluster fact needs exactly one of api and deployment")
+	}
+	return nil
+}
+
+func (w *Workload) validate() error {
+	return errors.Join(blame("name", checkName(w.Name, maxName)), blame("manifests", checkInputName(w.Manifests)))
+}
+
+func (p *Patch) validate() error {
+	if len(p.Args) == 0 && len(p.Merge) == 0 {
+		return errors.New("a patch needs args or merge")
+	}
+	return nil
+}
+
+func (p *Predecessor) validate() error {
+	if len(p.PodLabels) == 0 {
+		return blame("podLabels", errors.New("with no label, every DaemonSet would match"))
+	}
+	return checkLabels("podLabels", p.PodLabels)
+}
