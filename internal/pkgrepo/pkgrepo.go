@@ -4,10 +4,15 @@ package pkgrepo
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
+	"os"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -48,5 +53,144 @@ type Package struct {
 // Find returns the step's packages and all that they need, for each of its
 // systems and platforms, dependencies first. vars holds the build values.
 func Find(ctx context.Context, step *recipe.HostPackages, vars recipe.Vars, opts Options) ([]Package, error) {
-	return nil, errors.ErrUnsupported
+	systems, err := expandList(vars, step.Systems)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(systems)
+	platforms := slices.Sorted(slices.Values(opts.Platforms))
+	if len(step.Platforms) > 0 {
+		platforms = slices.DeleteFunc(platforms, func(p string) bool { return !slices.Contains(step.Platforms, p) })
+	}
+
+	f := newFetcher(opts)
+	var found []Package
+	for _, system := range slices.Compact(systems) {
+		for _, platform := range platforms {
+			packages, err := findFor(ctx, f, step, vars, target{system: system, platform: platform})
+			if err != nil {
+				return nil, fmt.Errorf("packages for %s on %s: %w", system, platform, err)
+			}
+			found = append(found, packages...)
+		}
+	}
+	return found, nil
+}
+
+// target is a kind of node.
+type target struct{ system, platform string }
+
+// arch is the architecture as Go and Debian name it.
+func (t target) arch() string { return path.Base(t.platform) }
+
+// machine is the architecture as the kernel and rpm name it.
+func (t target) machine() string {
+	switch t.arch() {
+	case "amd64":
+		return "x86_64"
+	case "arm64":
+		return "aarch64"
+	}
+	return t.arch()
+}
+
+// folder is where the inputs hold the target's packages.
+func (t target) folder() string { return "packages/" + t.system }
+
+func findFor(ctx context.Context, f *fetcher, step *recipe.HostPackages, vars recipe.Vars, t target) ([]Package, error) {
+	vars = maps.Clone(vars)
+	if vars == nil {
+		vars = recipe.Vars{}
+	}
+	vars["arch"], vars["machine"] = []string{t.arch()}, []string{t.machine()}
+	want, err := expandRequest(step, vars)
+	if err != nil {
+		return nil, err
+	}
+
+	// Inputs are never topped up from the network: an offline build must fail with what it lacks.
+	known, err := readInputs(f.Inputs, t)
+	if err == nil && known == nil {
+		known, err = readRepositories(ctx, f, step.Repositories, vars, t)
+	}
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := known.resolve(want)
+	if err != nil {
+		return nil, err
+	}
+	packages := make([]Package, len(chosen))
+	for i, c := range chosen {
+		if packages[i], err = c.obtain(ctx, f, t); err != nil {
+			return nil, err
+		}
+	}
+	return packages, nil
+}
+
+func readRepositories(ctx context.Context, f *fetcher, all []recipe.PackageRepository, vars recipe.Vars, t target) (*catalog, error) {
+	var urls []string
+	known := &catalog{}
+	for _, written := range all {
+		if written.System != t.system {
+			continue
+		}
+		repo, err := openRepository(ctx, f, written, vars)
+		if err == nil {
+			err = repo.read(ctx, t, known)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w; to build without this repository, put the package files in %s under --inputs", err, t.folder())
+		}
+		urls = append(urls, public(repo.url))
+	}
+	if len(urls) == 0 {
+		return nil, fmt.Errorf("the recipe names no repository for this system; put the package files in %s under --inputs", t.folder())
+	}
+	known.place = strings.Join(urls, " or ")
+	known.advice = "name a repository that has it, or put the package files in " + t.folder() + " under --inputs"
+	return known, nil
+}
+
+// obtain downloads the file, unless it is among the inputs.
+func (c *candidate) obtain(ctx context.Context, f *fetcher, t target) (Package, error) {
+	p := Package{
+		System: t.system, Platform: t.platform, Name: c.name, Version: c.version, File: c.fileName(),
+		Source: c.location, Size: c.size, Digest: c.digest, Open: c.open,
+	}
+	if c.repo == nil {
+		return p, nil
+	}
+	file, err := c.repo.download(ctx, c.remoteFile)
+	if err != nil {
+		return Package{}, err
+	}
+	p.Source = public(c.repo.url.JoinPath(c.location))
+	p.Open = func() (io.ReadCloser, error) { return os.Open(file) }
+	return p, nil
+}
+
+func expandRequest(step *recipe.HostPackages, vars recipe.Vars) (want request, err error) {
+	if want.names, err = expandList(vars, step.Names); err != nil {
+		return request{}, err
+	}
+	if want.assume, err = expandList(vars, step.Assume); err != nil {
+		return request{}, err
+	}
+	want.version, err = vars.Expand(step.Version)
+	return want, err
+}
+
+// expandList expands each element and splits it at commas.
+func expandList(vars recipe.Vars, list []string) ([]string, error) {
+	var out []string
+	for _, element := range list {
+		text, err := vars.Expand(element)
+		if err != nil {
+			return nil, err
+		}
+		out = append(out, strings.FieldsFunc(text, func(r rune) bool { return r == ',' })...)
+	}
+	return out, nil
 }

@@ -1,0 +1,86 @@
+package pkgrepo
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+)
+
+// readInputs reads the first packages/<system> folder among the inputs. It returns nil if there is none.
+func readInputs(inputs []fs.FS, t target) (*catalog, error) {
+	for _, fsys := range inputs {
+		if _, err := fs.Stat(fsys, t.folder()); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		known := &catalog{
+			place:  t.folder(),
+			advice: "add its file for " + t.arch() + " there, or remove the folder to use the recipe's repositories",
+		}
+		return known, fs.WalkDir(fsys, t.folder(), func(name string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return err
+			}
+			kind := format(strings.ToLower(path.Ext(name)))
+			// macOS puts a ._ file beside each one that it copies to a foreign disk.
+			if entry.IsDir() || kind != formatDeb && kind != formatRPM || strings.HasPrefix(entry.Name(), ".") {
+				return nil
+			}
+			c, err := readPackageFile(fsys, name, kind)
+			if err != nil {
+				return fmt.Errorf("%s is not a whole %s package: %w; download it again", name, kind, err)
+			}
+			if c.runsOn(t) {
+				known.add(c)
+			}
+			return nil
+		})
+	}
+	return nil, nil
+}
+
+func readPackageFile(fsys fs.FS, name string, kind format) (*candidate, error) {
+	// Opening a named pipe would block.
+	info, err := fs.Stat(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New("not a regular file")
+	}
+	file, err := fsys.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	at, ok := file.(io.ReaderAt)
+	if !ok {
+		return nil, errors.New("its file system has no random access")
+	}
+	c, err := parsePackage(io.NewSectionReader(at, 0, info.Size()), kind)
+	if err != nil {
+		return nil, err
+	}
+	c.location, c.size = name, info.Size()
+	c.open = func() (io.ReadCloser, error) { return fsys.Open(name) }
+	c.digest, err = digest.FromReader(io.NewSectionReader(at, 0, info.Size()))
+	return c, err
+}
+
+// parsePackage reads a package's metadata and checks that its payload is whole.
+func parsePackage(file *io.SectionReader, kind format) (c *candidate, err error) {
+	// Both libraries index into a file's headers without checking bounds.
+	defer func() {
+		if recover() != nil {
+			c, err = nil, errors.New("its header is damaged")
+		}
+	}()
+	if kind == formatDeb {
+		return parseDeb(file)
+	}
+	return parseRPM(file)
+}

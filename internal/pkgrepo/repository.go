@@ -1,0 +1,176 @@
+package pkgrepo
+
+import (
+	"bytes"
+	"compress/bzip2"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path"
+
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/armor"
+	"github.com/klauspost/compress/zstd"
+	"github.com/opencontainers/go-digest"
+	"github.com/ulikunitz/xz"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// maxIndexSize bounds an index once unpacked. The largest of Ubuntu and EL9 are under a quarter of it.
+const maxIndexSize = 2 << 30
+
+// repository is an apt or yum repository whose key has been loaded.
+type repository struct {
+	*fetcher
+	url                *url.URL
+	suites, components []string
+	keys               openpgp.EntityList
+	keyName            string
+}
+
+// remoteFile is a file that a signed index vouches for.
+type remoteFile struct {
+	// location is relative to the repository.
+	location string
+	size     int64
+	digest   digest.Digest
+}
+
+func openRepository(ctx context.Context, f *fetcher, written recipe.PackageRepository, vars recipe.Vars) (*repository, error) {
+	var err error
+	for _, field := range []*string{&written.URL, &written.Key, &written.KeySHA256} {
+		if *field, err = vars.Expand(*field); err != nil {
+			return nil, err
+		}
+	}
+	r := &repository{fetcher: f}
+	if r.url, err = parseURL(written.URL); err != nil {
+		return nil, fmt.Errorf("repository: %w", err)
+	}
+	if r.suites, err = expandList(vars, written.Suites); err != nil {
+		return nil, err
+	}
+	if r.components, err = expandList(vars, written.Components); err != nil {
+		return nil, err
+	}
+	if len(r.components) == 0 {
+		r.components = []string{"main"}
+	}
+	r.keys, r.keyName, err = f.loadKey(ctx, written.Key, written.KeySHA256)
+	return r, err
+}
+
+// read adds the repository's packages to known.
+func (r *repository) read(ctx context.Context, t target, known *catalog) error {
+	if len(r.suites) == 0 {
+		return r.readYum(ctx, t, known)
+	}
+	for _, suite := range r.suites {
+		if err := r.readApt(ctx, suite, t, known); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *repository) adder(t target, known *catalog) func(*candidate) {
+	return func(c *candidate) {
+		if c.runsOn(t) {
+			c.repo = r
+			known.add(c)
+		}
+	}
+}
+
+// getSigned returns a file whose detached signature, under the same name with suffix, is good.
+func (r *repository) getSigned(ctx context.Context, name, suffix string) ([]byte, error) {
+	address := r.url.JoinPath(name)
+	text, err := r.get(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	signature, err := r.get(ctx, r.url.JoinPath(name+suffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not signed: there is no %s beside it", public(address), path.Base(name+suffix))
+	}
+	if err != nil {
+		return nil, err
+	}
+	var packets io.Reader = bytes.NewReader(signature)
+	if block, err := armor.Decode(bytes.NewReader(signature)); err == nil {
+		packets = block.Body
+	}
+	if err := r.verify(address, text, packets); err != nil {
+		return nil, err
+	}
+	return text, nil
+}
+
+func (r *repository) verify(address *url.URL, text []byte, signature io.Reader) error {
+	if _, err := openpgp.CheckDetachedSignature(r.keys, bytes.NewReader(text), signature, nil); err != nil {
+		return fmt.Errorf("%s has no good signature by the key %s: %w", public(address), r.keyName, err)
+	}
+	return nil
+}
+
+// download returns the path of a checked local copy of file.
+func (r *repository) download(ctx context.Context, file remoteFile) (string, error) {
+	if !fs.ValidPath(path.Clean(file.location)) || file.location == "" {
+		return "", fmt.Errorf("the index of %s points outside the repository, to %q", public(r.url), file.location)
+	}
+	address := r.url.JoinPath(file.location)
+	if file.digest.Validate() != nil || file.size <= 0 {
+		return "", fmt.Errorf("the index gives no size and SHA-2 checksum for %s", public(address))
+	}
+	return r.fetch(ctx, address, file.size, file.digest)
+}
+
+// readIndex downloads an index and passes its unpacked text to parse.
+func (r *repository) readIndex(ctx context.Context, index remoteFile, parse func(io.Reader) error) error {
+	local, err := r.download(ctx, index)
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(local)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	text, err := unpack(file, path.Ext(index.location))
+	if err == nil {
+		defer text.Close()
+		limited := &io.LimitedReader{R: text, N: maxIndexSize}
+		if err = parse(limited); limited.N == 0 {
+			err = fmt.Errorf("it unpacks to more than %d GiB", maxIndexSize>>30)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", public(r.url.JoinPath(index.location)), err)
+	}
+	return nil
+}
+
+func unpack(packed io.Reader, ext string) (io.ReadCloser, error) {
+	switch ext {
+	case ".gz":
+		return gzip.NewReader(packed)
+	case ".bz2":
+		return io.NopCloser(bzip2.NewReader(packed)), nil
+	case ".xz":
+		reader, err := xz.NewReader(packed)
+		return io.NopCloser(reader), err
+	case ".zst":
+		reader, err := zstd.NewReader(packed)
+		if err != nil {
+			return nil, err
+		}
+		return reader.IOReadCloser(), nil
+	}
+	return io.NopCloser(packed), nil
+}
