@@ -1,0 +1,12 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: npu-exporter
+  namespace: npu-exporter
+spec:
+  selector:
+    matchLabels:
+      app: npu-exporter
+  podMetricsEndpoints:
+    # The exporter's own namespace label names the pod that holds a chip.
+    - {port: http, path: /metrics, honorLabels: true}
