@@ -1,0 +1,34 @@
+// Package e2e tests the plugin from outside, against the lab. Its tests run one at a time.
+package e2e
+
+import (
+	"cmp"
+	"os"
+	"testing"
+
+	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/example"
+)
+
+func TestMain(m *testing.M) { os.Exit(lab.Main(m.Run)) }
+
+// plainHTTP lets the plugin use the lab's registry.
+const plainHTTP = "--registry-plain-http"
+
+// exampleRecipe writes a release of the made-up vendor, and returns its folder.
+func exampleRecipe(l *lab.Lab, o example.Options) string {
+	l.T().Helper()
+	dir := l.TempDir()
+	if err := example.Recipe(l.T().Context(), dir, o); err != nil {
+		l.T().Fatalf("writing the example recipe: %v", err)
+	}
+	return dir
+}
+
+// buildExample builds a release of the made-up vendor into the lab's registry, and returns its reference.
+func buildExample(l *lab.Lab, o example.Options) string {
+	l.T().Helper()
+	reference := lab.Registry + "/accel/example:" + cmp.Or(o.Version, "1.0.0")
+	l.Accel("build", exampleRecipe(l, o), "--to", reference, plainHTTP).OK()
+	return reference
+}

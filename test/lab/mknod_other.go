@@ -1,0 +1,7 @@
+//go:build !linux
+
+package lab
+
+import "errors"
+
+func mknod(string, int, int) error { return errors.ErrUnsupported }
