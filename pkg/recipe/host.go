@@ -1,5 +1,11 @@
 package recipe
 
+import (
+	"errors"
+	"fmt"
+	"math"
+)
+
 // HostStep is one change to a node. It has exactly one of the typed fields.
 // Its strings may use values, but not facts: the survey checks it before facts are known.
 type HostStep struct {
@@ -60,4 +66,34 @@ type HostAccount struct {
 	GID int `json:"gid"`
 	// Home is a home folder to make.
 	Home string `json:"home,omitempty"`
+}
+
+func (s *HostStep) validate() error {
+	var kind error
+	if countSet(s.Directory != nil, s.File != nil, s.Account != nil, s.Packages != nil, s.CDI != nil) != 1 {
+		kind = errors.New("give exactly one of directory, file, account, packages and cdi")
+	}
+	return errors.Join(kind, blame("name", checkName(s.Name, 63)))
+}
+
+func (d *HostDirectory) validate() error {
+	return errors.Join(blame("path", checkAbsolute(d.Path)), checkHostOwner(d.UID, d.GID, 0))
+}
+
+func (f *HostFile) validate() error {
+	return errors.Join(blame("path", checkAbsolute(f.Path)), checkHostOwner(f.UID, f.GID, 0))
+}
+
+func (a *HostAccount) validate() error {
+	return errors.Join(blame("home", checkAbsolute(a.Home)), checkHostOwner(a.UID, a.GID, 1))
+}
+
+func checkHostOwner(uid, gid, lowest int) error {
+	check := func(id int) error {
+		if id < lowest || id > math.MaxInt32 {
+			return fmt.Errorf("%d is not between %d and %d", id, lowest, math.MaxInt32)
+		}
+		return nil
+	}
+	return errors.Join(blame("uid", check(uid)), blame("gid", check(gid)))
 }

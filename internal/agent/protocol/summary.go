@@ -56,7 +56,22 @@ type Runtime struct {
 	CDI string `json:"cdi,omitempty"`
 	// CDIAdvice is the exact edit that turns CDI on, where it is not.
 	CDIAdvice string `json:"cdiAdvice,omitempty"`
+	// CDIVersion is the newest cdiVersion that the runtime accepts, if known.
+	CDIVersion string `json:"cdiVersion,omitempty"`
+	// Config is the main configuration file of the containerd that the kubelet uses.
+	Config string `json:"config,omitempty"`
+	// ConfigVersion is that file's version, or 0 if there is no file.
+	ConfigVersion int `json:"configVersion,omitempty"`
+	// RegistryConfigPath is containerd's config_path as its files set it: where it looks for hosts.toml.
+	RegistryConfigPath string `json:"registryConfigPath,omitempty"`
 }
+
+// The settings of [Runtime.CDI].
+const (
+	CDIOn          = "on"
+	CDIOff         = "off"
+	CDIUnsupported = "unsupported"
+)
 
 // StepState is how a step stands on a node.
 type StepState string

@@ -6,6 +6,13 @@
 // [Version], fields are only ever added.
 package protocol
 
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
 // Version is the version of tasks and summaries.
 const Version = 1
 
@@ -30,6 +37,8 @@ const (
 	Apply Action = "apply"
 	// Purge undoes every step that the node's journal holds for the bundle.
 	Purge Action = "purge"
+	// Recover waits for the node's lock, and settles what an interrupted task left.
+	Recover Action = "recover"
 	// Copy writes the agent to CopyTo, so that containers of other images can run it.
 	Copy Action = "copy"
 	// Exit does nothing. Running it proves that the container's image is on the node.
@@ -52,6 +61,9 @@ type Task struct {
 	// TimeoutSeconds bounds the whole task, host commands included.
 	TimeoutSeconds int    `json:"timeoutSeconds,omitempty"`
 	CopyTo         string `json:"copyTo,omitempty"`
+	// OnHost says that the agent runs on the node itself, not in a container:
+	// the node's root is /, and the summary goes to standard output.
+	OnHost bool `json:"onHost,omitempty"`
 }
 
 // CardFilter matches PCI functions by lower-case hex ids. An empty list matches any.
@@ -60,4 +72,40 @@ type CardFilter struct {
 	Devices []string `json:"devices,omitempty"`
 	// Classes holds prefixes.
 	Classes []string `json:"classes,omitempty"`
+}
+
+// MaxTaskSize is the longest encoded task. It is Linux's limit on one argument.
+const MaxTaskSize = 128<<10 - 1
+
+// EncodeTask returns the agent's argument, with the version filled in. It holds
+// only letters, digits, - and _, so neither the kubelet, which expands $(VAR),
+// nor systemd changes it. Equal tasks give equal arguments.
+func EncodeTask(t Task) (string, error) {
+	t.Version = Version
+	data, err := json.Marshal(t)
+	if err != nil {
+		return "", fmt.Errorf("encoding the %s task: %w", t.Action, err)
+	}
+	arg := base64.RawURLEncoding.EncodeToString(data)
+	if len(arg) > MaxTaskSize {
+		return "", fmt.Errorf("the %s task takes %d bytes and the limit is %d: use fewer or smaller host steps", t.Action, len(arg), MaxTaskSize)
+	}
+	return arg, nil
+}
+
+// DecodeTask reads what [EncodeTask] wrote.
+func DecodeTask(arg string) (Task, error) {
+	data, err := base64.RawURLEncoding.DecodeString(arg)
+	var head struct{ Version int }
+	if err != nil || json.Unmarshal(data, &head) != nil || head.Version < 1 {
+		return Task{}, errors.New("the argument is not a task: the agent is started by kubectl accel, not by hand")
+	}
+	if head.Version > Version {
+		return Task{}, fmt.Errorf("the task has version %d and the bundle's agent knows %d: build the bundle again with this release", head.Version, Version)
+	}
+	var t Task
+	if err := json.Unmarshal(data, &t); err != nil {
+		return Task{}, fmt.Errorf("reading the task: %w", err)
+	}
+	return t, nil
 }

@@ -1,0 +1,134 @@
+// Package agent is the program that surveys and prepares a node. It runs one
+// [protocol.Task] and answers with a [protocol.Summary].
+//
+// It has no Kubernetes client. It imports nothing of the project outside this
+// folder, because the plugin embeds this source and compiles it for each node architecture.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/host"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/journal"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/step"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/survey"
+)
+
+const defaultTimeout = 10 * time.Minute
+
+// Agent works on one node.
+type Agent struct {
+	Host *host.Host
+	// Executable is the agent's own file.
+	Executable string
+}
+
+// Run does a task. Whatever goes wrong is in the summary.
+func (a *Agent) Run(ctx context.Context, task protocol.Task) protocol.Summary {
+	timeout := defaultTimeout
+	if task.TimeoutSeconds > 0 {
+		timeout = time.Duration(task.TimeoutSeconds) * time.Second
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the task's %s ran out: %w", timeout, context.DeadlineExceeded))
+	defer cancel()
+
+	summary := protocol.Summary{Version: protocol.Version}
+	env := &step.Env{Host: a.Host, Task: task, Bundle: task.Bundle, Executable: a.Executable}
+	var err error
+	switch task.Action {
+	case protocol.Survey:
+		summary.Steps, err = check(ctx, env, task)
+	case protocol.Apply:
+		err = locked(ctx, env, func() (err error) {
+			summary.Steps, err = apply(ctx, env, task)
+			return err
+		})
+	case protocol.Purge:
+		err = locked(ctx, env, func() error {
+			summary.Steps = step.Purge(ctx, env)
+			return nil
+		})
+	case protocol.Recover:
+		err = locked(ctx, env, func() error { return nil })
+	case protocol.Copy:
+		err = a.copyTo(task.CopyTo)
+	case protocol.Exit:
+	default:
+		err = fmt.Errorf("the bundle's agent does not know the action %q: build the bundle again with this release", task.Action)
+	}
+	summary.Facts = env.Facts
+	if err != nil {
+		summary.Error = err.Error()
+	}
+	return summary
+}
+
+func check(ctx context.Context, env *step.Env, task protocol.Task) (results []protocol.StepResult, err error) {
+	if env.Facts, env.Cards, err = survey.Node(ctx, env.Host, task); err != nil {
+		return nil, err
+	}
+	if len(env.Cards) == 0 || len(task.Steps) == 0 {
+		return nil, nil
+	}
+	env.Journal, err = journal.Read(env.Host)
+	for _, s := range task.Steps {
+		if err != nil {
+			// The facts still stand, so this fails the steps and not the survey.
+			results = append(results, protocol.StepResult{Name: s.Name, State: protocol.StepFailed, Message: err.Error()})
+			continue
+		}
+		results = append(results, step.Check(ctx, env, s.Name, stepFor(s)))
+	}
+	return results, nil
+}
+
+// apply stops at the first failure, since a step may build on those before it.
+func apply(ctx context.Context, env *step.Env, task protocol.Task) (results []protocol.StepResult, err error) {
+	if task.Bundle == "" {
+		return nil, errors.New("the task names no bundle to own its steps")
+	}
+	if env.Facts, env.Cards, err = survey.Node(ctx, env.Host, task); err != nil {
+		return nil, err
+	}
+	var failed string
+	for _, s := range task.Steps {
+		result := protocol.StepResult{Name: s.Name, State: protocol.StepFailed, Message: "not tried, since step " + failed + " failed"}
+		if failed == "" {
+			if result = step.Apply(ctx, env, s.Name, stepFor(s)); result.State == protocol.StepFailed {
+				failed = s.Name
+			}
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+// locked runs do with the node's lock held, and nothing left over from an interrupted task.
+func locked(ctx context.Context, env *step.Env, do func() error) (err error) {
+	if env.Journal, err = journal.Open(ctx, env.Host); err != nil {
+		return err
+	}
+	if err = step.Recover(ctx, env); err == nil {
+		err = do()
+	}
+	return errors.Join(err, env.Journal.Close())
+}
+
+func (a *Agent) copyTo(name string) error {
+	if !filepath.IsAbs(name) {
+		return fmt.Errorf("cannot copy the agent to %q: the path is not absolute", name)
+	}
+	self, err := os.Open(a.Executable)
+	if err != nil {
+		return fmt.Errorf("reading the agent: %w", err)
+	}
+	defer self.Close()
+	container := &host.Host{Root: "/"}
+	return container.WriteFile(name, self, host.Perm{Mode: 0o755, UID: os.Geteuid(), GID: os.Getegid()})
+}

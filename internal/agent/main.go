@@ -1,0 +1,64 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/host"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+)
+
+// Main runs the task in the one argument. It returns the exit status: 1 if the
+// task failed, or a step that it was to apply or undo; 2 for wrong usage.
+func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if len(args) != 1 {
+		fmt.Fprintln(stderr, "usage: accel-agent TASK\n\nThis is the node agent of kubectl accel, which starts it.")
+		return 2
+	}
+	var summary protocol.Summary
+	task, err := protocol.DecodeTask(args[0])
+	if err != nil {
+		summary.Error = err.Error()
+	} else {
+		a := &Agent{Host: &host.Host{Root: protocol.HostRoot, Log: stderr}, Executable: "/proc/self/exe"}
+		if task.OnHost {
+			a.Host.Root = "/"
+		}
+		summary = a.Run(ctx, task)
+	}
+
+	// The log has each message in full, which the summary may not.
+	for _, s := range summary.Steps {
+		fmt.Fprintf(stderr, "step %s: %s %s\n", s.Name, s.State, s.Message)
+	}
+	if summary.Error != "" {
+		fmt.Fprintln(stderr, "error:", summary.Error)
+	}
+	encoded := protocol.EncodeSummary(summary)
+	fmt.Fprintf(stdout, "%s\n", encoded)
+	if !task.OnHost {
+		if err := writeSummary(encoded); err != nil && task.Action != protocol.Exit {
+			fmt.Fprintln(stderr, "error: writing the summary:", err)
+			return 1
+		}
+	}
+	stepFailed := slices.ContainsFunc(summary.Steps, func(s protocol.StepResult) bool { return s.State == protocol.StepFailed })
+	if summary.Error != "" || stepFailed && task.Action != protocol.Survey {
+		return 1
+	}
+	return 0
+}
+
+// writeSummary does not create the file: outside a pod there must be none.
+func writeSummary(encoded []byte) error {
+	f, err := os.OpenFile(protocol.SummaryPath, os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = f.Write(encoded)
+	return err
+}

@@ -1,0 +1,186 @@
+package step
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"time"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/host"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/journal"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+)
+
+// The watcher is a second agent that systemd runs, outside the Job. It waits
+// for the node's lock, so it wakes the moment that the Job ends or dies, or at
+// boot after a power cut, and then restores whatever is still guarded.
+const (
+	watcherUnit  = "kubectl-accel-recover.service"
+	watcherFile  = UnitDir + "/" + watcherUnit
+	watcherAgent = "/usr/local/sbin/kubectl-accel-recover"
+)
+
+// guardTime bounds guarded work, so that a later change to a file is known not to be ours.
+const guardTime = 30 * time.Minute
+
+// guarded runs do, and then puts back every file under paths that is gone or changed.
+//
+// The copies are in the journal before do starts. Hiding the paths behind
+// mounts would be neater, but scripts that remove or rename them would fail.
+func (env *Env) guarded(ctx context.Context, paths []string, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, guardTime)
+	defer cancel()
+	backups, err := backUpTrees(env.Host, paths)
+	if err != nil {
+		return fmt.Errorf("copying the files to preserve: %w", err)
+	}
+	if len(backups) == 0 {
+		return do(ctx)
+	}
+	deadline, _ := ctx.Deadline()
+	env.Journal.Guard = &journal.Guard{Until: deadline.Add(cleanUpTime).UTC(), Backups: backups}
+	if err = env.Journal.Save(); err == nil {
+		if err := env.startWatcher(ctx); err != nil && env.Host.Log != nil {
+			fmt.Fprintf(env.Host.Log, "if this Job is killed, only the next run restores %v: %v\n", paths, err)
+		}
+		err = do(ctx)
+	}
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
+	defer cancel()
+	return errors.Join(err, env.releaseGuard(ctx))
+}
+
+// backUpTrees copies paths, what is under them, and what they lead to if they are links.
+func backUpTrees(h *host.Host, paths []string) ([]journal.Backup, error) {
+	var backups []journal.Backup
+	size := 0
+	var walk func(name string) error
+	walk = func(name string) error {
+		if info, err := h.Lstat(name); err == nil && info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+			return nil // a socket or the like has no content to keep
+		}
+		b, err := backUp(h, name)
+		if err != nil || b == nil {
+			return err
+		}
+		if size += len(name) + len(b.Data); size > maxBackup {
+			return fmt.Errorf("with %s they pass the limit of %d MiB: move what is large away and run again", name, maxBackup>>20)
+		}
+		backups = append(backups, *b)
+		if !b.Dir {
+			return nil
+		}
+		entries, err := h.ReadDir(name)
+		for _, entry := range entries {
+			err = errors.Join(err, walk(path.Join(name, entry.Name())))
+		}
+		return err
+	}
+	for _, name := range paths {
+		target, err := h.Resolve(name)
+		if err == nil && target != name {
+			err = walk(target)
+		}
+		if err = errors.Join(err, walk(name)); err != nil {
+			return nil, err
+		}
+	}
+	return backups, nil
+}
+
+// releaseGuard restores the guarded files, if there are any, and ends the guard.
+func (env *Env) releaseGuard(ctx context.Context) error {
+	guard := env.Journal.Guard
+	if guard == nil {
+		return nil
+	}
+	var errs []error
+	for _, b := range guard.Backups {
+		errs = append(errs, putBack(env.Host, &b, guard.Until))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("restoring preserved files, whose copies stay in %s for the next run: %w", journal.Dir, err)
+	}
+	if err := env.removeWatcher(ctx); err != nil {
+		return err
+	}
+	env.Journal.Guard = nil
+	return env.Journal.Save()
+}
+
+func putBack(h *host.Host, b *journal.Backup, until time.Time) error {
+	current, err := backUp(h, b.Path)
+	if err != nil {
+		return err
+	}
+	if current == nil {
+		// A script may have removed the folder above a preserved file too.
+		dir, err := h.Local(path.Dir(b.Path))
+		if err != nil {
+			return err
+		}
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		return restore(h, b.Path, b)
+	}
+	info, err := h.Lstat(b.Path)
+	if err != nil || current.Dir || info.ModTime().After(until) || fingerprint(current) == fingerprint(b) && current.Perm == b.Perm {
+		return err
+	}
+	return restore(h, b.Path, b)
+}
+
+func (env *Env) startWatcher(ctx context.Context) error {
+	if !env.Host.HasSystemd() {
+		return errors.New("the node has no systemd")
+	}
+	task, err := protocol.EncodeTask(protocol.Task{Action: protocol.Recover, OnHost: true, TimeoutSeconds: int(2 * guardTime.Seconds())})
+	if err != nil {
+		return err
+	}
+	agent, err := os.Open(env.Executable)
+	if err != nil {
+		return err
+	}
+	defer agent.Close()
+	if err := env.Host.WriteFile(watcherAgent, agent, host.Perm{Mode: 0o700}); err != nil {
+		return err
+	}
+	unit := fmt.Appendf(nil, `[Unit]
+Description=Restore the files that kubectl accel preserves, if its Job is killed
+RequiresMountsFor=%s
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart=%s %s
+
+[Install]
+WantedBy=multi-user.target
+`, journal.Dir, watcherAgent, task)
+	if err := env.Host.WriteFile(watcherFile, bytes.NewReader(unit), host.Perm{Mode: 0o644}); err != nil {
+		return err
+	}
+	return env.systemctl(ctx, "enable", "--now", watcherUnit)
+}
+
+// removeWatcher does not stop the watcher, which may be this very process. It ends once it has had the lock.
+func (env *Env) removeWatcher(ctx context.Context) error {
+	loaded := env.Host.Exists(watcherFile)
+	for _, name := range []string{UnitDir + "/multi-user.target.wants/" + watcherUnit, watcherFile, watcherAgent} {
+		// On a read-only /usr even the removal of nothing fails.
+		if _, err := env.Host.Lstat(name); err != nil {
+			_ = env.Host.RemoveTemp(name)
+		} else if err := env.Host.Remove(name); err != nil {
+			return err
+		}
+	}
+	if loaded {
+		_ = env.systemctl(ctx, "daemon-reload") // the next reload forgets the unit just as well
+	}
+	return nil
+}

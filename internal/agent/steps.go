@@ -1,0 +1,32 @@
+package agent
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/step"
+)
+
+func stepFor(s protocol.Step) step.Step {
+	switch {
+	case s.Directory != nil:
+		return step.Directory(*s.Directory)
+	case s.File != nil:
+		return step.File(*s.File)
+	case s.Account != nil:
+		return step.Account(*s.Account)
+	}
+	return unknownStep{}
+}
+
+var errUnknownStep = errors.New("the bundle's agent does not know this kind of step: build the bundle again with this release")
+
+// unknownStep is a step of a kind that came after this agent.
+type unknownStep struct{}
+
+func (unknownStep) Check(context.Context, *step.Env) (step.Status, error) {
+	return step.Status{}, errUnknownStep
+}
+
+func (unknownStep) Apply(context.Context, *step.Tx) (string, error) { return "", errUnknownStep }
