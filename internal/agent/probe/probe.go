@@ -21,7 +21,7 @@ func Lookup(name string) (Func, error) {
 	probes := map[string]Func{
 		// AMD
 
-		// Huawei
+		"ascend": ascend,
 	}
 	if probe, ok := probes[name]; ok {
 		return probe, nil
