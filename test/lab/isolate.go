@@ -32,12 +32,8 @@ func Unavailable() error {
 	if err := tools.LabPossible(); err != nil {
 		return err
 	}
-	for _, p := range tools.Lab() {
-		for _, name := range p.Tools {
-			if _, err := tools.Find(name); err != nil {
-				return err
-			}
-		}
+	if missing := tools.Missing(tools.Lab()); len(missing) > 0 {
+		return fmt.Errorf("the lab needs %s; run 'make tools'", strings.Join(missing, ", "))
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 const NodeImage = "node-image"
 
 const (
-	kubernetesVersion       = "1.34.1"
+	kubernetesVersion       = "1.34.3"
 	oldestKubernetesVersion = "1.22.4"
 )
 
@@ -39,8 +39,8 @@ func Clients() []Package {
 	return []Package{
 		{Tools: []string{"kubectl"}, Conda: "kubernetes-client=1.34", Release: kubernetes(kubernetesVersion)},
 		{Tools: []string{"crane"}, Conda: "crane", Release: crane},
-		{Tools: []string{"oras"}, Conda: "oras", Release: github("oras-project/oras", "1.3.0", "oras_{v}_{os}_{arch}.tar.gz", "oras_{v}_checksums.txt")},
-		{Tools: []string{"cosign"}, Conda: "cosign", Release: github("sigstore/cosign", "3.0.2", "cosign-{os}-{arch}", "cosign_checksums.txt")},
+		{Tools: []string{"oras"}, Conda: "oras", Release: github("oras-project/oras", "1.2.3", "oras_{v}_{os}_{arch}.tar.gz", "oras_{v}_checksums.txt")},
+		{Tools: []string{"cosign"}, Conda: "cosign", Release: github("sigstore/cosign", "3.0.4", "cosign-{os}-{arch}", "cosign_checksums.txt")},
 		{Tools: []string{"skopeo"}, Conda: "skopeo", Apt: []string{"skopeo"}},
 		{Tools: []string{"docker-registry"}, Unpack: "docker-registry"},
 		{Tools: []string{"rpm", "rpmbuild"}, Apt: []string{"rpm"}},
@@ -93,12 +93,12 @@ func Bench() []Package {
 func Linters() []Package {
 	return []Package{
 		{
-			Tools: []string{"golangci-lint"}, Conda: "golangci-lint=2",
-			Release: github("golangci/golangci-lint", "2.11.4", "golangci-lint-{v}-{os}-{arch}.tar.gz", "golangci-lint-{v}-checksums.txt"),
+			Tools: []string{"golangci-lint"}, Conda: "golangci-lint=2.12",
+			Release: github("golangci/golangci-lint", "2.12.2", "golangci-lint-{v}-{os}-{arch}.tar.gz", "golangci-lint-{v}-checksums.txt"),
 		},
 		{
 			Tools: []string{"actionlint"}, Conda: "actionlint",
-			Release: github("rhysd/actionlint", "1.7.7", "actionlint_{v}_{os}_{arch}.tar.gz", "actionlint_{v}_checksums.txt"),
+			Release: github("rhysd/actionlint", "1.7.12", "actionlint_{v}_{os}_{arch}.tar.gz", "actionlint_{v}_checksums.txt"),
 		},
 		{Tools: []string{"shellcheck"}, Conda: "shellcheck", Apt: []string{"shellcheck"}},
 	}
@@ -122,12 +122,14 @@ func kubernetes(version string) func(string) Release {
 func github(repository, version, asset, sums string) func(string) Release {
 	names := strings.NewReplacer("{v}", version, "{os}", runtime.GOOS, "{arch}", runtime.GOARCH)
 	base := fmt.Sprintf("https://github.com/%s/releases/download/v%s/", repository, version)
-	return func(string) Release { return Release{URL: base + names.Replace(asset), Sums: base + names.Replace(sums)} }
+	return func(string) Release {
+		return Release{URL: base + names.Replace(asset), Sums: base + names.Replace(sums)}
+	}
 }
 
 // crane's archives are named as uname would have it, not as Go does.
 func crane(program string) Release {
 	system := strings.ToUpper(runtime.GOOS[:1]) + runtime.GOOS[1:]
 	asset := "go-containerregistry_" + system + "_" + strings.Replace(runtime.GOARCH, "amd64", "x86_64", 1) + ".tar.gz"
-	return github("google/go-containerregistry", "0.22.1", asset, "checksums.txt")(program)
+	return github("google/go-containerregistry", "0.21.6", asset, "checksums.txt")(program)
 }

@@ -30,7 +30,7 @@ func (m machine) fetch(ctx context.Context, w io.Writer, packages []Package) err
 	var seen []string
 	for _, p := range packages {
 		name := strings.Join(p.Tools, ", ")
-		if slices.Contains(seen, name) || !slices.ContainsFunc(p.Tools, missing) {
+		if slices.Contains(seen, name) || len(Missing([]Package{p})) == 0 {
 			continue
 		}
 		seen = append(seen, name)
@@ -60,9 +60,17 @@ func (m machine) fetch(ctx context.Context, w io.Writer, packages []Package) err
 	return group.Wait()
 }
 
-func missing(tool string) bool {
-	_, err := Find(tool)
-	return err != nil
+// Missing returns the tools of the packages that [Find] does not find.
+func Missing(packages []Package) []string {
+	var missing []string
+	for _, p := range packages {
+		for _, tool := range p.Tools {
+			if _, err := Find(tool); err != nil && !slices.Contains(missing, tool) {
+				missing = append(missing, tool)
+			}
+		}
+	}
+	return missing
 }
 
 // run makes the links last, so a fetch that was interrupted starts again.

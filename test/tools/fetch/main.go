@@ -1,22 +1,47 @@
 // Command fetch installs the tools that a make target lacks.
 //
 //	go run ./test/tools/fetch demo|test|lint|bench...
+//	go run ./test/tools/fetch -bin|-left-out
 package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-accel/kubectl-accel/test/tools"
 )
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
+	bin := flag.Bool("bin", false, "print the folder that holds the fetched tools")
+	leftOut := flag.Bool("left-out", false, "say which tests this machine cannot run")
+	flag.Parse()
+	switch {
+	case *bin:
+		fmt.Println(tools.Bin())
+	case *leftOut:
+		reportLeftOut()
+	default:
+		if err := run(flag.Args()); err != nil {
+			fmt.Fprintln(os.Stderr, "error:", err)
+			os.Exit(1)
+		}
+	}
+}
+
+func reportLeftOut() {
+	needed := tools.Clients()
+	if err := tools.LabPossible(); err != nil {
+		fmt.Printf("The tests on a cluster were left out: %v.\n", err)
+	} else {
+		needed = slices.Concat(needed, tools.Lab(), tools.LabOptions())
+	}
+	if missing := tools.Missing(needed); len(missing) > 0 {
+		fmt.Printf("The tests that need %s were left out: this machine has no way to fetch them.\n", strings.Join(missing, ", "))
 	}
 }
 

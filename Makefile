@@ -1,0 +1,59 @@
+# One set of build flags everywhere, so that every target shares Go's build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath
+
+# Linters come from the fetched tools, else from PATH.
+with-tools := PATH="$$(go run ./test/tools/fetch -bin):$$PATH"
+# These packages start labs, and take turns so that no cluster is starved of CPU.
+lab-packages := ./test/lab ./test/e2e
+
+TESTFLAGS ?=
+
+.PHONY: help build install demo test lint generate tools bench bench-scale dist clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build bin/kubectl-accel
+	go build -o bin/ ./cmd/kubectl-accel
+
+install: ## Install the plugin from source, into Go's bin folder
+	go install -buildvcs=auto ./cmd/kubectl-accel
+
+demo: ## Build and install both built-in bundles on a local cluster
+	@go run ./test/tools/fetch demo
+	@go run ./test/demo
+
+test: ## Run every test, those on a cluster included
+	@go run ./test/tools/fetch test
+	go test $(TESTFLAGS) $$(go list ./... | grep -vxF "$$(go list $(lab-packages))")
+	go test -p 1 -count 1 -timeout 40m $(TESTFLAGS) $(lab-packages)
+	@go run ./test/tools/fetch -left-out
+
+lint: ## Run go vet, golangci-lint, shellcheck and actionlint
+	@go run ./test/tools/fetch lint
+	go vet ./...
+	$(with-tools) golangci-lint run ./...
+	$(with-tools) shellcheck .ci/run $$(git ls-files '*.sh')
+	$(with-tools) actionlint
+
+generate: ## Rewrite the files that are generated from the code
+	go test ./internal/cli ./hack/release -run Generated -update
+
+tools: ## Fetch every tool now, to work offline later
+	@go run ./test/tools/fetch test lint bench
+	go mod download
+
+bench: ## Run the benchmarks, on up to 500 simulated nodes
+	@go run ./test/tools/fetch bench
+	go test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 1h ./test/bench/...
+
+bench-scale: ## Run the benchmark on 5,000 simulated nodes
+	@go run ./test/tools/fetch bench
+	go test -run '^$$' -bench Scale -benchtime 1x -timeout 3h ./test/bench/scale -nodes 5000
+
+dist: ## Write a release to dist/: make dist VERSION=v0.1.0 [PLATFORMS=linux/amd64]
+	go run ./hack/release -version "$$VERSION" -platforms "$$PLATFORMS"
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
