@@ -58,6 +58,8 @@ func (a *Agent) Run(ctx context.Context, task protocol.Task) protocol.Summary {
 		err = locked(ctx, env, func() error { return nil })
 	case protocol.Copy:
 		err = a.copyTo(task.CopyTo)
+	case protocol.Devices:
+		summary.Devices, err = grantedDevices(os.DirFS("/dev"))
 	case protocol.Exit:
 	default:
 		err = fmt.Errorf("the bundle's agent does not know the action %q: build the bundle again with this release", task.Action)

@@ -16,6 +16,8 @@ func stepFor(s protocol.Step) step.Step {
 		return step.File(*s.File)
 	case s.Account != nil:
 		return step.Account(*s.Account)
+	case s.Packages != nil:
+		return step.Packages(*s.Packages)
 	}
 	return unknownStep{}
 }

@@ -74,6 +74,9 @@ func unreadable(message string) error {
 
 func (s *Summary) clean() error {
 	s.Error = oneLine(s.Error)
+	for i, device := range s.Devices {
+		s.Devices[i] = oneLine(device)
+	}
 	for i := range s.Steps {
 		step := &s.Steps[i]
 		step.Name, step.Message = oneLine(step.Name), oneLine(step.Message)

@@ -7,7 +7,12 @@ type Summary struct {
 	Error string       `json:"error,omitempty"`
 	Facts *Facts       `json:"facts,omitempty"`
 	Steps []StepResult `json:"steps,omitempty"`
+	// Devices answers the action [Devices] with the first [MaxDevices] paths.
+	Devices []string `json:"devices,omitempty"`
 }
+
+// MaxDevices is the most devices that a summary lists.
+const MaxDevices = 64
 
 // Facts is what a survey found.
 type Facts struct {

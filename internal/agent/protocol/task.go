@@ -41,6 +41,8 @@ const (
 	Recover Action = "recover"
 	// Copy writes the agent to CopyTo, so that containers of other images can run it.
 	Copy Action = "copy"
+	// Devices lists the devices that the agent's own container was given. It needs no privilege and no host root.
+	Devices Action = "devices"
 	// Exit does nothing. Running it proves that the container's image is on the node.
 	Exit Action = "exit"
 )
