@@ -22,7 +22,7 @@ install: ## Install the plugin from source, into Go's bin folder
 
 demo: ## Build and install both built-in bundles on a local cluster
 	@go run ./test/tools/fetch demo
-	@go run ./test/demo
+	@go run ./test/demo/cmd
 
 test: ## Run every test, those on a cluster included
 	@go run ./test/tools/fetch test

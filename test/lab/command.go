@@ -142,8 +142,8 @@ func (l *Lab) Command(name string, args ...string) *exec.Cmd {
 	cmd.Env = append(cmd.Env,
 		"HOME="+home,
 		"KUBECONFIG="+l.Kubeconfig,
-		"DOCKER_CONFIG="+filepath.Join(home, ".docker"),
-		"REGISTRY_AUTH_FILE="+filepath.Join(home, ".docker", "config.json"),
+		"DOCKER_CONFIG="+filepath.Dir(l.DockerConfig()),
+		"REGISTRY_AUTH_FILE="+l.DockerConfig(),
 		"XDG_CONFIG_HOME="+filepath.Join(home, ".config"),
 		// The labs of one run share a cache, so the plugin compiles its agents once.
 		"XDG_CACHE_HOME="+filepath.Join(os.Getenv(runDirVariable), "cache"),

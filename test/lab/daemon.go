@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 )
@@ -85,4 +86,10 @@ func (d *Daemon) Restart(flags ...string) {
 	d.lab.t.Helper()
 	d.Stop()
 	d.Start(flags...)
+}
+
+// Listening reports whether a TCP address takes connections.
+func Listening(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	return err == nil && conn.Close() == nil
 }

@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -23,8 +22,7 @@ const (
 	// pluginVariable names a plugin that is already built.
 	pluginVariable = "ACCEL_PLUGIN"
 
-	runPrefix = "accel-lab-"
-	bridge    = "lab0"
+	bridge = "lab0"
 )
 
 // Unavailable says why this machine cannot run a lab, or returns nil.
@@ -112,16 +110,12 @@ func reexecute(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	runs := filepath.Join(tools.Dir(), "runs")
-	sweep(runs)
-	dir := filepath.Join(runs, runPrefix+strconv.Itoa(os.Getpid()))
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	dir, held, err := newRun()
+	if err != nil {
 		return 0, err
 	}
+	defer held.Close()
 	defer removeRun(dir)
-	if dir, err = filepath.EvalSymlinks(dir); err != nil {
-		return 0, err
-	}
 
 	args := []string{"--pdeathsig", "KILL", "unshare", "--net", "--pid", "--mount-proc", "--kill-child", self}
 	cmd := exec.CommandContext(ctx, "setpriv", append(args, os.Args[1:]...)...)
@@ -149,21 +143,4 @@ func enter() error {
 		return fmt.Errorf("starting the loopback interface: %w: %s", err, out)
 	}
 	return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0)
-}
-
-// sweep removes what runs that were killed have left behind.
-func sweep(runs string) {
-	entries, _ := os.ReadDir(runs) // There is no such folder before the first run.
-	for _, entry := range entries {
-		pid := strings.TrimPrefix(entry.Name(), runPrefix)
-		if _, err := os.Stat("/proc/" + pid); errors.Is(err, os.ErrNotExist) {
-			removeRun(filepath.Join(runs, entry.Name()))
-		}
-	}
-}
-
-func removeRun(dir string) {
-	if err := errors.Join(removeCgroups(dir), os.RemoveAll(dir)); err != nil {
-		fmt.Fprintln(os.Stderr, "lab: cleaning up:", err)
-	}
 }

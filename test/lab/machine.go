@@ -205,3 +205,13 @@ func isReady(node *corev1.Node) bool {
 		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 	})
 }
+
+// Files lists the node's files, each with its mode, owner and, for all but folders, size and time.
+// It leaves out what changes by itself on a node that runs pods.
+func (m *Machine) Files() []string {
+	m.lab.t.Helper()
+	listing := m.Shell(`find / -xdev -regextype posix-extended \
+		-regex '/(tmp|var/(tmp|log/(pods|containers|journal)|lib/(cni|containerd|kubelet|systemd)))' -prune \
+		-o -type d -printf '%p %m %U:%G\n' -o -printf '%p %m %U:%G %s %T@\n'`).OK()
+	return slices.Sorted(strings.SplitSeq(strings.TrimSpace(listing), "\n"))
+}

@@ -23,6 +23,8 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/test/standin"
 )
 
+const dockerConfigFile = "home/.docker/config.json"
+
 // RegistrySpec describes one more distribution registry on [Hub].
 type RegistrySpec struct {
 	Port int
@@ -84,7 +86,7 @@ http:
 		htpasswd := l.write(string(daemon)+".htpasswd", fmt.Appendf(nil, "%s:%s\n", r.User, hash))
 		config += fmt.Sprintf("auth: {htpasswd: {realm: lab, path: %q}}\n", htpasswd)
 	}
-	r.Daemon = l.addDaemon(daemon, listening(r.Address), "docker-registry", "serve", l.write(string(daemon)+".yaml", []byte(config)))
+	r.Daemon = l.addDaemon(daemon, func() bool { return Listening(r.Address) }, "docker-registry", "serve", l.write(string(daemon)+".yaml", []byte(config)))
 	r.await()
 	return r
 }
@@ -106,13 +108,6 @@ func (l *Lab) startRegistry() {
 }
 
 func (l *Lab) pauseArchive() string { return filepath.Join(l.Dir, "pause.tar") }
-
-func listening(address string) func() bool {
-	return func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	}
-}
 
 // dockerConfig is Docker's config.json, and the content of a pull secret.
 type dockerConfig struct {
@@ -136,8 +131,11 @@ func (l *Lab) dockerConfig(registries ...*RegistryServer) []byte {
 // Login logs the plugin and the tools in to these registries, and out of all others.
 func (l *Lab) Login(registries ...*RegistryServer) {
 	l.t.Helper()
-	l.write("home/.docker/config.json", l.dockerConfig(registries...))
+	l.write(dockerConfigFile, l.dockerConfig(registries...))
 }
+
+// DockerConfig returns the path of the file that [Lab.Login] writes.
+func (l *Lab) DockerConfig() string { return filepath.Join(l.Dir, dockerConfigFile) }
 
 // PullSecret creates a Secret that holds the registry's login.
 func (l *Lab) PullSecret(r *RegistryServer, namespace, secret string) {
