@@ -222,7 +222,7 @@ checks:
     message: >-
       amdgpu is bound, but /dev/kfd is missing or lists no GPU;
       look for kfd in the node's kernel log (dmesg), then install again
-  - when: {integrated: false, amd.type: integrated}
+  - when: {integrated: false, amd.type: integrated, device.id: {notIn: 74a0}}
     action: skip
     reason: IntegratedOnly
     message: the only GPU is an integrated one; --set integrated=true serves it
@@ -240,12 +240,12 @@ checks:
     action: note
     reason: SomeWithoutDriver
     message: ${amd.unbound} of ${device.count} GPUs are not bound to amdgpu and are left out; look for amdgpu in the node's kernel log (dmesg)
-  - when: {cdi: true, node.runtime.cdi: ["off", unsupported]}
+  - when: {cdi: true, node.runtime.cdiAdvice: {exists: true}}
     action: note
     reason: RuntimeCDIOff
     message: >-
-      the container runtime does not read CDI specs. Pods get GPUs from the device plugin all the same.
-      To turn CDI on: ${node.runtime.cdiAdvice}
+      pods get GPUs without CDI, but for the container runtime to read the spec:
+      ${node.runtime.cdiAdvice}
   - when: {devicePlugin: true, cluster.amdOperator: true}
     action: note
     reason: OperatorPresent
@@ -341,7 +341,7 @@ workloads:
     manifests: manifests/exporter
     when: {exporter: true}
     skip:
-      - when: {amd.type: integrated}
+      - when: {amd.type: integrated, device.id: {notIn: 74a0}} # MI300A is an APU, but an Instinct.
         message: the metrics exporter does not support integrated GPUs
     patches:
       - when: {node.kubeletRoot: {exists: true}}

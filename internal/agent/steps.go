@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/cdi"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/step"
 )
@@ -12,6 +13,8 @@ func stepFor(s protocol.Step) step.Step {
 	switch {
 	case s.Directory != nil:
 		return step.Directory(*s.Directory)
+	case s.CDI != nil:
+		return cdi.Step{Name: s.Name, CDI: *s.CDI}
 	case s.File != nil:
 		return step.File(*s.File)
 	case s.Account != nil:

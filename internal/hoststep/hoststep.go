@@ -34,6 +34,8 @@ func Resolve(step recipe.HostStep, values recipe.Vars, lock *bundle.Lock) (proto
 		resolved.Account = r.account(step.Account)
 	case step.Packages != nil:
 		resolved.Packages = r.packages(step.Name, step.Packages, lock)
+	case step.CDI != nil:
+		resolved.CDI = r.cdi(step.CDI)
 	default:
 		r.errs = append(r.errs, errors.New("this plugin does not know its kind: upgrade kubectl accel"))
 	}

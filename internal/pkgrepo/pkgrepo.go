@@ -53,14 +53,18 @@ type Package struct {
 // Find returns the step's packages and all that they need, for each of its
 // systems and platforms, dependencies first. vars holds the build values.
 func Find(ctx context.Context, step *recipe.HostPackages, vars recipe.Vars, opts Options) ([]Package, error) {
-	systems, err := expandList(vars, step.Systems)
+	systems, err := vars.ExpandList(step.Systems)
 	if err != nil {
 		return nil, err
 	}
 	slices.Sort(systems)
+	own, err := vars.ExpandList(step.Platforms)
+	if err != nil {
+		return nil, err
+	}
 	platforms := slices.Sorted(slices.Values(opts.Platforms))
-	if len(step.Platforms) > 0 {
-		platforms = slices.DeleteFunc(platforms, func(p string) bool { return !slices.Contains(step.Platforms, p) })
+	if len(own) > 0 {
+		platforms = slices.DeleteFunc(platforms, func(p string) bool { return !slices.Contains(own, p) })
 	}
 
 	f := newFetcher(opts)
@@ -133,7 +137,11 @@ func readRepositories(ctx context.Context, f *fetcher, all []recipe.PackageRepos
 	var urls []string
 	known := &catalog{}
 	for _, written := range all {
-		if written.System != t.system {
+		system, err := vars.Expand(written.System)
+		if err != nil {
+			return nil, err
+		}
+		if system != t.system {
 			continue
 		}
 		repo, err := openRepository(ctx, f, written, vars)
@@ -172,25 +180,12 @@ func (c *candidate) obtain(ctx context.Context, f *fetcher, t target) (Package, 
 }
 
 func expandRequest(step *recipe.HostPackages, vars recipe.Vars) (want request, err error) {
-	if want.names, err = expandList(vars, step.Names); err != nil {
+	if want.names, err = vars.ExpandList(step.Names); err != nil {
 		return request{}, err
 	}
-	if want.assume, err = expandList(vars, step.Assume); err != nil {
+	if want.assume, err = vars.ExpandList(step.Assume); err != nil {
 		return request{}, err
 	}
 	want.version, err = vars.Expand(step.Version)
 	return want, err
-}
-
-// expandList expands each element and splits it at commas.
-func expandList(vars recipe.Vars, list []string) ([]string, error) {
-	var out []string
-	for _, element := range list {
-		text, err := vars.Expand(element)
-		if err != nil {
-			return nil, err
-		}
-		out = append(out, strings.FieldsFunc(text, func(r rune) bool { return r == ',' })...)
-	}
-	return out, nil
 }

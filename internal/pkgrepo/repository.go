@@ -53,10 +53,10 @@ func openRepository(ctx context.Context, f *fetcher, written recipe.PackageRepos
 	if r.url, err = parseURL(written.URL); err != nil {
 		return nil, fmt.Errorf("repository: %w", err)
 	}
-	if r.suites, err = expandList(vars, written.Suites); err != nil {
+	if r.suites, err = vars.ExpandList(written.Suites); err != nil {
 		return nil, err
 	}
-	if r.components, err = expandList(vars, written.Components); err != nil {
+	if r.components, err = vars.ExpandList(written.Components); err != nil {
 		return nil, err
 	}
 	if len(r.components) == 0 {

@@ -1,5 +1,12 @@
 package recipe
 
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+)
+
 // HostCDI is a Container Device Interface spec that a vendor's program
 // generates on the node. The spec is checked against the node's devices before
 // it is put in place, and made anew at boot and when those devices change.
@@ -19,4 +26,27 @@ type HostCDI struct {
 	Probe string `json:"probe,omitempty"`
 	// Watch lists the paths whose change calls for a new spec, such as /dev/dri.
 	Watch Strings `json:"watch,omitempty"`
+}
+
+func (c *HostCDI) validate() error {
+	errs := []error{
+		blame("path", checkAbsolute(c.Path)),
+		each("watch", c.Watch, func(watched *string) error { return checkAbsolute(*watched) }),
+	}
+	if ext := path.Ext(c.Path); ext != ".json" && ext != ".yaml" && !strings.HasSuffix(c.Path, "}") {
+		errs = append(errs, blame("path", fmt.Errorf("%q must end in .json or .yaml, or container runtimes ignore it", c.Path)))
+	}
+	if !strings.Contains(c.Kind, "/") && !strings.Contains(c.Kind, "${") {
+		errs = append(errs, blame("kind", fmt.Errorf("%q is not a CDI kind, such as example.com/x1", c.Kind)))
+	}
+	if len(c.Generate) == 0 || strings.Contains(c.Generate[0], " ") {
+		errs = append(errs, blame("generate", errors.New("write the command as a list of its program and arguments; no shell splits it")))
+	}
+	if c.ValidOutput != "" && len(c.Validate) == 0 {
+		errs = append(errs, blame("validOutput", errors.New("it needs a validate command to print it")))
+	}
+	if c.Probe != "" {
+		errs = append(errs, blame("probe", oneOf(c.Probe, "amd")))
+	}
+	return errors.Join(errs...)
 }

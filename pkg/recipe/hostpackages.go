@@ -1,5 +1,12 @@
 package recipe
 
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
 // HostPackages installs system packages on a node, with dpkg or rpm. It
 // installs only what is missing or older, and never downgrades.
 type HostPackages struct {
@@ -9,7 +16,7 @@ type HostPackages struct {
 	// 1.3.0~24.04 and 1.3.0-1.el9. The default is the newest.
 	Version string `json:"version,omitempty"`
 	// Systems lists the systems whose packages travel in the bundle, such as
-	// ubuntu-24.04 and el9. Commas part an element, so ${systems} may stand for a list.
+	// ubuntu-24.04 and el9. A list value, such as ${systems}, may stand for them.
 	Systems Strings `json:"systems,omitempty"`
 	// Platforms lists the os/arch pairs that have the packages; the default is the bundle's.
 	Platforms Strings `json:"platforms,omitempty"`
@@ -50,4 +57,36 @@ type PackageRepository struct {
 	Key string `json:"key"`
 	// KeySHA256 pins the key file. A plain-HTTP Key needs it.
 	KeySHA256 string `json:"keySHA256,omitempty"`
+}
+
+func (p *HostPackages) validate() error {
+	errs := []error{normalizePlatforms(p.Platforms), each("systems", p.Systems, checkSystem)}
+	if len(p.Names) == 0 {
+		errs = append(errs, blame("names", errors.New("name at least one package")))
+	}
+	if p.Source != "" && !strings.Contains(p.Source, "${") {
+		errs = append(errs, blame("source", oneOf(p.Source, PackagesFromBundle, PackagesFromRepository)))
+	}
+	if len(p.Systems) == 0 && len(p.Online) == 0 {
+		errs = append(errs, errors.New("give systems, whose packages travel in the bundle, or online repositories"))
+	}
+	return errors.Join(append(errs, each("preserve", p.Preserve, func(name *string) error { return checkAbsolute(*name) }))...)
+}
+
+func (r *PackageRepository) validate() error {
+	errs := []error{blame("system", checkSystem(&r.System))}
+	if !regexp.MustCompile(`^(https?://|\$\{)`).MatchString(r.URL) {
+		errs = append(errs, blame("url", errors.New("a URL starts with https:// or http://")))
+	}
+	if len(r.Components) > 0 && len(r.Suites) == 0 {
+		errs = append(errs, blame("components", errors.New("components belong to an apt repository; give suites too")))
+	}
+	return errors.Join(errs...)
+}
+
+func checkSystem(system *string) error {
+	if !strings.Contains(*system, "${") && !regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]*$`).MatchString(*system) {
+		return fmt.Errorf("%q is not a system, such as ubuntu-24.04 or el9", *system)
+	}
+	return nil
 }

@@ -19,7 +19,7 @@ type Func func(ctx context.Context, h *host.Host, cards []host.PCIFunction) (map
 // Lookup returns the probe that a recipe names.
 func Lookup(name string) (Func, error) {
 	probes := map[string]Func{
-		// AMD
+		"amd": amd,
 
 		"ascend": ascend,
 	}

@@ -7,6 +7,7 @@ type Step struct {
 	File      *File      `json:"file,omitempty"`
 	Account   *Account   `json:"account,omitempty"`
 	Packages  *Packages  `json:"packages,omitempty"`
+	CDI       *CDI       `json:"cdi,omitempty"`
 }
 
 // Directory is a folder to make, if absent.

@@ -3,9 +3,11 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -24,7 +26,7 @@ type GPU struct {
 	Properties map[string]uint64
 }
 
-// Find lists the cards in name order, then their partitions. A card with no
+// Find lists the cards in bus order, each followed by its partitions. A card with no
 // topology node is listed, and a partition with none is not.
 func Find() ([]GPU, error) {
 	if _, err := os.Stat(driverDir); err != nil {
@@ -47,6 +49,7 @@ func Find() ([]GPU, error) {
 			gpus = append(gpus, partition)
 		}
 	}
+	slices.SortStableFunc(gpus, func(a, b GPU) int { return cmp.Compare(a.slot(), b.slot()) })
 	return gpus, nil
 }
 

@@ -1,0 +1,129 @@
+package cdi
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/host"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/journal"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/step"
+)
+
+// The service runs this step on the node, with no cluster. Nothing is ordered
+// after it, so it cannot hold up a boot. systemd drops the path unit's events
+// while the service runs; the second pass makes up for those. A driver that
+// loads causes bursts of them, hence no limit on starts.
+const (
+	serviceText = `[Unit]
+Description=Keep a CDI spec true (kubectl accel, bundle %[1]s)
+RequiresMountsFor=%[2]s
+StartLimitIntervalSec=0
+
+[Service]
+Type=oneshot
+ExecStart=-%[3]s
+ExecStart=/bin/sleep 2
+ExecStart=%[3]s
+
+[Install]
+WantedBy=multi-user.target
+`
+	pathText = `[Unit]
+Description=Watch the devices of a CDI spec (kubectl accel, bundle %s)
+
+[Path]
+%s
+[Install]
+WantedBy=multi-user.target
+`
+)
+
+type unit struct{ name, text string }
+
+func (u unit) file() string { return path.Join(step.UnitDir, u.name) }
+
+func (s Step) units(env *step.Env) ([]unit, error) {
+	refresh := s.CDI
+	refresh.Refresh = true
+	task, err := protocol.EncodeTask(protocol.Task{
+		Action: protocol.Apply, OnHost: true, Bundle: env.Bundle, Steps: []protocol.Step{{Name: s.Name, CDI: &refresh}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	name := "kubectl-accel-" + env.Bundle + "-" + s.Name
+	units := []unit{{name + ".service", fmt.Sprintf(serviceText, env.Bundle, journal.Dir, step.AgentOnHost+" "+task)}}
+	if len(s.Watch) == 0 {
+		return units, nil
+	}
+	var watches strings.Builder
+	for _, watched := range s.Watch {
+		if strings.ContainsAny(watched, "\\\r\n") {
+			return nil, fmt.Errorf("a systemd unit cannot watch the path %q", watched)
+		}
+		fmt.Fprintf(&watches, "PathChanged=%s\n", strings.ReplaceAll(watched, "%", "%%"))
+	}
+	return append(units, unit{name + ".path", fmt.Sprintf(pathText, env.Bundle, watches.String())}), nil
+}
+
+// checkUnits returns what is lacking, or "".
+func (s Step) checkUnits(env *step.Env) (string, error) {
+	units, err := s.units(env)
+	if err != nil {
+		return "", err
+	}
+	for _, u := range units {
+		if text, err := env.Host.ReadFile(u.file()); err != nil || string(text) != u.text {
+			return u.name + " is missing or out of date", nil
+		}
+		if !env.Host.Exists(path.Join(step.UnitDir, "multi-user.target.wants", u.name)) {
+			return u.name + " is not enabled", nil
+		}
+	}
+	installed, err := env.Host.ReadFile(step.AgentOnHost)
+	if err != nil || env.Unclaimed(step.AgentOnHost) {
+		return step.AgentOnHost + " is not installed for this bundle", nil
+	}
+	// Bundles from different releases would otherwise replace the agent in turn, at every install.
+	if name, err := env.Host.Resolve(step.AgentOnHost); err == nil {
+		if entry := env.Journal.Find(journal.File, name); entry != nil && len(entry.Claims) > 1 {
+			return "", nil
+		}
+	}
+	own, err := os.ReadFile(env.Executable)
+	if err != nil {
+		return "", fmt.Errorf("reading the agent: %w", err)
+	}
+	if !bytes.Equal(own, installed) {
+		return step.AgentOnHost + " is from another release", nil
+	}
+	return "", nil
+}
+
+func (s Step) installUnits(ctx context.Context, tx *step.Tx) error {
+	if lack, err := s.checkUnits(tx.Env); err != nil || lack == "" {
+		return err
+	}
+	units, err := s.units(tx.Env)
+	if err != nil {
+		return err
+	}
+	if err := tx.InstallAgent(ctx); err != nil {
+		return err
+	}
+	for _, u := range units {
+		if err := tx.WriteFile(ctx, u.file(), []byte(u.text), host.Perm{Mode: 0o644}); err != nil {
+			return err
+		}
+		// The spec is true by now, so only the watch needs to start.
+		if err := tx.EnableUnit(ctx, u.name, path.Ext(u.name) == ".path"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
