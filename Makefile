@@ -38,7 +38,7 @@ lint: ## Run go vet, golangci-lint, shellcheck and actionlint
 	$(with-tools) actionlint
 
 generate: ## Rewrite the files that are generated from the code
-	go test ./internal/cli ./hack/release -run Generated -update
+	ACCEL_UPDATE=1 go test -count 1 -run '^TestGenerated' ./hack/... ./internal/cli ./pkg/recipe/...
 
 tools: ## Fetch every tool now, to work offline later
 	@go run ./test/tools/fetch test lint bench
@@ -53,7 +53,7 @@ bench-scale: ## Run the benchmark on 5,000 simulated nodes
 	go test -run '^$$' -bench Scale -benchtime 1x -timeout 3h ./test/bench/scale -nodes 5000
 
 dist: ## Write a release to dist/: make dist VERSION=v0.1.0 [PLATFORMS=linux/amd64]
-	go run ./hack/release -version "$$VERSION" -platforms "$$PLATFORMS"
+	go run ./hack/release -version "$$VERSION" -platforms "$$PLATFORMS" -downloads "$$DOWNLOADS" -dir "$${DIST:-dist}"
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

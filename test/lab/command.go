@@ -147,6 +147,7 @@ func (l *Lab) Command(name string, args ...string) *exec.Cmd {
 		"XDG_CONFIG_HOME="+filepath.Join(home, ".config"),
 		// The labs of one run share a cache, so the plugin compiles its agents once.
 		"XDG_CACHE_HOME="+filepath.Join(os.Getenv(runDirVariable), "cache"),
+		"KUBECTL_ACCEL_CACHE_DIR=",
 	)
 	return cmd
 }
