@@ -102,7 +102,7 @@ func (f *Facts) clean() error {
 	}
 	// These end up in hostPath volumes, where a repaired path would be a wrong one.
 	for _, p := range []string{f.KubeletRoot, r.Socket, r.ContainerdSocket, r.Config} {
-		if p != "" && (p == "/" || !path.IsAbs(p) || p != path.Clean(p) || p != oneLine(p)) {
+		if p != "" && !IsCleanPath(p) {
 			return fmt.Errorf("%.200q is not a clean absolute path", p)
 		}
 	}
@@ -125,4 +125,9 @@ func (f *Facts) clean() error {
 		f.Vendor[key] = oneLine(value)
 	}
 	return nil
+}
+
+// IsCleanPath reports whether a summary may hold p: an absolute path below /, in its shortest form, and printable.
+func IsCleanPath(p string) bool {
+	return p != "/" && path.IsAbs(p) && p == path.Clean(p) && p == oneLine(p)
 }

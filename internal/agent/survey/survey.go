@@ -78,7 +78,7 @@ func count(cards []host.PCIFunction) []protocol.Cards {
 // resolved returns name free of symbolic links, which a pod that mounts its folder could not follow.
 func resolved(h *host.Host, name string) string {
 	real, err := h.Resolve(name)
-	if err != nil || real == "/" {
+	if err != nil || !protocol.IsCleanPath(real) {
 		return ""
 	}
 	return real
