@@ -256,16 +256,16 @@ checks:
 host:
   - name: toolkit
     when: {toolkit: true}
-    skip: &toolkitSkips
-      - when: {toolkit: true, node.arch: {notIn: amd64}}
+    skip:
+      - when: &otherArch {toolkit: true, node.arch: {notIn: amd64}}
         message: AMD builds the container toolkit for amd64 only, and this node is ${node.arch}
-      - when: {toolkit: true, node.os.system: {notIn: [ubuntu-22.04, ubuntu-24.04, el9]}}
+      - when: &otherSystem {toolkit: true, node.os.system: {notIn: [ubuntu-22.04, ubuntu-24.04, el9]}}
         message: AMD builds the container toolkit for Ubuntu 22.04, Ubuntu 24.04 and EL9, and this node runs ${node.os.id} ${node.os.version}
-      - when: {toolkit: true, toolkitSource: bundle, node.os.system: {notIn: "${systems}"}}
+      - when: &notBundled {toolkit: true, toolkitSource: bundle, node.os.system: {notIn: "${systems}"}}
         message: >-
           the bundle has no toolkit packages for ${node.os.system};
           build it with --set systems=${node.os.system}, or install with --set toolkitSource=repository
-      - when: {toolkit: true, skipRocmCheck: false, amd.rocmVersion: {exists: false}}
+      - when: &noROCm {toolkit: true, skipRocmCheck: false, amd.rocmVersion: {exists: false}}
         message: ROCm is not installed (/opt/rocm/.info/version holds no version); install it, or --set skipRocmCheck=true
     packages:
       names: [amd-container-toolkit]
@@ -289,7 +289,9 @@ host:
       preserve: [/etc/cdi, /etc/docker/daemon.json]
   - name: cdi
     when: {cdi: true}
-    skip: *toolkitSkips
+    skip:
+      - when: [*otherArch, *otherSystem, *notBundled, *noROCm]
+        message: it needs the toolkit
     cdi:
       path: /etc/cdi/amd.json
       kind: amd.com/gpu
