@@ -1,0 +1,224 @@
+package e2e
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/amd"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/amd/packaging"
+)
+
+// What the toolkit's removal script destroys.
+const (
+	nvidiaSpecPath   = "/etc/cdi/nvidia.yaml"
+	nvidiaSpec       = "cdiVersion: 0.5.0\nkind: nvidia.com/gpu\ndevices: [{name: all, containerEdits: {env: [NVIDIA=1]}}]\n"
+	dockerConfigPath = "/etc/docker/daemon.json"
+	dockerConfig     = `{"features": {"cdi": true}, "runtimes": {"amd": {"path": "amd-container-runtime"}}}` + "\n"
+)
+
+func amdBystanders(d lab.Disk) {
+	d.Write(nvidiaSpecPath, nvidiaSpec, 0o644)
+	d.Write(dockerConfigPath, dockerConfig, 0o600)
+}
+
+func amdBystandersIntact(l *lab.Lab, node string) bool {
+	return l.Node(node).Run("cat", nvidiaSpecPath, dockerConfigPath).Stdout == nvidiaSpec+dockerConfig
+}
+
+// TestAMDToolkit follows three nodes from an offline install to a purge, and then an online install.
+func TestAMDToolkit(t *testing.T) {
+	whole := lab.Start(t, lab.Spec{Nodes: []lab.Node{
+		{Name: "noble", Card: lab.MI300X, Count: 4, OS: lab.Ubuntu2404, Containerd: 2, Prepare: func(d lab.Disk) {
+			amdBystanders(d)
+			d.PCI("0000:03:00.1", lab.Function{Vendor: "1002", Device: "ab30", Class: "040300", Driver: "snd_hda_intel"})
+		}},
+		{Name: "jammy", Card: lab.MI300X, Count: 2, OS: lab.Ubuntu2204, Prepare: amdBystanders},
+		{Name: "rocky", Card: lab.MI300X, Count: 1, OS: lab.Rocky9, Prepare: func(d lab.Disk) {
+			amdBystanders(d)
+			// The node's rpm database starts out empty.
+			glibc, err := packaging.Package{Name: "glibc", Version: "2.34", Release: "1.el9", Provides: []string{"libc.so.6()(64bit)"}}.Bytes()
+			if err != nil {
+				t.Fatal(err)
+			}
+			d.Write("/root/glibc.rpm", string(glibc), 0o644)
+		}},
+	}})
+	whole.Node("rocky").Run("rpm", "--install", "/root/glibc.rpm").OK()
+	inputs := amdInputs(whole)
+	older, newer := amdBuild(whole, "older", inputs, "--set", "toolkitVersion=1.2.0"), amdBuild(whole, "newer", inputs)
+
+	for _, stage := range []struct {
+		name string
+		run  func(*lab.Lab)
+	}{
+		{"offline install", func(l *lab.Lab) { amdOfflineInstall(l, older) }},
+		{"containerd 2 injects the device", amdInjection},
+		{"an upgrade that is killed midway spares other files", func(l *lab.Lab) { amdKilledUpgrade(l, newer) }},
+		{"an older bundle runs no Job and downgrades nothing", func(l *lab.Lab) { amdNoDowngrade(l, older) }},
+		{"the spec follows a repartition and a reboot", amdSpecFollows},
+		{"status finds a stale spec and install mends it", func(l *lab.Lab) { amdStaleSpec(l, newer) }},
+		{"a purge spares other files", amdPurge},
+		{"signed repositories", func(l *lab.Lab) { amdRepositories(l, inputs) }},
+	} {
+		if !t.Run(stage.name, func(t *testing.T) { stage.run(whole.For(t)) }) {
+			return
+		}
+	}
+}
+
+func amdOfflineInstall(l *lab.Lab, reference string) {
+	outcomes := amdInstall(l, 0, reference)
+	for node, count := range map[string]int64{"noble": 4, "jammy": 2, "rocky": 1} {
+		amdWant(l, node, outcomes[node], "Ready", "rocm:7.1.1")
+		amdWantAllocatable(l, node, amdResource, count)
+		amdWant(l, node+"'s spec", l.Node(node).Run("cat", amdSpec).OK(), `"cdiVersion": "0.5.0"`, "/dev/dri/renderD128")
+		amdWant(l, node+"'s toolkit", l.Node(node).Shell("amd-ctk version; jq --version").OK(), "v1.2.0", "jq-stand-in")
+	}
+	amdWant(l, "rpm", l.Node("rocky").Run("rpm", "--query", "--all").OK(), "amd-container-toolkit-1.2.0-1.el9.x86_64", "oniguruma")
+	amdWant(l, "dpkg", l.Node("jammy").Run("dpkg-query", "--show", "amd-container-toolkit", "libjq1").OK(), "1.2.0~22.04", "1.6-2.1ubuntu3")
+	amdWantLabels(l, "noble", "kubectl-accel.dev/amd.present=true", "kubectl-accel.dev/amd.count=4", "kubectl-accel.dev/amd.state=ready",
+		"kubectl-accel.dev/amd.gfx=gfx942", "kubectl-accel.dev/amd.type=discrete", "kubectl-accel.dev/amd.rocm=7.1.1", "gpu.bytetrade.io/driver=")
+	amdWant(l, "containerd 2", outcomes["noble"], "runtimeCDI:on")
+	amdWant(l, "containerd 1.6", outcomes["jammy"], "runtimeCDI:unsupported", "for the container runtime to read the spec")
+}
+
+func amdInjection(l *lab.Lab) {
+	if got, want := amdInjected(l, "noble", "1"), "/dev/kfd=3c:0\n/dev/dri/card1=3d:1\n/dev/dri/renderD129=3d:81\n"; got != want {
+		l.T().Fatalf("the container has\n%swant\n%s", got, want)
+	}
+}
+
+func amdKilledUpgrade(l *lab.Lab, reference string) {
+	jammy := l.Node("jammy")
+	jammy.Run("touch", amd.HoldRemoval).OK()
+	install := l.Background(l.AccelCommand("install", reference, plainHTTP, "--yes"))
+	l.Wait("the removal script to do its damage", func() bool {
+		return jammy.Shell("test ! -e /etc/cdi && ! grep -q cdi "+dockerConfigPath).Status == 0
+	})
+	// The runtime ends the rest of the Job's processes with the agent.
+	jammy.Shell("kill -9 $(pidof accel-agent)").OK()
+	l.Wait("the node to restore the files by itself", func() bool { return amdBystandersIntact(l, "jammy") })
+	jammy.Run("rm", amd.HoldRemoval).OK()
+	if install.Wait().Status == 0 {
+		l.T().Fatalf("install reports success though its Job was killed")
+	}
+
+	amdInstall(l, 0, reference)
+	for _, node := range []string{"noble", "jammy", "rocky"} {
+		amdWant(l, node, l.Node(node).Shell("amd-ctk version; dpkg --audit; cat "+amdSpec).OK(), "v1.3.0", "renderD128")
+		if !amdBystandersIntact(l, node) {
+			l.T().Fatalf("the upgrade harmed other files on %s", node)
+		}
+	}
+}
+
+func amdNoDowngrade(l *lab.Lab, reference string) {
+	before := l.Node("rocky").Files()
+	amdInstall(l, 0, reference)
+	amdWant(l, "the toolkit", l.Node("noble").Run("amd-ctk", "version").OK(), "v1.3.0")
+	// Even a query touches rpm's database.
+	changed := slices.DeleteFunc(l.Node("rocky").Files(), func(file string) bool { return slices.Contains(before, file) || strings.Contains(file, "rpmdb") })
+	if len(changed) > 0 {
+		l.T().Fatalf("these changed on the node: %q", changed)
+	}
+}
+
+func amdSpecFollows(l *lab.Lab) {
+	noble := l.Node("noble")
+	amdPartition(noble.Disk(), 3, "DPX", 140)
+	// The lab changes /dev from outside the node, where systemd's watch may not see it.
+	noble.Run("touch", "/dev/dri/renderD140").OK()
+	amdAwaitSpec(l, "noble", "/dev/dri/renderD140")
+
+	noble.Stop()
+	disk := noble.Disk()
+	disk.Cards(lab.MI300X, 4)
+	disk.Mknod("/dev/kfd", 62, 0)
+	disk.Remove(amdBound + lab.Slot(1) + "/drm/card1")
+	disk.Remove("/dev/dri/card1")
+	disk.Mkdir(amdBound + lab.Slot(1) + "/drm/card7")
+	disk.Mknod("/dev/dri/card7", 61, 7)
+	noble.Start()
+	amdAwaitSpec(l, "noble", "/dev/dri/card7")
+	if got, want := amdInjected(l, "noble", "1"), "/dev/kfd=3e:0\n/dev/dri/card7=3d:7\n/dev/dri/renderD129=3d:81\n"; got != want {
+		l.T().Fatalf("after the reboot the container has\n%swant\n%s", got, want)
+	}
+	l.Wait("the GPUs to be back", func() bool { return l.Allocatable("noble", amdResource) == 4 })
+}
+
+func amdStaleSpec(l *lab.Lab, reference string) {
+	jammy := l.Node("jammy")
+	jammy.Shell("systemctl stop " + amdWatch + "; amd-ctk cdi generate").OK()
+	jammy.Disk().Mknod("/dev/kfd", 62, 0)
+	amdWant(l, "amd-ctk, with status 0,", jammy.Run("amd-ctk", "cdi", "validate").OK(), "CDI spec is invalid")
+
+	status := l.Accel("status", "amd", "--refresh", plainHTTP)
+	amdWant(l, "status", status.Stdout, "jammy", "amd.json is stale")
+	if status.Status == 0 {
+		l.T().Fatalf("status exits 0 on a stale spec")
+	}
+	amdInstall(l, 0, reference)
+	if spec := jammy.Run("cat", amdSpec).OK(); strings.Contains(spec, "major") {
+		l.T().Fatalf("the spec was not mended:\n%s", spec)
+	}
+	l.Accel("status", "amd").OK()
+}
+
+func amdPurge(l *lab.Lab) {
+	l.Accel("uninstall", "amd", "--purge", "--yes").OK()
+	for _, node := range []string{"noble", "jammy", "rocky"} {
+		left := l.Node(node).Shell(`find /etc /usr/bin /usr/local /var/lib -maxdepth 4 \( -name '*kubectl-accel*' -o -name amd.json -o -name amd-ctk -o -name jq \)`).OK()
+		if left != "" || !amdBystandersIntact(l, node) {
+			l.T().Fatalf("on %s the purge harmed other files, or left %q", node, left)
+		}
+		amdWantLabels(l, node, "kubectl-accel.dev/amd.present=")
+	}
+}
+
+// amdRepositories has first the build and then a node take the toolkit from signed repositories.
+func amdRepositories(l *lab.Lab, inputs []string) {
+	dir := l.TempDir()
+	key, keyErr := packaging.NewKey()
+	other, otherErr := packaging.NewKey()
+	amdMust(l, errors.Join(keyErr, otherErr))
+	amdMust(l, errors.Join(amd.WriteRepositories(l.T().Context(), dir, key), os.WriteFile(filepath.Join(dir, "other.asc"), other.Public, 0o644)))
+	listener, err := new(net.ListenConfig).Listen(l.T().Context(), "tcp", lab.Hub+":0")
+	amdMust(l, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.FileServer(http.Dir(dir))}}
+	server.Start()
+	defer server.Close()
+
+	// These inputs hold the key and no packages.
+	flags := slices.Concat(inputs, []string{"--inputs", dir, "--set", "amdKey=key.asc", "--set", "ubuntuKey=key.asc", "--set", "elKey=key.asc",
+		"--set", "amdRepository=" + server.URL + "/amd", "--set", "ubuntuRepository=" + server.URL + "/ubuntu", "--set", "elRepository=" + server.URL + "/el9"})
+	reference := amdBuild(l, "downloaded", flags)
+	amdWant(l, "the bundle", l.Accel("inspect", reference, plainHTTP, "-o", "json").OK(),
+		"/amd/apt/pool/main/amd-container-toolkit_1.3.0~22.04_amd64.deb", "/ubuntu/pool/main/libonig5_", "/os/Packages/oniguruma-")
+	refused := l.Accel(slices.Concat([]string{"build", "amd", "--to", filepath.Join(dir, "refused.tar"), plainHTTP}, flags, []string{"--set", "amdKey=other.asc"})...).Exits(1)
+	amdWant(l, "the build's error", refused.Stderr, "no good signature")
+
+	noble := l.Node("noble")
+	noble.Disk().Write("/etc/apt/keyrings/ubuntu.asc", string(key.Public), 0o644)
+	noble.Disk().Write("/etc/apt/sources.list", "deb [signed-by=/etc/apt/keyrings/ubuntu.asc] "+server.URL+"/ubuntu noble main\n", 0o644)
+	online := func(status int, keyFile string, key *packaging.Key) amdOutcome {
+		return amdInstall(l, status, reference, "-l", "kubernetes.io/hostname=noble", "--set", "devicePlugin=false", "--set", "toolkitSource=repository",
+			"--set", "toolkitMirror="+server.URL+"/amd", "--set", "toolkitKey="+server.URL+"/"+keyFile, "--set", "toolkitKeySHA256="+key.SHA256())["noble"]
+	}
+	amdWant(l, "the node with the wrong key", online(1, "other.asc", other), "Failed", "not signed")
+	if left := noble.Shell("find /etc/apt /usr/local/bin -name '*kubectl-accel*' -o -name amd-ctk").OK(); left != "" {
+		l.T().Fatalf("a refused repository left %q", left)
+	}
+	amdWant(l, "the node with the right key", online(0, "key.asc", key), "Ready")
+	amdWant(l, "the node", noble.Shell("amd-ctk version; jq --version; cat /etc/apt/sources.list.d/* "+amdSpec).OK(), "v1.3.0", "jq-stand-in", "signed-by", "renderD131")
+	if pods := l.Kubectl("get", "pods", "--all-namespaces", "-o", "name", "-l", amdPlugins).OK(); pods != "" {
+		l.T().Fatalf("devicePlugin=false runs %s", pods)
+	}
+}
