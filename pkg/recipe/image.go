@@ -72,6 +72,8 @@ type File struct {
 	GID int `json:"gid,omitempty"`
 	// Optional lets Path match nothing. Archive must still exist.
 	Optional bool `json:"optional,omitempty"`
+	// Foreign admits programs for another platform than the image's, such as code that runs on the card.
+	Foreign bool `json:"foreign,omitempty"`
 }
 
 // Directory is a folder in an image.

@@ -17,7 +17,7 @@ func nodeFacts() []string {
 		"node.runtime.socket", "node.runtime.socketDir",
 		"node.runtime.containerdSocket", "node.runtime.containerdSocketDir",
 		"node.runtime.cdi", "node.runtime.cdiAdvice",
-		"device.name", "device.count", "device.id", "device.driver",
+		"device.name", "device.count", "device.id", "device.subsystem", "device.driver",
 	}
 }
 

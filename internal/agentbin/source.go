@@ -1,0 +1,5 @@
+//go:build !release
+
+package agentbin
+
+func prebuilt(string) (string, bool) { return "", false }

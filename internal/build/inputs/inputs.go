@@ -1,0 +1,199 @@
+// Package inputs finds the files that a recipe names: under --inputs, beside
+// the recipe, or by download.
+package inputs
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/build/once"
+	"github.com/kubectl-accel/kubectl-accel/internal/cache"
+	"github.com/kubectl-accel/kubectl-accel/internal/suggest"
+)
+
+const maxFiles = 500_000
+
+// Finder finds inputs. Its methods may be called at the same time.
+type Finder struct {
+	// Inputs is searched at any depth. Its FS is nil if there is no such folder.
+	Inputs Folder
+	// Recipe is searched for exact paths, if Inputs has no match.
+	Recipe Folder
+	Cache  *cache.Cache
+	Client *http.Client
+	// Progress and Warn must not be nil.
+	Progress, Warn func(message string)
+
+	walkOnce sync.Once
+	names    []string // all under Inputs
+	unseen   []string // why parts of Inputs were not searched
+	walkErr  error
+
+	files     once.Map[*File]
+	downloads once.Map[*File]
+}
+
+// Match is a file or folder that fits a pattern.
+type Match struct {
+	// Name is as much of the end of its path as the pattern has parts.
+	Name   string
+	Folder Folder
+	Path   string
+}
+
+func (m Match) String() string { return m.Folder.Display(m.Path) }
+
+// Search returns all that fits pattern, in order of path. The pattern is
+// matched against the end of each path, or against all of it if it starts with ./.
+func (f *Finder) Search(pattern string) ([]Match, error) {
+	clean := path.Clean(pattern)
+	if !fs.ValidPath(clean) {
+		return nil, fmt.Errorf("%s leaves its folder; give a name that is under --inputs or beside the recipe", pattern)
+	}
+	if _, err := path.Match(clean, ""); err != nil {
+		return nil, fmt.Errorf("%s is not a pattern; write [[] for a literal [", pattern)
+	}
+	f.walkOnce.Do(f.walk)
+	if f.walkErr != nil {
+		return nil, f.walkErr
+	}
+	var matches []Match
+	for _, name := range f.names {
+		end := name
+		if !strings.HasPrefix(pattern, "./") {
+			end = lastParts(name, strings.Count(clean, "/")+1)
+		}
+		if Fits(clean, end) {
+			matches = append(matches, Match{end, f.Inputs, name})
+		}
+	}
+	if len(matches) > 0 {
+		return matches, nil
+	}
+	names, err := fs.Glob(f.Recipe.FS, clean)
+	if _, statErr := fs.Lstat(f.Recipe.FS, clean); statErr == nil {
+		names = []string{clean} // Glob passes over a link that leads outside, which deserves its error
+	}
+	for _, name := range names {
+		if name == clean || Fits(clean, name) {
+			matches = append(matches, Match{name, f.Recipe, name})
+		}
+	}
+	return matches, err
+}
+
+// Fits is [path.Match], except that as in a shell a wildcard does not match a leading dot.
+// That keeps out the ._ files that macOS leaves in archives and on USB sticks.
+func Fits(pattern, name string) bool {
+	ok, _ := path.Match(pattern, name)
+	return ok && (!strings.HasPrefix(path.Base(name), ".") || strings.HasPrefix(path.Base(pattern), "."))
+}
+
+func lastParts(name string, n int) string {
+	start := len(name)
+	for ; n > 0 && start >= 0; n-- {
+		start = strings.LastIndexByte(name[:start], '/')
+	}
+	return name[start+1:]
+}
+
+func (f *Finder) walk() {
+	if f.Inputs.FS == nil {
+		return
+	}
+	f.walkErr = fs.WalkDir(f.Inputs.FS, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case name == ".":
+			return err
+		case err != nil:
+			f.unseen = append(f.unseen, err.Error())
+			return nil
+		case len(f.names) == maxFiles:
+			return fmt.Errorf("%s has more than the limit of %d files; give --inputs a folder that holds just the inputs", f.Inputs.Name, maxFiles)
+		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "__MACOSX"):
+			return fs.SkipDir
+		case entry.Type() == fs.ModeSymlink:
+			if _, err := fs.Stat(f.Inputs.FS, name); err != nil {
+				f.unseen = append(f.unseen, err.Error())
+			}
+		}
+		f.names = append(f.names, name)
+		return nil
+	})
+}
+
+// Find returns the inputs that fit pattern, in order of name. Copies of one
+// file count once; different files of one name are an error.
+func (f *Finder) Find(ctx context.Context, pattern string) ([]*File, error) {
+	matches, err := f.Search(pattern)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(matches, func(a, b Match) int { return strings.Compare(a.Name, b.Name) })
+	var files []*File
+	for _, match := range matches {
+		file, err := f.Read(ctx, match)
+		if err != nil {
+			return nil, err
+		}
+		if last := len(files) - 1; last < 0 || files[last].Name != file.Name {
+			files = append(files, file)
+		} else if files[last].Digest != file.Digest {
+			return nil, fmt.Errorf("both %s and %s are called %s, and they differ; remove one, or give --inputs a folder that has only one", files[last], file, file.Name)
+		}
+	}
+	return files, nil
+}
+
+// Missing explains that nothing fits pattern.
+func (f *Finder) Missing(pattern string) error {
+	if f.Inputs.FS == nil {
+		return fmt.Errorf("%s is not beside the recipe; give --inputs a folder that holds it", pattern)
+	}
+	var notes string
+	names := make([]string, len(f.names))
+	for i, name := range f.names {
+		names[i] = path.Base(name)
+	}
+	if nearest, ok := suggest.Nearest(path.Base(pattern), names); ok {
+		notes = fmt.Sprintf(" (the nearest is %s)", f.names[slices.Index(names, nearest)])
+	}
+	if len(f.unseen) > 0 {
+		notes += fmt.Sprintf(" (not searched: %s)", f.unseen[0])
+	}
+	return fmt.Errorf("%s is not under %s%s, nor beside the recipe; put it there", pattern, f.Inputs.Name, notes)
+}
+
+// Detect returns the text that stands between the patterns before and after
+// in the names of inputs, with an input that has it.
+func (f *Finder) Detect(before, after string) (map[string]Match, error) {
+	matches, err := f.Search(before + "*" + after)
+	before = strings.TrimPrefix(before, "./")
+	found := map[string]Match{}
+	for _, match := range matches {
+		if text := between(match.Name, before, after); text != "" {
+			found[text] = match
+		}
+	}
+	return found, err
+}
+
+func between(name, before, after string) string {
+	for start := range len(name) {
+		if ok, _ := path.Match(before, name[:start]); !ok {
+			continue
+		}
+		for end := len(name); end > start; end-- {
+			if ok, _ := path.Match(after, name[end:]); ok {
+				return name[start:end]
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,120 @@
+package layer
+
+import (
+	"archive/tar"
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Names by which a layer removes a file, or all that lower layers have in a folder.
+const (
+	whiteout       = ".wh."
+	opaqueWhiteout = ".wh..wh..opq"
+)
+
+// Limits on a base image.
+const (
+	maxBaseEntries = 2_000_000
+	maxAccountFile = 4 << 20
+	maxPath        = 4096
+)
+
+// ReadBase returns the file system that layers make up. Of its files' content it keeps only the accounts.
+func ReadBase(ctx context.Context, layers []Layer) (*Tree, error) {
+	t, room := NewTree(), maxBaseEntries
+	for i, l := range layers {
+		if err := t.apply(ctx, l, i+1, &room); err != nil {
+			return nil, fmt.Errorf("reading layer %s: %w", l.Descriptor.Digest, err)
+		}
+	}
+	return t, nil
+}
+
+func (t *Tree) apply(ctx context.Context, l Layer, depth int, room *int) error {
+	layer, err := l.V1()
+	if err != nil {
+		return err
+	}
+	stream, err := layer.Uncompressed()
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	// A base may have a great many files, and nothing is asked of them but that they exist.
+	plain := &node{kind: tar.TypeReg, depth: depth}
+	for r := tar.NewReader(bufio.NewReaderSize(stream, 64<<10)); ctx.Err() == nil; {
+		header, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // a runtime, too, keeps such a path under the root
+			return err
+		}
+		if *room--; *room < 0 || len(header.Name) > maxPath || len(header.Linkname) > maxPath {
+			return fmt.Errorf("the image passes the limit of %d files, or of %d bytes in a path", maxBaseEntries, maxPath)
+		}
+		if err := t.applyEntry(header, r, plain); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (t *Tree) applyEntry(header *tar.Header, content io.Reader, plain *node) error {
+	p := path.Clean("/" + header.Name)
+	above, name := path.Split(p)
+	if name == "" || header.Typeflag == tar.TypeXGlobalHeader || strings.Contains(above, "/"+whiteout) {
+		return nil
+	}
+	dir, err := t.folder(above, func(n *node) { n.depth = plain.depth })
+	if err != nil {
+		if strings.HasPrefix(name, whiteout) {
+			return nil // what it would remove went with its folder
+		}
+		return err
+	}
+	name = strings.Clone(name) // or the tree would keep every whole path in memory
+	owner := Owner{Mode: header.Mode & 0o7777, UID: header.Uid, GID: header.Gid}
+	switch old := dir.children[name]; {
+	case name == opaqueWhiteout:
+		dir.dropBelow(plain.depth)
+	case strings.HasPrefix(name, whiteout):
+		if gone := dir.children[name[len(whiteout):]]; gone != nil && gone.depth < plain.depth {
+			delete(dir.children, name[len(whiteout):])
+		}
+	case header.Typeflag == tar.TypeDir:
+		if old == nil || old.kind != tar.TypeDir {
+			dir.children[name] = newDir(owner)
+		}
+		dir.children[name].owner, dir.children[name].depth = owner, plain.depth
+	case header.Typeflag == tar.TypeSymlink:
+		dir.children[name] = &node{kind: tar.TypeSymlink, link: header.Linkname, depth: plain.depth}
+	case header.Typeflag == tar.TypeReg && header.Size <= maxAccountFile && slices.Contains([]string{passwdFile, groupFile, shadowFile}, p):
+		text, err := io.ReadAll(content)
+		if err != nil {
+			return err
+		}
+		file := textFile(p, string(text))
+		dir.children[name] = &node{kind: tar.TypeReg, owner: owner, file: &file, depth: plain.depth}
+	default:
+		dir.children[name] = plain
+	}
+	return nil
+}
+
+// dropBelow removes what the folder has from layers before depth.
+func (n *node) dropBelow(depth int) {
+	for name, child := range n.children {
+		if child.depth < depth {
+			delete(n.children, name)
+		} else {
+			child.dropBelow(depth)
+		}
+	}
+}

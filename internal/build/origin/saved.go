@@ -1,0 +1,91 @@
+package origin
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"sync"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/build/layer"
+	"github.com/kubectl-accel/kubectl-accel/internal/cache"
+)
+
+// listSaved reads the format of docker save before Docker 25, which has no
+// manifests. The library's own reader would compress each layer twice in every
+// build, to bytes that change with the Go version.
+func (s store) listSaved(ctx context.Context, maker *layer.Maker) ([]*Found, error) {
+	entries, _, err := readJSON[tarball.Manifest](s, "manifest.json")
+	if err != nil {
+		return nil, err
+	}
+	if len(entries) > maxChildren {
+		return nil, fmt.Errorf("manifest.json lists more than the limit of %d images", maxChildren)
+	}
+	var all []*Found
+	for _, entry := range entries {
+		config, raw, err := readJSON[v1.ConfigFile](s, entry.Config)
+		if err != nil {
+			return nil, err
+		}
+		if len(config.RootFS.DiffIDs) != len(entry.Layers) || config.Platform() == nil {
+			return nil, fmt.Errorf("%s is damaged: it has no platform, or other layers than manifest.json lists", entry.Config)
+		}
+		blob := v1.Descriptor{MediaType: types.OCIConfigJSON}
+		if blob.Digest, blob.Size, err = v1.SHA256(bytes.NewReader(raw)); err != nil {
+			return nil, err
+		}
+		load := sync.OnceValues(func() (v1.Image, error) {
+			image := &storedImage{mediaType: types.OCIManifestSchema1, config: raw}
+			manifest := v1.Manifest{SchemaVersion: 2, MediaType: image.mediaType, Config: blob, Layers: []v1.Descriptor{}}
+			for i, name := range entry.Layers {
+				l, err := s.savedLayer(ctx, maker, name, config.RootFS.DiffIDs[i])
+				if err != nil {
+					return nil, fmt.Errorf("%s: %s: %w", s.where, name, err)
+				}
+				image.layers, manifest.Layers = append(image.layers, l), append(manifest.Layers, l.Descriptor)
+			}
+			var err error
+			if image.manifest, err = json.Marshal(manifest); err != nil {
+				return nil, err
+			}
+			return partial.CompressedToImage(image)
+		})
+		child := Child{Descriptor: v1.Descriptor{Platform: config.Platform()}, Image: load, config: blob.Digest}
+		all = append(all, &Found{Where: s.where, names: entry.RepoTags, Children: []Child{child}})
+	}
+	return all, nil
+}
+
+// savedLayer compresses what Docker saved as a plain tar, and keeps what other tools saved compressed.
+func (s store) savedLayer(ctx context.Context, maker *layer.Maker, name string, diff v1.Hash) (layer.Layer, error) {
+	l := layer.Layer{Diff: diff, Open: func() (io.ReadCloser, error) { return s.open(name) }}
+	file, err := l.Open()
+	if err != nil {
+		return l, err
+	}
+	defer file.Close()
+	r := bufio.NewReader(file)
+	switch magic, _ := r.Peek(4); {
+	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
+		l.Descriptor.MediaType = types.OCILayer
+	case bytes.Equal(magic, []byte{0x28, 0xb5, 0x2f, 0xfd}):
+		l.Descriptor.MediaType = types.OCILayerZStd
+	default:
+		return maker.Compress(ctx, l)
+	}
+	sum, size, err := cache.Sum(ctx, r)
+	if err != nil {
+		return l, err
+	}
+	l.Descriptor.Size = size
+	l.Descriptor.Digest, err = v1.NewHash(sum.String())
+	return l, err
+}
