@@ -12,17 +12,42 @@ import (
 )
 
 func parseDeb(file *io.SectionReader) (*candidate, error) {
+	if err := checkDebSizes(file); err != nil {
+		return nil, err
+	}
 	archive, err := deb.Load(file, "")
 	if err != nil {
 		return nil, err
 	}
 	defer archive.Close()
-	for name, member := range archive.ArContent {
-		if _, err := member.Data.ReadAt(make([]byte, 1), member.Size-1); member.Size > 0 && err != nil {
-			return nil, fmt.Errorf("%s is cut short", name)
-		}
+	// A download that was given its full size beforehand, and then cut, shows only in the payload.
+	for err == nil {
+		_, err = archive.Data.Next()
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, err
 	}
 	return debCandidate(archive.Control.Values)
+}
+
+// checkDebSizes makes sure that each member lies inside the file. On a negative size, deb.Load never returns.
+func checkDebSizes(file *io.SectionReader) error {
+	archive, err := deb.LoadAr(file)
+	if err != nil {
+		return err
+	}
+	for {
+		member, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if _, start, _ := member.Data.Outer(); member.Size < 0 || start+member.Size > file.Size() {
+			return fmt.Errorf("its member %q is cut short", member.Name)
+		}
+	}
 }
 
 // debCandidate reads the fields of a control file, or of a stanza in an apt index.

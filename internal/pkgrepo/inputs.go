@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -25,9 +26,8 @@ func readInputs(inputs []fs.FS, t target) (*catalog, error) {
 			if err != nil {
 				return err
 			}
-			kind := format(strings.ToLower(path.Ext(name)))
-			// macOS puts a ._ file beside each one that it copies to a foreign disk.
-			if entry.IsDir() || kind != formatDeb && kind != formatRPM || strings.HasPrefix(entry.Name(), ".") {
+			kind := formatOf(entry)
+			if kind == "" {
 				return nil
 			}
 			c, err := readPackageFile(fsys, name, kind)
@@ -41,6 +41,31 @@ func readInputs(inputs []fs.FS, t target) (*catalog, error) {
 		})
 	}
 	return nil, nil
+}
+
+// warnOfLooseFiles points out packages that were put straight into the inputs, where nothing tells their system.
+func warnOfLooseFiles(f *fetcher, names []string) {
+	for _, fsys := range f.Inputs {
+		for _, dir := range []string{".", "packages"} {
+			entries, _ := fs.ReadDir(fsys, dir) // The folder need not exist.
+			for _, entry := range entries {
+				named := slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(entry.Name(), name) })
+				if named && formatOf(entry) != "" {
+					f.warnOnce(path.Join(dir, entry.Name()) + " is not used; to use it, move it and the packages that it needs into packages/<system>")
+				}
+			}
+		}
+	}
+}
+
+// formatOf returns "" for what is no package file.
+func formatOf(entry fs.DirEntry) format {
+	kind := format(strings.ToLower(path.Ext(entry.Name())))
+	// macOS puts a ._ file beside each one that it copies to a foreign disk.
+	if entry.IsDir() || kind != formatDeb && kind != formatRPM || strings.HasPrefix(entry.Name(), ".") {
+		return ""
+	}
+	return kind
 }
 
 func readPackageFile(fsys fs.FS, name string, kind format) (*candidate, error) {

@@ -2,6 +2,7 @@ package pkgrepo
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"io/fs"
 	"slices"
@@ -192,6 +193,9 @@ func TestDamagedInputsAreNamed(t *testing.T) {
 	for _, p := range []pkg{{Name: "tool", Version: "1", Files: files}, {Name: "tool", Version: "1", Release: "1", Files: files}} {
 		whole, name := packed(t, p), "packages/os/"+p.FileName()
 		damaged := [][]byte{[]byte("<html>Not Found</html>"), bytes.Repeat([]byte{0xff}, 500)}
+		damaged = append(damaged,
+			append(bytes.Clone(whole[:len(whole)-90]), make([]byte, 90)...),
+			fmt.Appendf(nil, "!<arch>\n%-48s%-10d`\n", "loop", -60))
 		for size := 0; size < len(whole)-1; size += 7 {
 			damaged = append(damaged, whole[:size])
 		}

@@ -22,7 +22,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
-// maxIndexSize bounds an index once unpacked. The largest of Ubuntu and EL9 are under a quarter of it.
+// maxIndexSize bounds an index once unpacked. Debian's main component takes about 50 MB.
 const maxIndexSize = 2 << 30
 
 // repository is an apt or yum repository whose key has been loaded.

@@ -136,6 +136,17 @@ func TestDependenciesComeFromAnotherRepository(t *testing.T) {
 	expect(t, got, err, strings.Replace(debClosure, "6.9-1", "6.9-1ubuntu0.1", 1))
 }
 
+func TestPackageInTheWrongFolderGetsAWarning(t *testing.T) {
+	s := newSite(t)
+	s.apt.KeySHA256 = s.key.SHA256()
+	s.opts.Inputs = []fs.FS{fstest.MapFS{"tool_1_amd64.deb": {}, "other.deb": {}}}
+	got, err := s.find(s.apt)
+	expect(t, got, err, debClosure)
+	if len(s.warnings) != 1 || !strings.HasPrefix(s.warnings[0], "tool_1_amd64.deb is not used") {
+		t.Errorf("got the warnings %q", s.warnings)
+	}
+}
+
 func TestIndexCompressions(t *testing.T) {
 	for ext, writer := range map[string]func(io.Writer) (io.WriteCloser, error){
 		".xz":  func(w io.Writer) (io.WriteCloser, error) { return xz.NewWriter(w) },
