@@ -44,6 +44,8 @@ func Clients() []Package {
 		{Tools: []string{"skopeo"}, Conda: "skopeo", Apt: []string{"skopeo"}},
 		{Tools: []string{"docker-registry"}, Unpack: "docker-registry"},
 		{Tools: []string{"rpm", "rpmbuild"}, Apt: []string{"rpm"}},
+		{Tools: []string{"dnf", "createrepo_c"}, Apt: []string{"dnf", "createrepo-c"}},
+		{Tools: []string{"gpg", "gpg-agent", "gpgv"}, Apt: []string{"gpg", "gpg-agent", "gpgv"}},
 		{Tools: []string{"git"}, Apt: []string{"git"}},
 		{Tools: []string{"krew", "validate-krew-manifest"}, Go: at("v0.4.3", "sigs.k8s.io/krew/cmd/", "krew", "validate-krew-manifest")},
 	}
