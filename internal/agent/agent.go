@@ -31,6 +31,13 @@ type Agent struct {
 
 // Run does a task. Whatever goes wrong is in the summary.
 func (a *Agent) Run(ctx context.Context, task protocol.Task) protocol.Summary {
+	if isStore, err := runStore(ctx, task); isStore {
+		summary := protocol.Summary{Version: protocol.Version}
+		if err != nil {
+			summary.Error = err.Error()
+		}
+		return summary
+	}
 	timeout := defaultTimeout
 	if task.TimeoutSeconds > 0 {
 		timeout = time.Duration(task.TimeoutSeconds) * time.Second

@@ -267,7 +267,7 @@ func TestMainReportsByStatus(t *testing.T) {
 	}
 	for want, args := range [][]string{encode(protocol.Exit), encode("dance"), nil} {
 		var stdout, stderr bytes.Buffer
-		if got := agent.Main(t.Context(), args, &stdout, &stderr); got != want {
+		if got := agent.Main(t.Context(), args, nil, &stdout, &stderr); got != want {
 			t.Errorf("status %d, want %d: %s", got, want, &stderr)
 		}
 		if summary, err := protocol.DecodeSummary(stdout.String()); args != nil && (err != nil || (summary.Error != "") != (want == 1)) {

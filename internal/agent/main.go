@@ -13,16 +13,23 @@ import (
 
 // Main runs the task in the one argument. It returns the exit status: 1 if the
 // task failed, or a step that it was to apply or undo; 2 for wrong usage.
-func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if len(args) != 1 {
 		fmt.Fprintln(stderr, "usage: accel-agent TASK\n\nThis is the node agent of kubectl accel, which starts it.")
 		return 2
 	}
 	var summary protocol.Summary
 	task, err := protocol.DecodeTask(args[0])
-	if err != nil {
+	switch {
+	case err != nil:
 		summary.Error = err.Error()
-	} else {
+	case task.Action == protocol.WriteStore:
+		if err := writeStore(ctx, stdin, stdout); err != nil {
+			fmt.Fprintln(stderr, "error:", err)
+			return 1
+		}
+		return 0
+	default:
 		a := &Agent{Host: &host.Host{Root: protocol.HostRoot, Log: stderr}, Executable: "/proc/self/exe"}
 		if task.OnHost {
 			a.Host.Root = "/"

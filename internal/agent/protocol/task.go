@@ -63,6 +63,9 @@ type Task struct {
 	// TimeoutSeconds bounds the whole task, host commands included.
 	TimeoutSeconds int    `json:"timeoutSeconds,omitempty"`
 	CopyTo         string `json:"copyTo,omitempty"`
+	// Listen and Upstream are the host:port addresses of the store's actions.
+	Listen   string `json:"listen,omitempty"`
+	Upstream string `json:"upstream,omitempty"`
 	// OnHost says that the agent runs on the node itself, not in a container:
 	// the node's root is /, and the summary goes to standard output.
 	OnHost bool `json:"onHost,omitempty"`

@@ -1,0 +1,60 @@
+package protocol
+
+// The store is a registry for clusters that have none. These actions are its parts.
+const (
+	// ServeStore serves [StoreDir] at Listen, read-only, until it is stopped.
+	ServeStore Action = "serve-store"
+	// ForwardStore passes reads at Listen on to the store at Upstream, until it is stopped.
+	ForwardStore Action = "forward-store"
+	// WriteStore speaks HTTP on standard input and output, until the input ends.
+	// It is the only way to change the store, so it takes the right to exec into its pod.
+	WriteStore Action = "write-store"
+	// RemoveStore removes [StoreDir].
+	RemoveStore Action = "remove-store"
+	// Wait does nothing until it is stopped. It keeps a container open for exec.
+	Wait Action = "wait"
+)
+
+// Places in the store's containers.
+const (
+	// StoreDir holds the store's data, on its node too.
+	StoreDir = "/var/lib/kubectl-accel-store"
+	// AgentPartsDir holds the agent's image layer, in parts that sort by name.
+	AgentPartsDir = "/kubectl-accel/parts"
+)
+
+// The requests that [WriteStore] takes, beside a registry's reads.
+const (
+	// StoreSyncPath takes a POST of a [StoreRequest], and answers with a [StoreReport].
+	StoreSyncPath = "/sync"
+	// StoreUploadPath, followed by digest/offset/size, takes a PUT of a blob from that offset on.
+	// What arrives of a broken request is kept.
+	StoreUploadPath = "/upload/"
+)
+
+// StoreRequest says what the store is to hold. All else is dropped.
+type StoreRequest struct {
+	// Keep lists the digests of indexes that stay, with all that they lead to.
+	Keep []string `json:"keep,omitempty"`
+	// Want lists blobs that are about to be sent. Those at hand are checked against their digests.
+	Want []StoreBlob `json:"want,omitempty"`
+}
+
+// StoreBlob is a layer, a config or a manifest.
+type StoreBlob struct {
+	Digest string `json:"digest"`
+	Size   int64  `json:"size"`
+}
+
+// StoreReport is what the store holds.
+type StoreReport struct {
+	// Missing maps the digest of each wanted blob that is not whole to the bytes of it that have arrived.
+	Missing map[string]int64 `json:"missing,omitempty"`
+	// Whole lists those of the kept indexes that lack nothing.
+	Whole []string `json:"whole,omitempty"`
+	// Used is the size of the blobs, in bytes.
+	Used int64 `json:"used"`
+	// Free and Capacity are those of the file system.
+	Free     int64 `json:"free"`
+	Capacity int64 `json:"capacity"`
+}
