@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
+)
+
+const maxConcurrency = 256
+
+type mirrorFlags struct {
+	registry     registryFlags
+	source, dest sideFlags
+	key          keyFlag
+	output       outputFlag
+	concurrency  int
+	platforms    []string
+	since        string
+	split        sizeFlag
+	recheck      bool
+}
+
+// mirrorResult is what mirror -o json prints.
+type mirrorResult struct {
+	Name        string `json:"name"`
+	Version     string `json:"version"`
+	Source      string `json:"source"`
+	Destination string `json:"destination"`
+	*mirror.Result
+}
+
+func newMirrorCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var f mirrorFlags
+	cmd := &cobra.Command{
+		Use:   "mirror SOURCE DEST",
+		Short: "Copy a bundle between registries, archives and folders",
+		Long: `Copy a bundle, with its signatures, between any two locations: a registry
+(HOST/REPOSITORY:TAG), a .tar file or an OCI layout folder. A registry
+destination with no tag gets the bundle's version.
+
+Only what the destination lacks is written, and its tag or file name comes
+last. Run the command again to finish an interrupted copy or to mend one that
+has lost pieces.`,
+		Example: `  # Onto a FAT32 stick, and from there into the site's registry
+  kubectl accel mirror registry.example/accel/ascend:7.3.0 /mnt/a.tar --split 4GB
+  kubectl accel mirror /mnt/a.tar harbor.example/accel/ascend --key cosign.pub
+
+  # Only what the far side lacks, going by its "inspect -o json"
+  kubectl accel mirror ascend.tar update.tar --since site.json`,
+		Args: positional(0, "SOURCE", "DEST"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("concurrency") {
+				f.concurrency = 0
+			} else if err := checkConcurrency(f.concurrency); err != nil {
+				return err
+			}
+			return f.run(cmd.Context(), streams, args[0], args[1])
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&f.concurrency, "concurrency", transfer.DefaultConcurrency, "Number of blobs that move at once")
+	flags.StringSliceVar(&f.platforms, "platform", nil, "Keep only this `OS/ARCH`; the result has a new digest")
+	flags.StringVar(&f.since, "since", "", "Leave out the blobs of `OLD`: a bundle, or a file from inspect -o json")
+	flags.Var(&f.split, "split", "Write the archive as numbered parts of this size, such as 4GB")
+	flags.BoolVar(&f.recheck, "recheck", false, "Read back what the destination registry holds, and replace what is damaged")
+	f.key.register(cmd)
+	f.output.register(cmd)
+	f.registry.register(cmd)
+	f.source.register(cmd, "source", "the source")
+	f.dest.register(cmd, "dest", "the destination")
+	return cmd
+}
+
+func checkConcurrency(n int) error {
+	if n < 1 || n > maxConcurrency {
+		return usagef("--concurrency must be between 1 and %d", maxConcurrency)
+	}
+	return nil
+}
+
+func (f *mirrorFlags) run(ctx context.Context, streams genericiooptions.IOStreams, source, dest string) error {
+	from, err := parseLocation(source)
+	if err != nil {
+		return err
+	}
+	to, err := parseLocation(dest)
+	if err != nil {
+		return err
+	}
+	if err := f.check(from, to); err != nil {
+		return err
+	}
+	open := bundle.OpenOptions{Registry: f.source.over(f.registry.options())}
+	if open.PublicKey, err = f.key.read(); err != nil {
+		return err
+	}
+	view := newBlobProgress(streams.ErrOut)
+	opts := mirror.Options{
+		Registry: f.dest.over(f.registry.options()), Concurrency: f.concurrency, Platforms: f.platforms,
+		Split: int64(f.split), Recheck: f.recheck, Progress: view.update,
+	}
+	if f.since != "" {
+		if opts.Since, err = readSummary(ctx, f.since, open.Registry); err != nil {
+			return fmt.Errorf("reading --since: %w", err)
+		}
+	}
+	b, err := bundle.Open(ctx, from, open)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	result, err := mirror.Copy(ctx, b, to, opts)
+	view.close()
+	if err != nil {
+		return err
+	}
+	if result.Digest != b.Digest {
+		fmt.Fprintf(streams.ErrOut, "Trimming changed the digest, so the result needs a new signature:\n  kubectl accel sign %s --key cosign.key\n", dest)
+	}
+	printed := mirrorResult{b.Lock.Name, b.Lock.Version, b.Location.String(), result.Location.String(), result}
+	return printResult(streams.Out, f.output, printed, printed.text)
+}
+
+func (f *mirrorFlags) check(from, to bundle.Location) error {
+	old, _ := bundle.ParseLocation(f.since) // a summary's name need not be a location
+	switch {
+	case f.split > 0 && !to.IsArchive():
+		return usagef("--split needs a destination that ends in .tar")
+	case f.since != "" && to.IsRegistry():
+		return usagef("--since needs a .tar file or a folder as the destination; a registry is sent only what it lacks anyway")
+	case samePlace(old, to), samePlace(from, to) && (f.since != "" || len(f.platforms) > 0):
+		return usagef("%s would be replaced by a part of a bundle: choose another destination", to.Path)
+	}
+	return nil
+}
+
+// samePlace reports whether two locations are one file or folder.
+func samePlace(a, b bundle.Location) bool {
+	if a.IsRegistry() || b.IsRegistry() {
+		return false
+	}
+	resolve := func(path string) string {
+		path, _ = store.ArchivePath(path)
+		// A path that cannot be resolved is compared as far as it could be.
+		path, _ = filepath.Abs(path)
+		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+			path = filepath.Join(dir, filepath.Base(path))
+		}
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			path = target
+		}
+		return path
+	}
+	return resolve(a.Path) == resolve(b.Path)
+}
+
+// readSummary takes a bundle, or a file that holds what inspect printed about one.
+func readSummary(ctx context.Context, arg string, opts bundle.RegistryOptions) (*bundle.Summary, error) {
+	_, archive := store.ArchivePath(arg)
+	if info, err := os.Stat(arg); !archive && (err == nil && !info.IsDir() || strings.HasSuffix(arg, ".json")) {
+		data, err := os.ReadFile(arg)
+		if err != nil {
+			return nil, err
+		}
+		var summary bundle.Summary
+		if json.Unmarshal(data, &summary) != nil || summary.Digest.Validate() != nil || len(summary.Blobs) == 0 {
+			return nil, fmt.Errorf("%s is not the whole output of `kubectl accel inspect BUNDLE -o json`", arg)
+		}
+		return &summary, nil
+	}
+	loc, err := parseLocation(arg)
+	if err != nil {
+		return nil, err
+	}
+	return inspectBundle(ctx, loc, bundle.OpenOptions{Registry: opts})
+}
+
+func (r mirrorResult) text(w io.Writer) {
+	var counts []string
+	for _, c := range []struct {
+		mirror.Count
+		fate string
+	}{{r.Copied, "copied"}, {r.Mounted, "mounted"}, {r.Present, "there already"}, {r.Omitted, "left to the base"}} {
+		if c.Blobs > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s (%s)", c.Blobs, c.fate, formatSize(c.Bytes)))
+		}
+	}
+	place := r.Location
+	place.Digest = ""
+	state := "Mirrored %s to %s\n"
+	if r.Copied.Blobs+r.Mounted.Blobs+r.Manifests == 0 {
+		state = "%s is up to date in %s\n"
+	}
+	fmt.Fprintf(w, state, printable(r.Name+" "+r.Version), place)
+	fmt.Fprintf(w, "Digest: %s\nBlobs:  %s\n", r.Digest, strings.Join(counts, ", "))
+	if r.Base != "" {
+		fmt.Fprintf(w, "Base:   %s\n", printable(r.Base))
+	}
+}

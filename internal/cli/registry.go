@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+	"github.com/kubectl-accel/kubectl-accel/internal/registry/server"
+)
+
+func newRegistryCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "registry",
+		Short: "Run a registry on this machine",
+		Args:  positional(0),
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newRegistryServeCommand(streams))
+	return cmd
+}
+
+func newRegistryServeCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var (
+		opts   server.Options
+		listen string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve --dir DIR",
+		Short: "Serve a registry from a folder, until interrupted",
+		Long: `Serve a registry (CNCF distribution) that keeps its content in a folder.
+
+It listens on loopback unless told otherwise. On any other address it needs
+--htpasswd, --read-only or --allow-anonymous-push: whoever can push to it
+chooses what runs as root on the nodes.`,
+		Example: `  kubectl accel registry serve --dir ./registry
+
+  # For the nodes to pull from
+  kubectl accel registry serve --dir ./registry --listen :5000 \
+    --tls-cert-file tls.crt --tls-key-file tls.key --htpasswd users`,
+		Args: positional(0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if opts.Dir == "" {
+				return usagef("missing flag --dir, the folder for the registry's content")
+			}
+			if _, _, err := net.SplitHostPort(listen); err != nil {
+				return usagef("--listen %q is not HOST:PORT or :PORT", listen)
+			}
+			listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", listen)
+			if err != nil {
+				return fmt.Errorf("%w; choose another address with --listen", err)
+			}
+			opts.Log = streams.ErrOut
+			opts.Ready = func() { announceRegistry(streams, listener.Addr().String(), opts) }
+			err = server.Serve(cmd.Context(), listener, opts)
+			if errors.Is(err, server.ErrAnonymousPush) {
+				return usagef("%w: pass --htpasswd FILE, --read-only or --allow-anonymous-push", err)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Dir, "dir", "", "Folder `DIR` for the content; made if absent")
+	flags.StringVar(&listen, "listen", "127.0.0.1:5000", "`ADDR` to listen on; port 0 picks a free one")
+	flags.StringVar(&opts.CertFile, "tls-cert-file", "", "`FILE` with the server's certificate; turns on TLS")
+	flags.StringVar(&opts.KeyFile, "tls-key-file", "", "`FILE` with the key of that certificate")
+	flags.StringVar(&opts.Htpasswd, "htpasswd", "", "`FILE` of bcrypt logins; every request then needs one")
+	flags.BoolVar(&opts.ReadOnly, "read-only", false, "Refuse pushes and deletions")
+	flags.BoolVar(&opts.AllowAnonymousPush, "allow-anonymous-push", false, "Take pushes without a login on an address other than loopback")
+	return cmd
+}
+
+func announceRegistry(streams genericiooptions.IOStreams, addr string, opts server.Options) {
+	scheme := "http"
+	if opts.CertFile != "" {
+		scheme = "https"
+	} else if opts.Htpasswd != "" && !registry.IsLoopback(addr) {
+		fmt.Fprintln(streams.ErrOut, "warning: without --tls-cert-file, passwords cross the network in the clear")
+	}
+	fmt.Fprintf(streams.Out, "Serving %s at %s://%s\n", opts.Dir, scheme, addr)
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+)
+
+// registryFlags are the flags that say how to reach a registry.
+type registryFlags struct {
+	opts bundle.RegistryOptions
+}
+
+func (f *registryFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	addConnectionFlags(flags, &f.opts, "registry-", "the registry")
+	flags.DurationVar(&f.opts.Timeout, "registry-timeout", registry.DefaultTimeout, "How long a request may go without moving a byte")
+	flags.IntVar(&f.opts.Retries, "registry-retries", registry.DefaultRetries, "How often a request that makes no progress is repeated")
+}
+
+func (f *registryFlags) options() bundle.RegistryOptions {
+	opts := f.opts
+	opts.Retries = cmp.Or(opts.Retries, -1) // the library takes zero for the default
+	opts.Timeout = max(opts.Timeout, 0)
+	return opts
+}
+
+func addConnectionFlags(flags *pflag.FlagSet, opts *bundle.RegistryOptions, prefix, whom string) {
+	flags.BoolVar(&opts.PlainHTTP, prefix+"plain-http", false, "Reach "+whom+" by HTTP, without TLS")
+	flags.BoolVar(&opts.Insecure, prefix+"insecure-skip-tls-verify", false, "Accept any certificate from "+whom)
+	flags.StringVar(&opts.CAFile, prefix+"ca-file", "", "`FILE` with the CA of "+whom)
+	flags.StringVar(&opts.CertFile, prefix+"cert-file", "", "`FILE` with a client certificate for "+whom)
+	flags.StringVar(&opts.KeyFile, prefix+"key-file", "", "`FILE` with the key of that certificate")
+	flags.StringVar(&opts.ConfigFile, prefix+"config", "", "Docker config `FILE` with the login for "+whom)
+	flags.StringVar(&opts.Proxy, prefix+"proxy", "", "`URL` of the proxy to "+whom+", or none")
+}
+
+// sideFlags override [registryFlags] for one side of a mirror.
+type sideFlags struct {
+	opts   bundle.RegistryOptions
+	flags  *pflag.FlagSet
+	prefix string
+}
+
+func (f *sideFlags) register(cmd *cobra.Command, side, whom string) {
+	f.flags, f.prefix = cmd.Flags(), "registry-"+side+"-"
+	addConnectionFlags(f.flags, &f.opts, f.prefix, whom)
+}
+
+func (f *sideFlags) over(opts bundle.RegistryOptions) bundle.RegistryOptions {
+	override(f, "plain-http", &opts.PlainHTTP, f.opts.PlainHTTP)
+	override(f, "insecure-skip-tls-verify", &opts.Insecure, f.opts.Insecure)
+	override(f, "ca-file", &opts.CAFile, f.opts.CAFile)
+	override(f, "cert-file", &opts.CertFile, f.opts.CertFile)
+	override(f, "key-file", &opts.KeyFile, f.opts.KeyFile)
+	override(f, "config", &opts.ConfigFile, f.opts.ConfigFile)
+	override(f, "proxy", &opts.Proxy, f.opts.Proxy)
+	return opts
+}
+
+func override[T any](f *sideFlags, name string, shared *T, own T) {
+	if f.flags.Changed(f.prefix + name) {
+		*shared = own
+	}
+}
+
+// keyFlag is --key, the public key that must have signed a bundle.
+type keyFlag struct {
+	path  string
+	flags *pflag.FlagSet
+}
+
+func (f *keyFlag) register(cmd *cobra.Command) {
+	f.flags = cmd.Flags()
+	f.flags.StringVar(&f.path, "key", "", "Refuse a bundle that the public key in this `FILE` has not signed")
+}
+
+// read returns the key in PEM form, or nil if the flag was not given.
+func (f *keyFlag) read() ([]byte, error) {
+	if f.path == "" && f.flags != nil && f.flags.Changed("key") {
+		// An unset shell variable must not turn the check off.
+		return nil, usagef("--key is empty: name the public key's file")
+	} else if f.path == "" {
+		return nil, nil
+	}
+	return readKey(f.path)
+}
+
+func readKey(path string) ([]byte, error) {
+	key, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading --key: %w", err)
+	}
+	if len(key) == 0 {
+		return nil, fmt.Errorf("reading --key: %s is empty", path)
+	}
+	return key, nil
+}
+
+// parseLocation reads a BUNDLE argument.
+func parseLocation(arg string) (bundle.Location, error) {
+	loc, err := bundle.ParseLocation(arg)
+	if err != nil {
+		return loc, usageError{err}
+	}
+	return loc, nil
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+)
+
+// signResult is what sign -o json prints.
+type signResult struct {
+	Name    string        `json:"name"`
+	Version string        `json:"version"`
+	Digest  digest.Digest `json:"digest"`
+	// Added is false if the key had signed the bundle before.
+	Added bool `json:"added"`
+}
+
+func newSignCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var (
+		reg     registryFlags
+		output  outputFlag
+		keyFile string
+	)
+	cmd := &cobra.Command{
+		Use:   "sign BUNDLE --key FILE",
+		Short: "Sign a bundle with a cosign key",
+		Long: `Sign a bundle's digest, offline, and store the signature beside the bundle in
+cosign's format. The digest does not change, and mirror carries the signature
+along. An archive is written anew, which takes as much space again for a while.
+
+The key's password comes from COSIGN_PASSWORD, or else is asked for.`,
+		Example: `  cosign generate-key-pair
+  kubectl accel sign ascend.tar --key cosign.key`,
+		Args: positional(0, "BUNDLE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			loc, err := parseLocation(args[0])
+			if err != nil {
+				return err
+			}
+			if keyFile == "" {
+				return usagef("missing flag --key, the private key's file")
+			}
+			opts := bundle.SignOptions{Registry: reg.options(), Password: func() ([]byte, error) { return keyPassword(ctx, streams, keyFile) }}
+			if opts.PrivateKey, err = readKey(keyFile); err != nil {
+				return err
+			}
+			b, err := bundle.Open(ctx, loc, bundle.OpenOptions{Registry: opts.Registry})
+			if err != nil {
+				return err
+			}
+			defer b.Close()
+			result := signResult{Name: b.Lock.Name, Version: b.Lock.Version, Digest: b.Digest}
+			if result.Added, err = b.Sign(ctx, opts); err != nil {
+				return err
+			}
+			return printResult(streams.Out, output, result, func(w io.Writer) {
+				state := "This key has already signed"
+				if result.Added {
+					state = "Signed"
+				}
+				fmt.Fprintf(w, "%s %s in %s\nDigest: %s\n", state, printable(result.Name+" "+result.Version), loc, result.Digest)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&keyFile, "key", "", "`FILE` with the private key")
+	output.register(cmd)
+	reg.register(cmd)
+	return cmd
+}
+
+// keyPassword follows cosign: the environment, else the terminal, else standard input.
+func keyPassword(ctx context.Context, streams genericiooptions.IOStreams, keyFile string) ([]byte, error) {
+	if password, ok := os.LookupEnv("COSIGN_PASSWORD"); ok {
+		return []byte(password), nil
+	}
+	read := func() ([]byte, error) {
+		line, err := bufio.NewReader(io.LimitReader(streams.In, 4096)).ReadBytes('\n')
+		if err == io.EOF {
+			err = nil
+		}
+		return bytes.TrimRight(line, "\r\n"), err
+	}
+	if in, ok := streams.In.(*os.File); ok && term.IsTerminal(int(in.Fd())) {
+		state, err := term.GetState(int(in.Fd()))
+		if err != nil {
+			return nil, err
+		}
+		// An interrupt must not leave the terminal without its echo.
+		defer func() { _ = term.Restore(int(in.Fd()), state) }()
+		fmt.Fprintf(streams.ErrOut, "Password for %s: ", keyFile)
+		defer fmt.Fprintln(streams.ErrOut)
+		read = func() ([]byte, error) { return term.ReadPassword(int(in.Fd())) }
+	}
+	var password []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		password, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return password, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

@@ -1,0 +1,177 @@
+package graph
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+)
+
+// subjects returns the manifests that something may be attached to, the root first.
+func (t *Tree) subjects() []ocispec.Descriptor {
+	return descriptors(slices.Concat([]*store.Piece{t.Root}, t.Root.Children, t.Indexes, t.Attachments))
+}
+
+func descriptors(pieces []*store.Piece) []ocispec.Descriptor {
+	var all []ocispec.Descriptor
+	for _, p := range pieces {
+		all = append(all, p.Plain())
+	}
+	return all
+}
+
+// Keep adds the attachments that another store has for this bundle, so that
+// writing the tree there loses none. Those that are not whole are left out.
+func (t *Tree) Keep(ctx context.Context, other store.Source) error {
+	found, err := other.Attachments(ctx, t.subjects())
+	if err != nil {
+		return err
+	}
+	return t.attach(ctx, other, found, true)
+}
+
+// attach enters attachments, then what is attached to those, and so on.
+func (t *Tree) attach(ctx context.Context, src store.Source, found []store.Attachment, wholeOnly bool) error {
+	for depth := 0; ; depth++ {
+		level, err := t.addAttachments(src, found)
+		if err != nil || len(level) == 0 {
+			return err
+		}
+		if len(t.Attachments)+len(level) > store.MaxAttachments {
+			return fmt.Errorf("it has more than the limit of %d signatures and other referrers", store.MaxAttachments)
+		}
+		if err := t.expand(ctx, level, depth); err != nil {
+			return err
+		}
+		level = slices.DeleteFunc(level, func(p *store.Piece) bool { return p.Subject == "" || wholeOnly && !whole(ctx, src, p) })
+		for _, p := range level {
+			if err := t.enter(p); err != nil {
+				return err
+			}
+		}
+		if len(level) == 0 {
+			return ctx.Err()
+		}
+		if found, err = src.Attachments(ctx, descriptors(level)); err != nil {
+			return err
+		}
+	}
+}
+
+func (t *Tree) addAttachments(src store.Source, found []store.Attachment) (fresh []*store.Piece, err error) {
+	slices.SortFunc(found, func(a, b store.Attachment) int {
+		return cmp.Or(cmp.Compare(a.Descriptor.Digest, b.Descriptor.Digest), cmp.Compare(a.Tag, b.Tag))
+	})
+	for _, a := range found {
+		if !store.IsManifest(a.Descriptor.MediaType) {
+			continue
+		}
+		kind := "referrer"
+		if a.Tag != "" {
+			kind = "cosign " + strings.TrimPrefix(path.Ext(a.Tag), ".")
+		}
+		p, isNew, err := t.add(a.Descriptor, fmt.Sprintf("%s of %.19s manifest", kind, a.Subject), src)
+		if err != nil {
+			return nil, err
+		}
+		if isNew {
+			p.Subject, p.Tag, p.Data, p.Essential = a.Subject, a.Tag, a.Descriptor.Data, true
+			fresh = append(fresh, p)
+		}
+	}
+	return fresh, nil
+}
+
+func whole(ctx context.Context, src store.Source, top *store.Piece) bool {
+	return !slices.ContainsFunc(Flatten(top), func(p *store.Piece) bool {
+		return p.Err != nil || p.Data == nil && p.From == src && store.Check(ctx, src, p.Descriptor, nil) != nil
+	})
+}
+
+// enter lists an attachment. cosign keeps all signatures of a subject as the
+// layers of one tagged manifest, so two under the same tag are merged.
+func (t *Tree) enter(p *store.Piece) error {
+	at := slices.IndexFunc(t.Attachments, func(other *store.Piece) bool { return p.Tag != "" && other.Tag == p.Tag })
+	if at < 0 {
+		t.Attachments = append(t.Attachments, p)
+	} else if merged, err := t.merge(t.Attachments[at], p); err != nil {
+		return err
+	} else {
+		t.Attachments[at] = merged
+	}
+	slices.SortFunc(t.Attachments, func(a, b *store.Piece) int { return cmp.Compare(a.Digest, b.Digest) })
+	return nil
+}
+
+func (t *Tree) merge(earlier, later *store.Piece) (*store.Piece, error) {
+	if earlier.Err != nil {
+		return later, nil
+	} else if later.Err != nil {
+		return earlier, nil
+	}
+	var a, b node
+	if err := cmp.Or(json.Unmarshal(earlier.Data, &a), json.Unmarshal(later.Data, &b)); err != nil {
+		return nil, err
+	}
+	lacks := func(layers, others []ocispec.Descriptor) []ocispec.Descriptor {
+		return slices.DeleteFunc(slices.Clone(others), func(other ocispec.Descriptor) bool {
+			return slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool {
+				return layer.Digest == other.Digest && maps.Equal(layer.Annotations, other.Annotations)
+			})
+		})
+	}
+	switch added := lacks(a.Layers, b.Layers); {
+	case len(lacks(b.Layers, a.Layers)) == 0:
+		return later, nil
+	case len(added) == 0:
+		return earlier, nil
+	default:
+		return t.cosignManifest(earlier.Subject, earlier.Tag, append(a.Layers, added...))
+	}
+}
+
+// AddSignature attaches a cosign signature to the root, beside those that it has. The layer holds its Data.
+func (t *Tree) AddSignature(layer ocispec.Descriptor) error {
+	payload := t.hold(store.NewPiece(layer.MediaType, layer.Data, "signature payload"))
+	payload.Data, layer.Data = layer.Data, nil
+	p, err := t.cosignManifest(t.Root.Digest, store.DigestTag(t.Root.Digest, store.SignatureSuffix), []ocispec.Descriptor{layer})
+	if err != nil {
+		return err
+	}
+	return t.enter(p)
+}
+
+// cosignManifest makes the image in which cosign keeps signatures. The tree must have the layers.
+func (t *Tree) cosignManifest(subject digest.Digest, tag string, layers []ocispec.Descriptor) (*store.Piece, error) {
+	image := ocispec.Image{RootFS: ocispec.RootFS{Type: "layers"}}
+	for _, layer := range layers {
+		image.RootFS.DiffIDs = append(image.RootFS.DiffIDs, layer.Digest)
+	}
+	data, err := json.Marshal(image)
+	if err != nil {
+		return nil, err
+	}
+	config := t.hold(store.NewPiece(ocispec.MediaTypeImageConfig, data, "signature config"))
+	if data, err = json.Marshal(ocispec.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: ocispec.MediaTypeImageManifest,
+		Config:    config.Plain(),
+		Layers:    layers,
+	}); err != nil {
+		return nil, err
+	}
+	p := t.hold(store.NewPiece(ocispec.MediaTypeImageManifest, data, "signature manifest"))
+	p.Subject, p.Tag, p.Essential, p.Children, p.Data, p.Err = subject, tag, true, nil, data, nil
+	_, err = t.link(p)
+	return p, err
+}

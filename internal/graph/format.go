@@ -1,0 +1,36 @@
+// Package graph reads the structure of a bundle: its root index, its own
+// files, and every manifest, blob and attachment under it.
+package graph
+
+// FormatVersion is the newest version of the format that this package reads.
+const FormatVersion = 1
+
+// Media types of the bundle's artifact and of the files in it.
+const (
+	ArtifactType       = "application/vnd.kubectl-accel.bundle.v1"
+	MediaTypeLock      = "application/vnd.kubectl-accel.lock.v1+json"
+	MediaTypeRecipe    = "application/vnd.kubectl-accel.recipe.v1+json"
+	MediaTypeManifests = "application/vnd.kubectl-accel.manifests.v1+yaml"
+)
+
+// Annotations. The root also has store.AnnotationBundle and the standard version annotation.
+const (
+	// AnnotationFormat, on the root, holds the format's version.
+	AnnotationFormat = "kubectl-accel.dev/format"
+	// AnnotationImage, on an entry of the root, names the image that it belongs to.
+	AnnotationImage = "kubectl-accel.dev/image"
+	// AnnotationWorkload, on a layer of the artifact, names the workload whose manifests it holds.
+	AnnotationWorkload = "kubectl-accel.dev/workload"
+)
+
+// Limits on a bundle, beside those of package store.
+const (
+	// MaxEntries bounds the manifests in one index, and the layers in one manifest.
+	MaxEntries = 1024
+	// MaxPieces bounds all manifests and blobs together.
+	MaxPieces = 20_000
+	// MaxMetadataSize bounds all manifests together, and the bundle's own files together.
+	MaxMetadataSize = 32 << 20
+	// MaxDepth bounds chains of attachments, and indexes inside them.
+	MaxDepth = 8
+)

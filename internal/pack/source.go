@@ -1,0 +1,162 @@
+package pack
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/content"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+)
+
+// source serves a new bundle: its small pieces from memory, and its layers from their images or from an older bundle.
+type source struct {
+	root   ocispec.Descriptor
+	held   map[digest.Digest][]byte
+	layers map[digest.Digest]v1.Image
+	older  store.Source
+}
+
+func newSource(older store.Source) *source {
+	return &source{held: map[digest.Digest][]byte{}, layers: map[digest.Digest]v1.Image{}, older: older}
+}
+
+func (s *source) hold(data []byte) digest.Digest {
+	d := digest.FromBytes(data)
+	s.held[d] = data
+	return d
+}
+
+func (s *source) addImage(image Image) (bundle.Image, error) {
+	locked := bundle.Image{Name: image.Name, Source: image.Source, SourceDigest: image.SourceDigest}
+	mediaType, err := image.Index.MediaType()
+	if err != nil {
+		return locked, err
+	}
+	if locked.Index, err = image.Index.RawManifest(); err != nil {
+		return locked, err
+	}
+	locked.MediaType, locked.Digest = string(mediaType), digest.FromBytes(locked.Index)
+	index, err := image.Index.IndexManifest()
+	if err != nil {
+		return locked, err
+	}
+	for _, child := range index.Manifests {
+		if !child.MediaType.IsImage() {
+			return locked, fmt.Errorf("its index lists %s, a %s, and a bundle holds image manifests only: name the platforms to take", child.Digest, child.MediaType)
+		}
+		size, err := s.addManifest(image.Index, child.Digest)
+		if err != nil {
+			return locked, fmt.Errorf("%s: %w", child.Digest, err)
+		}
+		// Attestations call themselves unknown/unknown. Of several variants, a node takes the first.
+		if child.Platform == nil || child.Platform.OS == "unknown" {
+			continue
+		}
+		platform := child.Platform.OS + "/" + child.Platform.Architecture
+		if !slices.ContainsFunc(locked.Platforms, func(p bundle.ImagePlatform) bool { return p.Platform == platform }) {
+			locked.Platforms = append(locked.Platforms, bundle.ImagePlatform{Platform: platform, Digest: digest.Digest(child.Digest.String()), Size: size})
+		}
+	}
+	return locked, nil
+}
+
+// addManifest returns the size of the manifest, its config and its layers.
+func (s *source) addManifest(index v1.ImageIndex, hash v1.Hash) (int64, error) {
+	image, err := index.Image(hash)
+	if err != nil {
+		return 0, err
+	}
+	raw, err := image.RawManifest()
+	if err != nil {
+		return 0, err
+	}
+	s.hold(raw)
+	var manifest ocispec.Manifest
+	if err := json.Unmarshal(raw, &manifest); err != nil {
+		return 0, err
+	}
+	config, err := image.RawConfigFile()
+	if err != nil {
+		return 0, err
+	}
+	s.hold(config)
+	size := int64(len(raw) + len(config))
+	for _, layer := range manifest.Layers {
+		s.layers[layer.Digest] = image
+		size += layer.Size
+	}
+	return size, nil
+}
+
+// Push takes what oras-go packs.
+func (s *source) Push(_ context.Context, desc ocispec.Descriptor, r io.Reader) error {
+	data, err := content.ReadAll(r, desc)
+	if err == nil {
+		s.hold(data)
+	}
+	return err
+}
+
+func (s *source) Root(context.Context) (ocispec.Descriptor, error) { return s.root, nil }
+
+func (s *source) Open(ctx context.Context, desc ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
+	if data, ok := s.held[desc.Digest]; ok {
+		return io.NopCloser(bytes.NewReader(data[min(offset, int64(len(data))):])), nil
+	}
+	if image, ok := s.layers[desc.Digest]; ok {
+		return openLayer(image, desc.Digest, offset)
+	}
+	if s.older != nil {
+		return s.older.Open(ctx, desc, offset)
+	}
+	return nil, store.ErrNotFound
+}
+
+func openLayer(image v1.Image, d digest.Digest, offset int64) (io.ReadCloser, error) {
+	layer, err := image.LayerByDigest(v1.Hash{Algorithm: d.Algorithm().String(), Hex: d.Encoded()})
+	if err != nil {
+		return nil, err
+	}
+	r, err := layer.Compressed()
+	if err != nil {
+		return nil, err
+	}
+	if seeker, ok := r.(io.Seeker); ok {
+		_, err = seeker.Seek(offset, io.SeekCurrent)
+	} else {
+		_, err = io.CopyN(io.Discard, r, offset)
+	}
+	if err != nil {
+		_ = r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (s *source) Stat(ctx context.Context, desc ocispec.Descriptor) error {
+	r, err := s.Open(ctx, desc, 0)
+	if err != nil {
+		return err
+	}
+	return r.Close()
+}
+
+// Attachments returns those of the manifests that an older bundle shares with this one.
+func (s *source) Attachments(ctx context.Context, subjects []ocispec.Descriptor) ([]store.Attachment, error) {
+	if s.older == nil {
+		return nil, nil
+	}
+	return s.older.Attachments(ctx, subjects)
+}
+
+// Close leaves the older bundle to its owner.
+func (*source) Close() {}

@@ -1,0 +1,97 @@
+package pack
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+)
+
+// annotationAttests, on an entry of an index, names the manifest that a BuildKit attestation is about.
+const annotationAttests = "vnd.docker.reference.digest"
+
+// Trim returns a bundle with only the given platforms, which reads its layers
+// from b. The agent keeps all of its own, so that every node can be surveyed.
+// An image that has none of the platforms stays in the lock with an empty
+// index, and nodes that need it are skipped. If nothing is dropped, Trim returns b.
+func Trim(ctx context.Context, b *bundle.Bundle, platforms []string) (*bundle.Bundle, error) {
+	keep := map[string]bool{}
+	for _, given := range platforms {
+		platform := plainPlatform(given)
+		if !slices.Contains(b.Lock.Platforms, platform) {
+			return nil, fmt.Errorf("the bundle has no platform %q: it has %s", given, strings.Join(b.Lock.Platforms, ", "))
+		}
+		keep[platform] = true
+	}
+	g := graph.Of(b)
+	trimmed := &bundle.Bundle{Recipe: b.Recipe, Manifests: b.Manifests, Lock: b.Lock}
+	lock := &trimmed.Lock
+	lock.Platforms = slices.DeleteFunc(slices.Clone(lock.Platforms), func(p string) bool { return !keep[p] })
+	lock.Packages = slices.DeleteFunc(slices.Clone(lock.Packages), func(p bundle.Package) bool { return !keep[p.Platform] })
+	lock.Images = slices.Clone(lock.Images)
+	changed := len(lock.Platforms) != len(b.Lock.Platforms)
+	for i, image := range b.Lock.Images {
+		if image.Name == bundle.AgentImage {
+			continue
+		}
+		if err := trimImage(&lock.Images[i], keep); err != nil {
+			return nil, fmt.Errorf("image %s: %w", image.Name, err)
+		}
+		changed = changed || lock.Images[i].Digest != image.Digest
+	}
+	if !changed {
+		return b, nil
+	}
+	if delta := store.DeltaOf(g.Source); delta != nil {
+		return nil, fmt.Errorf("the source is a delta on top of %s: trim the whole bundle, and make the delta in the same command", delta.Base)
+	}
+	// The recipe goes in as it was read, so that keys which this release does not know are kept.
+	return trimmed, seal(ctx, trimmed, newSource(g.Source), g.Files.Recipe)
+}
+
+// plainPlatform drops a variant, and takes an architecture alone to be Linux's.
+func plainPlatform(given string) string {
+	fields := strings.Split(strings.ToLower(strings.TrimSpace(given)), "/")
+	if len(fields) == 1 {
+		fields = []string{"linux", fields[0]}
+	}
+	alias := map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
+	return fields[0] + "/" + cmp.Or(alias[fields[1]], fields[1])
+}
+
+func trimImage(image *bundle.Image, keep map[string]bool) error {
+	var index ocispec.Index
+	if err := json.Unmarshal(image.Index, &index); err != nil {
+		return err
+	}
+	kept := map[string]bool{}
+	for _, child := range index.Manifests {
+		if child.Platform != nil && keep[child.Platform.OS+"/"+child.Platform.Architecture] {
+			kept[child.Digest.String()] = true
+		}
+	}
+	before := len(index.Manifests)
+	index.Manifests = slices.DeleteFunc(index.Manifests, func(child ocispec.Descriptor) bool {
+		return !kept[child.Digest.String()] && !kept[child.Annotations[annotationAttests]]
+	})
+	if len(index.Manifests) == before {
+		return nil
+	}
+	data, err := json.Marshal(index)
+	if err != nil {
+		return err
+	}
+	image.SourceDigest = cmp.Or(image.SourceDigest, image.Digest)
+	image.Index, image.Digest = data, digest.FromBytes(data)
+	image.Platforms = slices.DeleteFunc(slices.Clone(image.Platforms), func(p bundle.ImagePlatform) bool { return !keep[p.Platform] })
+	return nil
+}

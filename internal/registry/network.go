@@ -1,0 +1,111 @@
+package registry
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// newNetwork builds the layer that opens connections.
+func newNetwork(opts Options) (http.RoundTripper, error) {
+	if opts.Transport != nil {
+		return opts.Transport, nil
+	}
+	config, err := tlsConfig(opts)
+	if err != nil {
+		return nil, err
+	}
+	proxy, err := proxyFunc(opts.Proxy)
+	if err != nil {
+		return nil, err
+	}
+	// HTTP/2 stays off: it would put all blobs on one connection, where a lost
+	// packet or a cut holds up every one of them.
+	return &http.Transport{
+		Proxy:               proxy,
+		DialContext:         (&net.Dialer{KeepAlive: 15 * time.Second}).DialContext,
+		TLSClientConfig:     config,
+		MaxIdleConnsPerHost: 64,
+		IdleConnTimeout:     time.Minute,
+		DisableCompression:  true, // Range offsets count the bytes on the wire
+	}, nil
+}
+
+func proxyFunc(setting string) (func(*http.Request) (*url.URL, error), error) {
+	switch setting {
+	case "":
+		return http.ProxyFromEnvironment, nil
+	case "none":
+		return http.ProxyURL(nil), nil
+	}
+	if !strings.Contains(setting, "://") {
+		setting = "http://" + setting
+	}
+	proxy, err := url.Parse(setting)
+	if err != nil || proxy.Host == "" || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, proxy.Scheme) {
+		// The setting may hold a password, so it is not repeated.
+		return nil, errors.New("the registry proxy is not a URL: write http://HOST:PORT, https://HOST:PORT, socks5://HOST:PORT or none")
+	}
+	return http.ProxyURL(proxy), nil
+}
+
+func tlsConfig(opts Options) (*tls.Config, error) {
+	config := &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		InsecureSkipVerify: opts.Insecure, //nolint:gosec // the user's explicit choice
+		ClientSessionCache: tls.NewLRUClientSessionCache(0),
+	}
+	if opts.CAFile != "" {
+		data, err := readPEM(opts.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("reading the registry's CA: %w", err)
+		}
+		// The private CA adds to the system's: one run may reach public registries too.
+		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+			config.RootCAs = x509.NewCertPool()
+		}
+		if cert, err := x509.ParseCertificate(data); err == nil {
+			config.RootCAs.AddCert(cert)
+		} else if !config.RootCAs.AppendCertsFromPEM(data) {
+			return nil, fmt.Errorf("%s holds no certificate: give the CA's certificate in PEM or DER form", opts.CAFile)
+		}
+	}
+	if opts.CertFile != "" || opts.KeyFile != "" {
+		pair, err := LoadKeyPair(opts.CertFile, opts.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("reading the client certificate: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// LoadKeyPair reads a certificate and its private key.
+func LoadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	if certFile == "" || keyFile == "" {
+		return tls.Certificate{}, errors.New("a certificate and its key go together: give both files")
+	}
+	cert, err := readPEM(certFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readPEM(keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("%s and %s: %w", certFile, keyFile, err)
+	}
+	return pair, nil
+}
+
+func readPEM(path string) ([]byte, error) { return os.ReadFile(path) }

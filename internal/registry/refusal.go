@@ -1,0 +1,177 @@
+package registry
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+)
+
+const (
+	maxErrorBytes   = 8 << 10
+	maxMessageRunes = 400
+)
+
+// Refusal is a registry's negative answer.
+type Refusal struct {
+	Status     int
+	codes      []string
+	message    string
+	retryAfter time.Duration
+}
+
+// ReadRefusal turns an unexpected response into an error, and closes it.
+func ReadRefusal(resp *http.Response) *Refusal {
+	defer discard(resp)
+	var body struct{ Errors errcode.Errors }
+	// Proxies answer in HTML; the status then has to do.
+	_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&body)
+	refusal := newRefusal(resp.StatusCode, body.Errors)
+	refusal.retryAfter = retryAfter(resp.Header)
+	return refusal
+}
+
+func newRefusal(status int, reasons errcode.Errors) *Refusal {
+	refusal := &Refusal{Status: status}
+	var messages []string
+	for _, reason := range reasons {
+		refusal.codes = append(refusal.codes, reason.Code)
+		message := strings.TrimSpace(reason.Code + " " + reason.Message)
+		if detail, err := json.Marshal(reason.Detail); err == nil && len(detail) > len("null") {
+			message += " " + string(detail)
+		}
+		messages = append(messages, message)
+	}
+	refusal.message = fmt.Sprintf("%.*s", maxMessageRunes, strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, strings.Join(messages, "; ")))
+	return refusal
+}
+
+// AsRefusal finds a registry's answer in err, whichever library received it.
+func AsRefusal(err error) (*Refusal, bool) {
+	if answer, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
+		return newRefusal(answer.StatusCode, answer.Errors), true
+	}
+	return errors.AsType[*Refusal](err)
+}
+
+func (r *Refusal) Error() string {
+	text := strings.TrimSpace(fmt.Sprintf("the server answered %d %s", r.Status, http.StatusText(r.Status)))
+	if r.message != "" {
+		text += " (" + r.message + ")"
+	}
+	return text
+}
+
+// HasCode reports whether the registry gave one of these error codes.
+func (r *Refusal) HasCode(codes ...string) bool {
+	return slices.ContainsFunc(r.codes, func(code string) bool { return slices.Contains(codes, code) })
+}
+
+// Denied reports whether the answer is about rights.
+func (r *Refusal) Denied() bool {
+	return r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden
+}
+
+// Access is what a request wanted of a repository.
+type Access struct {
+	Host, Repository string
+	Push             bool
+}
+
+// Explain adds the next step to a failed request's error, where one is known.
+func (a Access) Explain(err error) error {
+	if refusal, ok := AsRefusal(err); ok {
+		err = refusal
+	}
+	if remedy := a.remedy(err); remedy != "" {
+		return fmt.Errorf("%w; %s", err, remedy)
+	}
+	return err
+}
+
+func (a Access) remedy(err error) string {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return a.refusalRemedy(refusal)
+	}
+	op, _ := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case errors.Is(err, auth.ErrBasicCredentialNotFound):
+		return loginAdvice(a.Host)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return "if " + a.Host + " is meant to have no TLS, pass --registry-plain-http"
+	case untrusted:
+		return "pass the registry's CA with --registry-ca-file, and use a host name that its certificate lists"
+	case op != nil && op.Op == "remote error":
+		return "if the registry wants a client certificate, pass --registry-cert-file and --registry-key-file"
+	case op != nil && op.Op == "proxyconnect":
+		return "check --registry-proxy, or HTTPS_PROXY and NO_PROXY"
+	case op != nil && op.Op == "dial":
+		return "check the address " + a.Host + ", and that the registry is running"
+	case errors.Is(err, ErrStalled):
+		return "check the link to " + a.Host + " or raise --registry-timeout, then run the command again"
+	case temporary(err):
+		return "run the command again: what was finished is kept"
+	}
+	return ""
+}
+
+func (a Access) refusalRemedy(r *Refusal) string {
+	project, _, nested := strings.Cut(a.Repository, "/")
+	create := fmt.Sprintf("Harbor, Quay and Nexus need the project %q to be created first, and ECR the repository", project)
+	if !nested {
+		create = "Harbor needs a name of the form PROJECT/" + a.Repository + ", with a project that exists"
+	}
+	// No error code stands for a quota, and the wording only selects advice.
+	message := strings.ToLower(r.message)
+	quota := strings.Contains(message, "quota") || strings.Contains(message, "upper limit")
+	switch {
+	case r.Status == http.StatusTooManyRequests && r.retryAfter > 0:
+		return fmt.Sprintf("the registry limits requests and asks for a pause of %s: run the command again then", r.retryAfter)
+	case r.Status == http.StatusTooManyRequests:
+		return "the registry limits requests: log in, lower --concurrency, or run the command again later"
+	case a.Push && (quota || r.Status == http.StatusInsufficientStorage):
+		return fmt.Sprintf("raise the storage quota of %q or delete what it no longer needs, then run the command again", project)
+	case r.Status == http.StatusRequestEntityTooLarge:
+		return "raise the upload limit of the registry or of the proxy in front of it (nginx: client_max_body_size 0)"
+	case r.Status == http.StatusProxyAuthRequired:
+		return "give the proxy's login in its URL, in --registry-proxy or HTTPS_PROXY"
+	case a.Push && r.Denied():
+		return fmt.Sprintf("pushing to %s needs a login with push rights: %s. %s", a.Repository, loginAdvice(a.Host), create)
+	case r.Denied():
+		return fmt.Sprintf("check the name %s, and the login: %s", a.Repository, loginAdvice(a.Host))
+	case a.Push && (r.Status == http.StatusNotFound && !r.HasCode(errcode.ErrorCodeBlobUploadUnknown) ||
+		r.HasCode(errcode.ErrorCodeNameUnknown, errcode.ErrorCodeNameInvalid, "BAD_REQUEST")):
+		return create
+	case a.Push && r.Status == http.StatusMethodNotAllowed:
+		return "the registry is read-only or a pull-through cache: push to one that takes uploads"
+	case a.Push && r.Status == http.StatusPreconditionFailed:
+		return "the tag may be immutable there: use a new tag, and exempt sha256-* from the immutability rule"
+	case r.Status >= http.StatusInternalServerError:
+		return "look at the registry's log and free disk space, then run the command again"
+	}
+	return ""
+}
+
+// isTLSFailure reports whether the two ends do not trust or understand each other, which no retry mends.
+func isTLSFailure(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	return untrusted || notTLS || op != nil && op.Op == "remote error"
+}

@@ -1,0 +1,41 @@
+// Package registrytest starts the embedded registry on loopback, for tests.
+package registrytest
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/registry/server"
+)
+
+// Start runs an empty registry until the test ends, and returns its host and port.
+func Start(t testing.TB) string {
+	t.Helper()
+	return Serve(t, server.Options{}, nil)
+}
+
+// Serve is [Start] with options, and with wrap, if given, in front of the registry. It serves plain HTTP.
+func Serve(t testing.TB, opts server.Options, wrap func(http.Handler) http.Handler) string {
+	t.Helper()
+	handler := Handler(t, opts)
+	if wrap != nil {
+		handler = wrap(handler)
+	}
+	running := httptest.NewServer(handler)
+	t.Cleanup(running.Close)
+	return running.Listener.Addr().String()
+}
+
+// Handler returns a registry's API. Dir defaults to a temporary folder.
+func Handler(t testing.TB, opts server.Options) http.Handler {
+	t.Helper()
+	if opts.Dir == "" {
+		opts.Dir = t.TempDir()
+	}
+	handler, err := server.Handler(t.Context(), opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return handler
+}

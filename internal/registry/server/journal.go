@@ -1,0 +1,31 @@
+package server
+
+import (
+	"log"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/felixge/httpsnoop"
+)
+
+// journal logs what an operator wants to see: pushed tags, refused logins and the server's own failures.
+type journal struct {
+	log  *log.Logger
+	next http.Handler
+}
+
+func (j journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	status := httpsnoop.CaptureMetrics(j.next, w, r).Code
+	urlPath := r.URL.EscapedPath()
+	user, _, triedLogin := r.BasicAuth()
+	switch {
+	case status >= http.StatusInternalServerError:
+		j.log.Printf("%s %s from %s failed with status %d", r.Method, urlPath, r.RemoteAddr, status)
+	case status == http.StatusUnauthorized && triedLogin:
+		j.log.Printf("refused the login of %q from %s", user, r.RemoteAddr)
+	case status == http.StatusCreated && isManifestPath(urlPath) && !strings.HasPrefix(path.Base(urlPath), "sha256"):
+		repository := strings.TrimPrefix(path.Dir(path.Dir(urlPath)), "/v2/")
+		j.log.Printf("%s pushed %s:%s", r.RemoteAddr, repository, path.Base(urlPath))
+	}
+}

@@ -1,0 +1,82 @@
+// Package signature makes and checks cosign signatures with key files, offline.
+package signature
+
+import (
+	"bytes"
+	"crypto"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/sigstore/sigstore/pkg/cryptoutils"
+	sigstore "github.com/sigstore/sigstore/pkg/signature"
+	"github.com/sigstore/sigstore/pkg/signature/payload"
+)
+
+// cosign's older format, which every version of cosign reads.
+const (
+	mediaTypeSimpleSigning = "application/vnd.dev.cosign.simplesigning.v1+json"
+	annotationSignature    = "dev.cosignproject.cosign/signature"
+)
+
+// Signer signs with a private key.
+type Signer struct {
+	signer sigstore.Signer
+	// Verifier checks this key's signatures.
+	Verifier *Verifier
+}
+
+// NewSigner reads a PEM private key: cosign's encrypted form, or a plain one.
+// It calls password, which may be nil, only for a key that is encrypted.
+func NewSigner(key []byte, password func() ([]byte, error)) (*Signer, error) {
+	block, _ := pem.Decode(key)
+	if block == nil || !strings.HasSuffix(block.Type, "PRIVATE KEY") {
+		return nil, errors.New("it is not a private key: give the cosign.key that `cosign generate-key-pair` writes")
+	}
+	encrypted := strings.HasPrefix(block.Type, "ENCRYPTED")
+	var secret []byte
+	var err error
+	if encrypted && password != nil {
+		if secret, err = password(); err != nil {
+			return nil, err
+		}
+	}
+	private, err := cryptoutils.UnmarshalPEMToPrivateKey(key, cryptoutils.StaticPasswordFunc(append([]byte{}, secret...)))
+	if err != nil && encrypted {
+		return nil, fmt.Errorf("it cannot be decrypted with that password: %w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	s := &Signer{}
+	if s.signer, err = sigstore.LoadSigner(private, crypto.SHA256); err != nil {
+		return nil, err
+	}
+	public, err := s.signer.PublicKey()
+	if err != nil {
+		return nil, err
+	}
+	s.Verifier, err = newVerifier(public)
+	return s, err
+}
+
+// Sign returns the layer, with its Data, that signs a digest. Identity says what the digest is of.
+func (s *Signer) Sign(identity string, subject digest.Digest) (ocispec.Descriptor, error) {
+	data, err := json.Marshal(payload.SimpleContainerImage{Critical: payload.Critical{
+		Identity: payload.Identity{DockerReference: identity},
+		Image:    payload.Image{DockerManifestDigest: subject.String()},
+		Type:     payload.CosignSignatureType,
+	}})
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	signed, err := s.signer.SignMessage(bytes.NewReader(data))
+	return ocispec.Descriptor{
+		MediaType: mediaTypeSimpleSigning, Digest: digest.FromBytes(data), Size: int64(len(data)), Data: data,
+		Annotations: map[string]string{annotationSignature: base64.StdEncoding.EncodeToString(signed)},
+	}, err
+}

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	fileMode   = 0o644
+	folderMode = 0o755
+	lockPoll   = 50 * time.Millisecond
+)
+
+// lockFile keeps other processes from writing to the same output. The system
+// drops the lock of a process that is killed.
+func lockFile(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
+	for {
+		if err := os.MkdirAll(filepath.Dir(path), folderMode); err != nil {
+			return nil, err
+		}
+		lock := flock.New(path)
+		locked, err := lock.TryLock()
+		switch {
+		case locked && stillThere(lock):
+			return func() {
+				// Unix must remove the file while it is locked, and Windows cannot.
+				_ = os.Remove(path)
+				_ = lock.Unlock()
+				if runtime.GOOS == "windows" {
+					_ = os.Remove(path)
+				}
+			}, nil
+		case locked:
+			_ = lock.Unlock()
+		case err != nil && !errors.Is(err, os.ErrNotExist):
+			return nil, err
+		case waiting != nil:
+			waiting()
+			waiting = nil
+		}
+		select {
+		case <-time.After(lockPoll):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// stillThere reports whether the last holder has not removed the file in the meantime.
+func stillThere(lock *flock.Flock) bool {
+	held, err := lock.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Stat(lock.Path())
+	return err == nil && os.SameFile(held, named)
+}
+
+// writeFile replaces path by way of temporary.
+func writeFile(path, temporary string, data []byte) error {
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
+}
+
+// syncDir makes renames last, for a stick that is pulled out at once. Not every system can, so it is best effort.
+func syncDir(path string) {
+	if dir, err := os.Open(path); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+}
+
+func explainDisk(err error) error {
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return fmt.Errorf("%w; free some space and run the command again: what was finished is kept", err)
+	case errors.Is(err, syscall.EFBIG):
+		return fmt.Errorf("%w; the file system limits the size of a file (FAT32: 4 GiB): write a .tar with --split 4GB", err)
+	}
+	return err
+}

@@ -1,0 +1,210 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// maxIndexEntries bounds index.json, in which oras lists every manifest that it has stored.
+const maxIndexEntries = 4096
+
+var errNoLayout = errors.New("it is not an OCI layout")
+
+// files is a folder or an archive.
+type files interface {
+	// open returns a file from offset on, and its whole size.
+	open(name string, offset int64) (io.ReadCloser, int64, error)
+	// blame returns a clause that names the part of an archive that has damaged a file, if that is known.
+	blame(name string) string
+}
+
+// Layout is an OCI layout, read in place. It keeps no file open between reads.
+type Layout struct {
+	// Delta is set if the layout leaves out blobs that an older bundle has.
+	Delta *Delta
+	// PartSize is the size of the parts of a split archive.
+	PartSize int64
+
+	files files
+	want  digest.Digest
+	raw   []byte
+	index ocispec.Index
+}
+
+func blobPath(d digest.Digest) string {
+	return ocispec.ImageBlobsDir + "/" + strings.Replace(d.String(), ":", "/", 1)
+}
+
+func openLayout(f files, want digest.Digest) (*Layout, error) {
+	l := &Layout{files: f, want: want}
+	var err error
+	if l.raw, err = l.readFile(ocispec.ImageIndexFile); errors.Is(err, ErrNotFound) {
+		return nil, fmt.Errorf("%w: %s is %w", errNoLayout, ocispec.ImageIndexFile, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", ocispec.ImageIndexFile, err)
+	}
+	if err := json.Unmarshal(l.raw, &l.index); err != nil {
+		return nil, fmt.Errorf("%s is %w: %w%s", ocispec.ImageIndexFile, ErrDamaged, err, f.blame(ocispec.ImageIndexFile))
+	}
+	if len(l.index.Manifests) > maxIndexEntries {
+		return nil, fmt.Errorf("%s has %d entries, and the limit is %d", ocispec.ImageIndexFile, len(l.index.Manifests), maxIndexEntries)
+	}
+	for i := range l.index.Manifests {
+		l.index.Manifests[i].Data = nil
+	}
+	l.Delta = deltaOf(l.index.Annotations)
+	return l, nil
+}
+
+func (l *Layout) readFile(name string) ([]byte, error) {
+	r, size, err := l.files.open(name, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	if size > MaxManifestSize {
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", size, MaxManifestSize)
+	}
+	return io.ReadAll(io.LimitReader(r, size))
+}
+
+// Close implements [Source].
+func (*Layout) Close() {}
+
+// Root implements [Source].
+func (l *Layout) Root(ctx context.Context) (ocispec.Descriptor, error) {
+	bundles := l.bundles(ctx)
+	if l.want != "" {
+		bundles = slices.DeleteFunc(bundles, func(desc ocispec.Descriptor) bool { return desc.Digest != l.want })
+	}
+	switch {
+	case len(bundles) == 0 && l.want != "":
+		return ocispec.Descriptor{}, fmt.Errorf("%w: it holds no bundle with that digest%s", ErrNotFound, l.files.blame(ocispec.ImageIndexFile))
+	case len(bundles) == 0:
+		return ocispec.Descriptor{}, fmt.Errorf("%w: it is an OCI layout with no bundle in it; `kubectl accel build` makes bundles%s", ErrNotFound, l.files.blame(ocispec.ImageIndexFile))
+	case len(bundles) > 1:
+		var choices []string
+		for _, desc := range bundles {
+			choices = append(choices, fmt.Sprintf("@%s (%q)", desc.Digest, desc.Annotations[AnnotationBundle]))
+		}
+		return ocispec.Descriptor{}, fmt.Errorf("it holds several bundles: add one of %s to the path", strings.Join(choices, ", "))
+	}
+	root := ocispec.Descriptor{MediaType: bundles[0].MediaType, Digest: bundles[0].Digest, Size: bundles[0].Size}
+	var err error
+	if root.Data, err = ReadAll(ctx, l, root, MaxManifestSize); err != nil {
+		return root, fmt.Errorf("the bundle's index (%.19q): %w%s", root.Digest, err, l.files.blame(ocispec.ImageIndexFile))
+	}
+	return root, nil
+}
+
+// bundles returns the entries that are roots, each with the annotation that names its bundle.
+func (l *Layout) bundles(ctx context.Context) []ocispec.Descriptor {
+	var found []ocispec.Descriptor
+	seen := map[digest.Digest]bool{}
+	for _, entry := range l.index.Manifests {
+		if entry.MediaType != ocispec.MediaTypeImageIndex || seen[entry.Digest] {
+			continue
+		}
+		seen[entry.Digest] = true
+		// Other tools do not copy a manifest's annotations into its entry.
+		if entry.Annotations[AnnotationBundle] == "" {
+			entry.Annotations = l.peek(ctx, entry).Annotations
+		}
+		if entry.Annotations[AnnotationBundle] != "" {
+			found = append(found, entry)
+		}
+	}
+	return found
+}
+
+// peek returns the fields that manifests and indexes share, or none if the entry cannot be read.
+func (l *Layout) peek(ctx context.Context, entry ocispec.Descriptor) (head struct {
+	Subject     ocispec.Descriptor
+	Annotations map[string]string
+},
+) {
+	if data, err := ReadAll(ctx, l, entry, MaxManifestSize); err == nil {
+		_ = json.Unmarshal(data, &head)
+	}
+	return head
+}
+
+// Open implements [Source].
+func (l *Layout) Open(_ context.Context, desc ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
+	if err := CheckDescriptor(desc); err != nil {
+		return nil, err
+	}
+	r, size, err := l.files.open(blobPath(desc.Digest), offset)
+	if err != nil {
+		return nil, err
+	}
+	if size != desc.Size {
+		_ = r.Close()
+		return nil, wrongSize(size, desc.Size)
+	}
+	return r, nil
+}
+
+// Stat implements [Source].
+func (l *Layout) Stat(ctx context.Context, desc ocispec.Descriptor) error {
+	r, err := l.Open(ctx, desc, 0)
+	if err != nil {
+		return err
+	}
+	return r.Close()
+}
+
+// Attachments implements [Source].
+func (l *Layout) Attachments(ctx context.Context, subjects []ocispec.Descriptor) ([]Attachment, error) {
+	var found []Attachment
+	seen := map[digest.Digest]bool{}
+	for _, entry := range l.index.Manifests {
+		a := Attachment{Descriptor: entry}
+		if a.Subject, a.Tag = cosignSubject(entry); a.Subject == "" && !seen[entry.Digest] {
+			seen[entry.Digest] = true
+			a.Subject = cmp.Or(l.peek(ctx, entry).Subject.Digest, digest.Digest(entry.Annotations[annotationSubject]))
+		}
+		if slices.ContainsFunc(subjects, func(s ocispec.Descriptor) bool { return s.Digest == a.Subject }) {
+			found = append(found, a)
+		}
+	}
+	return found, ctx.Err()
+}
+
+// cosignSubject reads an entry's name, which some tools write as a whole reference.
+func cosignSubject(entry ocispec.Descriptor) (subject digest.Digest, tag string) {
+	name := entry.Annotations[ocispec.AnnotationRefName]
+	tag = name[strings.LastIndex(name, ":")+1:]
+	for _, suffix := range cosignSuffixes() {
+		if rest, ok := strings.CutSuffix(tag, suffix); ok && strings.HasPrefix(rest, "sha256-") {
+			return digest.Digest(strings.Replace(rest, "-", ":", 1)), tag
+		}
+	}
+	return "", ""
+}
+
+// holds reports whether a layout, which may be nil, has a piece whole.
+func (l *Layout) holds(ctx context.Context, p *Piece) (bool, error) {
+	return l != nil && Check(ctx, l, p.Descriptor, nil) == nil, ctx.Err()
+}
+
+// checkReplaceable refuses to write the named bundle over anything but an earlier one of that name.
+func (l *Layout) checkReplaceable(ctx context.Context, name string) error {
+	bundles := l.bundles(ctx)
+	if len(bundles) == 0 && len(l.index.Manifests) > 0 || len(bundles) > 1 {
+		return errors.New("it is an OCI layout with other content, which would be lost: choose another path, or remove it first")
+	}
+	if len(bundles) == 1 && bundles[0].Annotations[AnnotationBundle] != name {
+		return fmt.Errorf("it holds the bundle %q, which would be lost: choose another path, or remove it first", bundles[0].Annotations[AnnotationBundle])
+	}
+	return nil
+}

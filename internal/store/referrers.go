@@ -1,0 +1,141 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+)
+
+const (
+	// MaxAttachments bounds the signatures and other referrers of a bundle.
+	MaxAttachments = 1024
+	// maxListedTags is where listing a repository becomes dearer than asking for each tag.
+	maxListedTags = 20000
+)
+
+// Suffixes of the tags that are named after a digest.
+const (
+	// SignatureSuffix is that of cosign's signatures.
+	SignatureSuffix = ".sig"
+	// keepSuffix is that of the tag that saves a manifest from a registry's clean-up.
+	keepSuffix = ".accel"
+)
+
+func cosignSuffixes() []string { return []string{SignatureSuffix, ".att", ".sbom"} }
+
+// DigestTag returns the tag for a digest. With no suffix it is the referrers API's fallback tag.
+func DigestTag(d digest.Digest, suffix string) string {
+	return strings.Replace(d.String(), ":", "-", 1) + suffix
+}
+
+// Attachments implements [Source]. The first subject is asked about tag by
+// tag, since a pull-through cache lists only what it has seen; for the others
+// one listing of the repository stands in for four requests each.
+func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor) ([]Attachment, error) {
+	group, ctx := errgroup.WithContext(r.scoped(ctx))
+	group.SetLimit(Lookups)
+	hasAPI := sync.OnceValues(func() (bool, error) { return r.hasReferrersAPI(ctx, subjects[0].Digest) })
+	listing := sync.OnceValues(func() ([]string, error) { return r.tags(ctx) })
+
+	var mu sync.Mutex
+	var found []Attachment
+	add := func(a Attachment) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if found = append(found, a); len(found) > MaxAttachments {
+			return fmt.Errorf("it has more than the limit of %d signatures and other referrers", MaxAttachments)
+		}
+		return nil
+	}
+	for i, subject := range subjects {
+		mayExist := func(tag string) bool {
+			if i == 0 {
+				return true
+			}
+			tags, err := listing()
+			return err != nil || slices.Contains(tags, tag)
+		}
+		group.Go(func() error {
+			if api, err := hasAPI(); err != nil || !api && !mayExist(DigestTag(subject.Digest, "")) {
+				return err
+			}
+			return r.referrers(ctx, subject, add)
+		})
+		for _, suffix := range cosignSuffixes() {
+			group.Go(func() error {
+				tag := DigestTag(subject.Digest, suffix)
+				if !mayExist(tag) {
+					return nil
+				}
+				desc, err := r.manifest(ctx, tag)
+				if err == nil {
+					return add(Attachment{Descriptor: desc, Subject: subject.Digest, Tag: tag})
+				} else if absent(err) {
+					return nil
+				}
+				return err
+			})
+		}
+	}
+	return found, group.Wait()
+}
+
+// hasReferrersAPI asks once, and tells oras-go, which takes only a 404 for a no.
+func (r *Remote) hasReferrersAPI(ctx context.Context, subject digest.Digest) (bool, error) {
+	resp, err := r.get(ctx, http.MethodGet, "referrers/"+subject.String(), 0)
+	if _, refused := registry.AsRefusal(err); err != nil && !refused && !errors.Is(err, ErrNotFound) {
+		return false, err
+	}
+	supported := err == nil && strings.HasPrefix(resp.Header.Get("Content-Type"), ocispec.MediaTypeImageIndex)
+	if err == nil {
+		_ = resp.Body.Close()
+	}
+	// A registry may answer 404 for a repository that does not exist yet, so a push finds out for itself.
+	if !r.access.Push {
+		_ = r.repo.SetReferrersCapability(supported) // fails only if it is known already
+	}
+	return supported, nil
+}
+
+func (r *Remote) referrers(ctx context.Context, subject ocispec.Descriptor, add func(Attachment) error) error {
+	pages := 0
+	err := r.repo.Referrers(ctx, subject, "", func(page []ocispec.Descriptor) error {
+		if pages++; pages > MaxAttachments {
+			return errors.New("the registry's list of referrers does not end")
+		}
+		for _, desc := range page {
+			desc.Data = nil
+			if err := add(Attachment{Descriptor: desc, Subject: subject.Digest}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil && !absent(err) {
+		return r.access.Explain(err)
+	}
+	return nil
+}
+
+func (r *Remote) tags(ctx context.Context) ([]string, error) {
+	var tags []string
+	seen := 0
+	err := r.repo.Tags(r.scoped(ctx), "", func(page []string) error {
+		tags = append(tags, page...)
+		if seen += max(len(page), 50); seen > maxListedTags {
+			return errors.New("too many tags to list")
+		}
+		return nil
+	})
+	return tags, err
+}

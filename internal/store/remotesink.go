@@ -1,0 +1,142 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+)
+
+// remoteSink writes to a registry. Every manifest goes in under a tag of its own.
+type remoteSink struct {
+	*Remote
+	recheck bool
+	plan    Plan
+	// damaged holds the digests that the registry has with the wrong content.
+	damaged sync.Map
+}
+
+func openRemoteSink(loc Location, opts SinkOptions) (*remoteSink, error) {
+	remote, err := openRemote(loc, opts.Registry)
+	if err != nil {
+		return nil, err
+	}
+	remote.access.Push = true
+	return &remoteSink{Remote: remote, recheck: opts.Recheck}, nil
+}
+
+func (s *remoteSink) Existing() Source { return s.Remote }
+
+func (s *remoteSink) Begin(plan Plan) error {
+	s.plan = plan
+	return nil
+}
+
+func (s *remoteSink) Holds(ctx context.Context, p *Piece) (bool, error) {
+	var err error
+	switch {
+	case s.recheck:
+		err = Check(ctx, s.Remote, p.Descriptor, nil)
+	case !p.IsManifest():
+		err = s.Stat(ctx, p.Descriptor)
+	}
+	if IsFault(err) && !errors.Is(err, ErrNotFound) {
+		s.damaged.Store(p.Digest, true)
+	}
+	if absent(err) {
+		return false, nil
+	} else if err != nil || !p.IsManifest() {
+		return err == nil, err
+	}
+	tagged, err := s.tagged(ctx, p, ownTag(p))
+	if !tagged || p.Subject == "" || p.Tag != "" {
+		return tagged, err
+	}
+	// A run may have died between a referrer and the fallback index that lists it.
+	listed := false
+	err = s.referrers(s.scoped(ctx), ocispec.Descriptor{Digest: p.Subject}, func(a Attachment) error {
+		listed = listed || a.Descriptor.Digest == p.Digest
+		return nil
+	})
+	return listed, err
+}
+
+func ownTag(p *Piece) string { return cmp.Or(p.Tag, DigestTag(p.Digest, keepSuffix)) }
+
+// tagged asks by tag, which also shows whether a plain copy has dropped the tag.
+func (s *remoteSink) tagged(ctx context.Context, p *Piece, tag string) (bool, error) {
+	resp, err := s.get(ctx, http.MethodHead, "manifests/"+tag, 0)
+	if absent(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer resp.Body.Close()
+	return resp.Header.Get("Docker-Content-Digest") == p.Digest.String(), nil
+}
+
+func (s *remoteSink) Put(ctx context.Context, p *Piece, progress func(int64)) (outcome Outcome, err error) {
+	_, damaged := s.damaged.Load(p.Digest)
+	if p.IsManifest() {
+		err = s.putManifest(ctx, p, ownTag(p))
+	} else {
+		outcome, err = (&upload{sink: s, piece: p, progress: progress, mayMount: !damaged}).run(s.scoped(ctx))
+	}
+	if err == nil && damaged && IsFault(Check(ctx, s.Remote, p.Descriptor, nil)) {
+		err = fmt.Errorf("the registry keeps its damaged copy in place of the new one: remove %s from the registry's storage, then run the command again", p.Digest)
+	}
+	return outcome, err
+}
+
+func (s *remoteSink) Commit(ctx context.Context) (bool, error) {
+	if s.plan.Tag == "" {
+		return false, nil
+	}
+	if tagged, err := s.tagged(ctx, s.plan.Root, s.plan.Tag); tagged || err != nil {
+		return false, err
+	}
+	if err := s.putManifest(ctx, s.plan.Root, s.plan.Tag); err != nil {
+		return false, fmt.Errorf("writing the tag %s: %w", s.plan.Tag, err)
+	}
+	return true, nil
+}
+
+func (s *remoteSink) putManifest(ctx context.Context, p *Piece, tag string) error {
+	err := s.repo.PushReference(ctx, p.Plain(), bytes.NewReader(p.Data), tag)
+	if err == nil {
+		return nil
+	}
+	refusal, refused := registry.AsRefusal(err)
+	switch {
+	case !refused:
+	case refusal.HasCode(errcode.ErrorCodeManifestBlobUnknown, errcode.ErrorCodeBlobUnknown):
+		return fmt.Errorf("%w; the registry has lost something that it had a moment ago, perhaps to its clean-up: run the command again", refusal)
+	case refusal.Status == http.StatusUnsupportedMediaType || refusal.HasCode(errcode.ErrorCodeManifestInvalid) ||
+		refusal.Status == http.StatusBadRequest && !refusal.HasCode(errcode.ErrorCodeNameInvalid, errcode.ErrorCodeDenied, "TAG_INVALID"):
+		return fmt.Errorf("%w; %s", refusal, mediaTypeRemedy(p))
+	}
+	return s.access.Explain(err)
+}
+
+func mediaTypeRemedy(p *Piece) string {
+	rejected := "the registry rejects the media type " + p.MediaType
+	switch {
+	case p.MediaType == mediaTypeDockerManifest || p.MediaType == mediaTypeDockerList:
+		return rejected + `: allow Docker types there (zot: add "docker2s2" to http.compat), or build from OCI images`
+	case p.MediaType == ocispec.MediaTypeImageIndex:
+		return rejected + ": use one that takes OCI indexes, such as Harbor, zot, distribution or `kubectl accel registry serve` (Huawei's shared SWR does not)"
+	case p.ArtifactType != "":
+		return fmt.Sprintf("%s with the artifact type %q: add that type and %s to the registry's allowed types, or use one that takes any OCI artifact, such as Harbor, zot, distribution or Quay from 3.12",
+			rejected, p.ArtifactType, ocispec.MediaTypeEmptyJSON)
+	default:
+		return rejected + ": allow OCI images there, or use a registry that takes them, such as Harbor, zot or distribution"
+	}
+}

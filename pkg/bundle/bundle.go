@@ -1,0 +1,147 @@
+// Package bundle opens, inspects, verifies and signs bundles, in a registry, a
+// tar file or an OCI layout folder.
+//
+// A bundle is one flat OCI index that lists an artifact, with the recipe, the
+// workloads' manifests and the [Lock], and the manifest of every image for
+// every platform.
+package bundle
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+	"github.com/kubectl-accel/kubectl-accel/internal/signature"
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+var (
+	// ErrNotFound is wrapped by errors about a bundle, or a piece of one, that is not there.
+	ErrNotFound = store.ErrNotFound
+	// ErrUntrusted is wrapped by errors about a bundle that the given key has not signed.
+	ErrUntrusted = signature.ErrUntrusted
+)
+
+type handle = graph.Handle
+
+// Bundle is an open bundle. All that is read through it is checked against
+// Digest, so a tag that moves or a file that is replaced cannot change it.
+type Bundle struct {
+	// Location is where the bundle was opened, with its Digest set.
+	Location Location
+	// Digest is that of the root index, which covers the whole bundle.
+	Digest digest.Digest
+	Lock   Lock
+	// Recipe is the recipe as the build resolved it.
+	Recipe *recipe.Recipe
+	// Manifests holds each workload's objects as multi-document YAML, by the workload's name.
+	Manifests map[string][]byte
+
+	handle
+}
+
+// OpenOptions configures [Open].
+type OpenOptions struct {
+	Registry RegistryOptions
+	// PublicKey, if not nil, is a key in PEM form that must have signed the bundle.
+	PublicKey []byte
+}
+
+// Open reads a bundle's index, lock, recipe and manifests, and none of its images.
+// With a key, it reads nothing under the index until the signature is found good.
+func Open(ctx context.Context, loc Location, opts OpenOptions) (*Bundle, error) {
+	g, err := load(ctx, loc, opts.Registry)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bundle{Location: loc, Digest: g.Root.Digest}
+	b.Location.Digest = b.Digest
+	graph.Bind(b, g)
+	if opts.PublicKey != nil {
+		err = checkSignature(ctx, g, opts.PublicKey)
+	}
+	if err == nil {
+		err = b.read(ctx, g)
+	}
+	if err != nil {
+		g.Source.Close()
+		return nil, fmt.Errorf("%s: %w", loc, err)
+	}
+	return b, nil
+}
+
+func load(ctx context.Context, loc Location, opts RegistryOptions) (*graph.Graph, error) {
+	src, err := store.OpenSource(store.Location(loc), registry.Options(opts))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", loc, err)
+	}
+	g, err := graph.Load(ctx, src)
+	if err != nil {
+		src.Close()
+		return nil, fmt.Errorf("%s: %w", loc, err)
+	}
+	return g, nil
+}
+
+func checkSignature(ctx context.Context, g *graph.Graph, publicKey []byte) error {
+	verifier, err := signature.NewVerifier(publicKey)
+	if err != nil {
+		return err
+	}
+	return verifier.Verify(ctx, g.Source, g.Root)
+}
+
+func (b *Bundle) read(ctx context.Context, g *graph.Graph) error {
+	if err := g.ReadFiles(ctx); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(g.Files.Lock, &b.Lock); err != nil {
+		return fmt.Errorf("its lock: %w", err)
+	}
+	b.Recipe, b.Manifests = new(recipe.Recipe), g.Files.Manifests
+	if err := json.Unmarshal(g.Files.Recipe, b.Recipe); err != nil {
+		return fmt.Errorf("its recipe: %w", err)
+	}
+	if b.Lock.Name != g.Name() || b.Recipe.Name != g.Name() || b.Lock.Version != g.Version() {
+		return errors.New("its index, lock and recipe disagree about its name or version")
+	}
+	for _, image := range b.Lock.Images {
+		for _, platform := range image.Platforms {
+			if !slices.ContainsFunc(g.Index.Manifests, func(entry ocispec.Descriptor) bool { return entry.Digest == platform.Digest }) {
+				return fmt.Errorf("its lock: image %.80q names %.80q, which is not in the bundle", image.Name, platform.Digest)
+			}
+		}
+	}
+	return nil
+}
+
+// Close releases the bundle's connections.
+func (b *Bundle) Close() error {
+	if g := graph.Of(b); g != nil {
+		g.Source.Close()
+	}
+	return nil
+}
+
+// HasIndex reports whether nodes can pull the image from the bundle's
+// repository by the digest of its index. A copy made by another tool has the
+// platforms' manifests only. It needs no more than the right to pull.
+func (b *Bundle) HasIndex(ctx context.Context, image Image) (bool, error) {
+	remote, ok := graph.Of(b).Source.(*store.Remote)
+	if !ok {
+		return false, fmt.Errorf("%s is not in a registry", b.Location)
+	}
+	found, err := remote.HasManifest(ctx, ocispec.Descriptor{MediaType: image.MediaType, Digest: image.Digest})
+	if err != nil {
+		return false, fmt.Errorf("looking for image %s in %s: %w", image.Name, b.Location.Name(), err)
+	}
+	return found, nil
+}

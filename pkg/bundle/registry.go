@@ -1,0 +1,44 @@
+package bundle
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+)
+
+// RegistryOptions says how to reach a registry. The zero value uses HTTPS, the
+// system's CAs, the proxy of the environment and Docker's logins. A registry
+// on loopback is reached by HTTP or HTTPS, whichever it speaks.
+type RegistryOptions struct {
+	// PlainHTTP uses HTTP in place of HTTPS.
+	PlainHTTP bool
+	// Insecure accepts any server certificate.
+	Insecure bool
+	// CAFile holds certificates to trust beside the system's.
+	CAFile string
+	// CertFile and KeyFile are a client certificate and its key.
+	CertFile string
+	KeyFile  string
+	// ConfigFile is a Docker config.json with logins or credential helpers.
+	// The default is the one in $DOCKER_CONFIG, or else in ~/.docker.
+	ConfigFile string
+	// Proxy is a proxy's URL, or "none". The default comes from HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
+	Proxy string
+	// Timeout is how long a request may go without moving a byte. The default is 30 seconds.
+	Timeout time.Duration
+	// Retries is how often a request is repeated without making progress. The default is 10; negative means never.
+	Retries int
+	// Transport, if set, opens the connections, and the TLS and proxy options do not apply.
+	Transport http.RoundTripper
+}
+
+// Login returns the local user name and password for a registry host. It is an error if there is none.
+func (o RegistryOptions) Login(ctx context.Context, host string) (username, password string, err error) {
+	client, err := registry.New(registry.Options(o))
+	if err != nil {
+		return "", "", err
+	}
+	return client.Login(ctx, host)
+}

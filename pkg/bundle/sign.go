@@ -1,0 +1,73 @@
+package bundle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+	"github.com/kubectl-accel/kubectl-accel/internal/signature"
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
+)
+
+// SignOptions configures [Bundle.Sign].
+type SignOptions struct {
+	// Registry is used to write the signature.
+	Registry RegistryOptions
+	// PrivateKey is a key in PEM form, such as the cosign.key that cosign makes.
+	PrivateKey []byte
+	// Password is asked for the password of an encrypted key. The default is the empty one.
+	Password func() ([]byte, error)
+}
+
+// Sign stores a cosign signature of the bundle's digest beside the bundle,
+// which keeps its digest and its other signatures. An archive is replaced by a
+// new one. Sign reports false, and writes nothing, if the key has signed already.
+func (b *Bundle) Sign(ctx context.Context, opts SignOptions) (added bool, err error) {
+	signer, err := signature.NewSigner(opts.PrivateKey, opts.Password)
+	if err != nil {
+		return false, fmt.Errorf("reading the private key: %w", err)
+	}
+	// The place is opened anew, to see the signatures that it has now.
+	g, err := load(ctx, b.Location, opts.Registry)
+	if err != nil {
+		return false, err
+	}
+	defer g.Source.Close()
+	if err = signer.Verifier.Verify(ctx, g.Source, g.Root); errors.Is(err, ErrUntrusted) {
+		added, err = true, b.addSignature(ctx, g, signer, opts.Registry)
+	}
+	if err != nil {
+		return false, fmt.Errorf("signing %s: %w", b.Location, err)
+	}
+	return added, nil
+}
+
+func (b *Bundle) addSignature(ctx context.Context, g *graph.Graph, signer *signature.Signer, opts RegistryOptions) error {
+	if err := g.ReadFiles(ctx); err != nil {
+		return err
+	}
+	tree, err := g.Walk(ctx)
+	if err != nil {
+		return err
+	}
+	layer, err := signer.Sign(cmp.Or(b.Location.Name(), g.Name()), g.Root.Digest)
+	if err != nil {
+		return err
+	}
+	if err := tree.AddSignature(layer); err != nil {
+		return err
+	}
+	// No tag is written to a registry: it may have moved on since the bundle was opened.
+	dst := store.Location(b.Location)
+	dst.Tag = ""
+	sink := store.SinkOptions{Registry: registry.Options(opts), Name: g.Name()}
+	if layout, local := g.Source.(*store.Layout); local {
+		dst.Tag, sink.PartSize = g.DefaultTag(), layout.PartSize
+	}
+	_, err = transfer.Run(ctx, tree, dst, transfer.Options{Sink: sink, KeepDelta: true})
+	return err
+}

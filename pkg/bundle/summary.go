@@ -1,0 +1,89 @@
+package bundle
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/signature"
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// Summary says what is in a bundle. As JSON it is small enough to carry back
+// across an air gap, where it stands for the bundle when a delta is made.
+type Summary struct {
+	Name          string        `json:"name"`
+	Version       string        `json:"version"`
+	Description   string        `json:"description,omitempty"`
+	Digest        digest.Digest `json:"digest"`
+	FormatVersion int           `json:"formatVersion"`
+	// Size is that of all manifests and blobs, each counted once, without attachments.
+	Size      int64    `json:"size"`
+	Platforms []string `json:"platforms"`
+	// Base names the bundle that a delta builds on.
+	Base string `json:"base,omitempty"`
+	// Signatures counts those attached to the bundle. Only a key tells whether they are good.
+	Signatures int `json:"signatures"`
+	// Referrers counts all other attachments, of the bundle and of its images.
+	Referrers int            `json:"referrers"`
+	Images    []ImageSummary `json:"images"`
+	Packages  []Package      `json:"packages,omitempty"`
+	Inputs    []Input        `json:"inputs,omitempty"`
+	Workloads []string       `json:"workloads,omitempty"`
+	Values    []recipe.Value `json:"values,omitempty"`
+	// Blobs lists the bundle's blobs, sorted.
+	Blobs []digest.Digest `json:"blobs"`
+}
+
+// ImageSummary is an [Image] without the bytes of its index.
+type ImageSummary struct {
+	Name         string          `json:"name"`
+	Source       string          `json:"source,omitempty"`
+	SourceDigest digest.Digest   `json:"sourceDigest,omitempty"`
+	Digest       digest.Digest   `json:"digest"`
+	Platforms    []ImagePlatform `json:"platforms"`
+}
+
+// Inspect reads the bundle's manifests, and no layer.
+func (b *Bundle) Inspect(ctx context.Context) (*Summary, error) {
+	g := graph.Of(b)
+	tree, err := g.Walk(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", b.Location, err)
+	}
+	s := &Summary{
+		Name: b.Lock.Name, Version: b.Lock.Version, Description: b.Recipe.Description, Digest: b.Digest,
+		FormatVersion: b.Lock.FormatVersion, Platforms: b.Lock.Platforms,
+		Images: []ImageSummary{}, Packages: b.Lock.Packages, Inputs: b.Lock.Inputs, Values: b.Recipe.Values,
+	}
+	if delta := store.DeltaOf(g.Source); delta != nil {
+		s.Base = delta.Base
+	}
+	for _, image := range b.Lock.Images {
+		s.Images = append(s.Images, ImageSummary{image.Name, image.Source, image.SourceDigest, image.Digest, image.Platforms})
+	}
+	for _, workload := range b.Recipe.Workloads {
+		s.Workloads = append(s.Workloads, workload.Name)
+	}
+	for _, p := range graph.Flatten(tree.Root) {
+		if p.Err != nil {
+			return nil, fmt.Errorf("%s: %s: %w; `kubectl accel verify` lists every fault", b.Location, p, p.Err)
+		}
+		if s.Size += p.Size; !p.IsManifest() {
+			s.Blobs = append(s.Blobs, p.Digest)
+		}
+	}
+	slices.Sort(s.Blobs)
+	for _, p := range tree.Attachments {
+		if count := len(signature.Layers(p.Data)); count > 0 && p.Subject == b.Digest {
+			s.Signatures += count
+		} else {
+			s.Referrers++
+		}
+	}
+	return s, nil
+}

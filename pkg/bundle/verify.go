@@ -1,0 +1,123 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
+)
+
+// VerifyOptions configures [Verify].
+type VerifyOptions struct {
+	OpenOptions
+	// Quick checks that each blob is there and has its size, and does not read it.
+	Quick bool
+	// Concurrency is the number of blobs read at once. The default is 8.
+	Concurrency int
+	// Progress is called by one goroutine at a time.
+	Progress func(Event)
+}
+
+// Report is what [Verify] found.
+type Report struct {
+	Name    string        `json:"name"`
+	Version string        `json:"version"`
+	Digest  digest.Digest `json:"digest"`
+	// Trusted is set if a key was given, and has signed the bundle.
+	Trusted bool `json:"trusted"`
+	// Pieces and Size count the manifests and blobs that were checked.
+	Pieces int   `json:"pieces"`
+	Size   int64 `json:"size"`
+	// Faults is empty for a whole bundle.
+	Faults []Fault `json:"faults"`
+	// Base names the bundle that a delta builds on, and Omitted counts the blobs left to it.
+	Base    string `json:"base,omitempty"`
+	Omitted int    `json:"omitted,omitempty"`
+	// Unindexed names the images whose own index the registry lacks, as after a
+	// copy by another tool. That is no fault, and a mirror restores them.
+	Unindexed []string `json:"unindexed,omitempty"`
+}
+
+// Fault is a piece that is missing or damaged.
+type Fault struct {
+	// Piece says which one: "plugin linux/arm64 layer 2".
+	Piece  string        `json:"piece"`
+	Digest digest.Digest `json:"digest"`
+	// Missing tells a piece that is not there from one that is damaged.
+	Missing bool   `json:"missing"`
+	Detail  string `json:"detail"`
+}
+
+// Verify checks every manifest and blob of a bundle and of its attachments.
+// Faulty pieces go in the report. An error means that the key has not signed
+// the bundle, or that the check could not be carried out.
+func Verify(ctx context.Context, loc Location, opts VerifyOptions) (*Report, error) {
+	g, err := load(ctx, loc, opts.Registry)
+	if err != nil {
+		return nil, err
+	}
+	defer g.Source.Close()
+	report, err := verify(ctx, g, opts)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", loc, err)
+	}
+	return report, nil
+}
+
+func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, error) {
+	if opts.PublicKey != nil {
+		if err := checkSignature(ctx, g, opts.PublicKey); err != nil {
+			return nil, err
+		}
+	}
+	// A fault in the bundle's own files shows again below, among the others.
+	b := &Bundle{}
+	graph.Bind(b, g)
+	if err := b.read(ctx, g); err != nil && !store.IsFault(err) {
+		return nil, err
+	}
+	tree, err := g.Walk(ctx)
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{Name: g.Name(), Version: g.Version(), Digest: g.Root.Digest, Trusted: opts.PublicKey != nil, Faults: []Fault{}}
+	delta := store.DeltaOf(g.Source)
+	pieces := slices.DeleteFunc(tree.Pieces(), func(p *store.Piece) bool {
+		omitted := delta.Omits(p.Digest) && !p.IsManifest() && !p.Essential && errors.Is(g.Source.Stat(ctx, p.Descriptor), ErrNotFound)
+		if omitted {
+			report.Base = delta.Base
+			report.Omitted++
+		}
+		return omitted || p.Derived
+	})
+	if err := transfer.Check(ctx, pieces, transfer.CheckOptions{Quick: opts.Quick, Concurrency: opts.Concurrency, Progress: func(e transfer.Event) {
+		if opts.Progress != nil {
+			opts.Progress(Event(e))
+		}
+	}}); err != nil {
+		return nil, err
+	}
+	for _, p := range pieces {
+		report.Pieces++
+		report.Size += p.Size
+		if p.Err != nil {
+			report.Faults = append(report.Faults, Fault{Piece: p.Name, Digest: p.Digest, Missing: errors.Is(p.Err, ErrNotFound), Detail: p.Err.Error()})
+		}
+	}
+	if _, remote := g.Source.(*store.Remote); remote {
+		for _, image := range b.Lock.Images {
+			if found, err := b.HasIndex(ctx, image); err != nil {
+				return nil, err
+			} else if !found {
+				report.Unindexed = append(report.Unindexed, image.Name)
+			}
+		}
+	}
+	return report, nil
+}

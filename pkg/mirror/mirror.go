@@ -1,0 +1,143 @@
+// Package mirror copies a bundle, with its signatures and other referrers,
+// between registries, tar files and OCI layout folders.
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/pack"
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+)
+
+// Options configures [Copy]. The zero value copies the whole bundle.
+type Options struct {
+	// Registry is used for the destination.
+	Registry bundle.RegistryOptions
+	// Concurrency is the number of blobs that move at once. The default is 8.
+	Concurrency int
+	// Platforms, if given, are the only ones to keep; the node agent keeps all
+	// of its own. The result has a new digest, which no signature covers.
+	Platforms []string
+	// Since makes a file or folder a delta, without the blobs of this older bundle.
+	Since *bundle.Summary
+	// Split writes an archive as numbered parts of this many bytes.
+	Split int64
+	// Recheck reads back the blobs that a registry claims to hold, to replace damaged ones.
+	// Files and folders are always read back.
+	Recheck bool
+	// Progress is called by one goroutine at a time, and should return quickly.
+	Progress func(Event)
+}
+
+// Event reports progress.
+type Event = bundle.Event
+
+// Count is a number of blobs and their size.
+type Count struct {
+	Blobs int   `json:"blobs"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Result is what [Copy] did.
+type Result struct {
+	// Location is the destination, with its digest and, in a registry, its tag.
+	Location bundle.Location `json:"-"`
+	// Digest differs from the source's only if platforms were dropped.
+	Digest digest.Digest `json:"digest"`
+	Copied Count         `json:"copied"`
+	// Mounted blobs came from another repository of the same registry.
+	Mounted Count `json:"mounted"`
+	// Present blobs were at the destination already.
+	Present Count `json:"present"`
+	// Omitted blobs are left to Base, the bundle that a delta builds on.
+	Omitted Count  `json:"omitted"`
+	Base    string `json:"base,omitempty"`
+	// Manifests counts the manifests and tags that were written.
+	Manifests int `json:"manifests"`
+}
+
+// Copy makes dst hold the bundle, and writes only what dst lacks. It checks
+// every piece, so it also repairs a copy that has lost some.
+//
+// The tag, or the file's name, is written last. After a failure dst shows what
+// it showed before, and another call keeps what was finished.
+func Copy(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts Options) (*Result, error) {
+	result, err := copyTo(ctx, src, dst, opts)
+	if err != nil {
+		return nil, fmt.Errorf("copying to %s: %w", dst, err)
+	}
+	return result, nil
+}
+
+func copyTo(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts Options) (_ *Result, err error) {
+	if err := opts.check(src, dst); err != nil {
+		return nil, err
+	}
+	if len(opts.Platforms) > 0 {
+		if src, err = pack.Trim(ctx, src, opts.Platforms); err != nil {
+			return nil, err
+		}
+	}
+	g := graph.Of(src)
+	if dst.Digest != "" && dst.Digest != g.Root.Digest {
+		return nil, fmt.Errorf("the bundle's digest is %s, not the one that the destination names", g.Root.Digest)
+	}
+	tree, err := g.Walk(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading the source: %w", err)
+	}
+	target := store.Location(dst)
+	if !dst.IsRegistry() || dst.Tag == "" && dst.Digest == "" {
+		target.Tag = g.DefaultTag()
+	}
+	done, err := transfer.Run(ctx, tree, target, opts.engine(g.Name()))
+	if err != nil {
+		return nil, err
+	}
+	if dst.Digest = g.Root.Digest; dst.IsRegistry() {
+		dst.Tag = target.Tag
+	}
+	return &Result{
+		Location: dst, Digest: dst.Digest, Base: done.Base, Manifests: done.Manifests,
+		Copied: Count(done.Copied), Mounted: Count(done.Mounted), Present: Count(done.Present), Omitted: Count(done.Omitted),
+	}, nil
+}
+
+func (o Options) check(src *bundle.Bundle, dst bundle.Location) error {
+	switch {
+	case src == nil || graph.Of(src) == nil:
+		return errors.New("the source does not come from bundle.Open")
+	case o.Concurrency < 0 || o.Split < 0:
+		return errors.New("the concurrency and the size of a part cannot be negative")
+	case o.Split > 0 && !dst.IsArchive():
+		return errors.New("only a .tar file can be split")
+	case o.Since != nil && dst.IsRegistry():
+		return errors.New("a delta is a file or a folder; a registry is sent only what it lacks anyway")
+	}
+	return nil
+}
+
+func (o Options) engine(name string) transfer.Options {
+	opts := transfer.Options{
+		Sink:        store.SinkOptions{Registry: registry.Options(o.Registry), Name: name, PartSize: o.Split, Recheck: o.Recheck},
+		Concurrency: o.Concurrency,
+	}
+	if o.Progress != nil {
+		opts.Progress = func(e transfer.Event) { o.Progress(Event(e)) }
+	}
+	if old := o.Since; old != nil {
+		opts.Since = &store.Delta{Base: fmt.Sprintf("%s %s (%s)", old.Name, old.Version, old.Digest), Omitted: map[digest.Digest]bool{}}
+		for _, blob := range old.Blobs {
+			opts.Since.Omitted[blob] = true
+		}
+	}
+	return opts
+}
