@@ -6,5 +6,11 @@ import (
 )
 
 func bundleCommands(streams genericiooptions.IOStreams) []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		newMirrorCommand(streams),
+		newInspectCommand(streams),
+		newVerifyCommand(streams),
+		newSignCommand(streams),
+		newRegistryCommand(streams),
+	}
 }
