@@ -4,16 +4,25 @@ package cli
 
 import (
 	"context"
+	"flag"
 	"fmt"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/klog/v2"
 )
 
 // Run executes the command line in argv and returns the exit status.
 func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
 	root := newRootCommand(streams)
-	root.SetArgs(argv[1:])
+	args := argv[1:]
+	// kubectl completes a plugin's words by running a program of this name.
+	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl_complete-") {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
@@ -28,21 +37,53 @@ func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 
 func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "kubectl-accel",
-		Short:         "Take nodes with accelerators from bare to schedulable, offline",
+		Use:   "kubectl-accel",
+		Short: "Take nodes with accelerators from bare to schedulable, offline",
+		Long: `Take nodes with accelerators from bare to schedulable, offline.
+
+A recipe is built into a bundle, which holds every image, manifest and host
+package. The bundle is mirrored to a registry that the cluster can reach, and
+installed from there. Recipes for Huawei Ascend and AMD are built in.
+
+A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
+		Example: `  # Build the AMD bundle where there is a network
+  kubectl accel build amd --to amd.tar
+
+  # Copy it into the cluster's registry and install it
+  kubectl accel install amd.tar --registry registry.example/accel/amd
+
+  # See what each node offers
+  kubectl accel status`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl accel"},
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		// The scripts that cobra writes would complete a program called kubectl-accel, not kubectl.
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetHelpFunc(printHelp)
+	addVerbosityFlag(root)
 
 	addGroup(root, "Build Commands:", buildCommands(streams)...)
 	addGroup(root, "Bundle Commands:", bundleCommands(streams)...)
 	addGroup(root, "Cluster Commands:", clusterCommands(streams)...)
+	help := newHelpCommand()
+	addGroup(root, "Other Commands:", newCompletionCommand(streams), newVersionCommand(streams), help)
+	root.SetHelpCommand(help)
+	walk(root, requireSubcommand)
+	walk(root, checkFlagsAsUsage)
 	return root
+}
+
+// addVerbosityFlag adds kubectl's -v, which has client-go log its requests.
+func addVerbosityFlag(root *cobra.Command) {
+	var logging flag.FlagSet
+	klog.InitFlags(&logging)
+	level := logging.Lookup("v")
+	level.Usage = "Log `level`, as in kubectl: 6 shows each request to the cluster"
+	root.PersistentFlags().AddGoFlag(level)
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
@@ -50,5 +91,13 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	for _, cmd := range commands {
 		cmd.GroupID = title
 		root.AddCommand(cmd)
+	}
+}
+
+// walk visits cmd and every command below it.
+func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, child := range cmd.Commands() {
+		walk(child, visit)
 	}
 }

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+)
+
+func newCompletionCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion [DIR]",
+		Short: "Turn on tab completion for the plugin",
+		Long: `Turn on tab completion for the plugin.
+
+kubectl 1.26 and later complete a plugin's commands, flags and arguments through
+a program on PATH called kubectl_complete-accel. This makes that program, as a
+link to the plugin, in DIR or else beside the plugin. kubectl's own completion
+must be set up too: see "kubectl completion --help".`,
+		Example: `  # Make the link beside the plugin
+  kubectl accel completion
+
+  # Make it in another folder on PATH
+  kubectl accel completion ~/.local/bin`,
+		Args:              positional(1),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		RunE: func(_ *cobra.Command, args []string) error {
+			// Not os.Executable: krew's link stays put across upgrades, and the file behind it does not.
+			plugin, err := exec.LookPath("kubectl-accel")
+			if err != nil {
+				return errors.New("kubectl-accel is not on PATH, so kubectl cannot find it: move it to a folder on PATH first")
+			}
+			dir := filepath.Dir(plugin)
+			if len(args) > 0 {
+				dir = args[0]
+			}
+			link, err := linkCompleter(plugin, dir)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(streams.Out, "%s is a link to %s\n", link, plugin)
+			return nil
+		},
+	}
+}
+
+func linkCompleter(plugin, dir string) (string, error) {
+	link := filepath.Join(dir, "kubectl_complete-accel")
+	if runtime.GOOS == "windows" {
+		link += ".exe"
+	}
+	if target, err := os.Readlink(link); err == nil && target == plugin {
+		return link, nil
+	}
+	err := os.Symlink(plugin, link)
+	if errors.Is(err, fs.ErrExist) {
+		return "", fmt.Errorf("%s exists and is not a link to %s: remove it and try again", link, plugin)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w: name a folder on PATH that you can write to", err)
+	}
+	return link, nil
+}
+
+// withPrefix keeps the candidates that complete what was typed.
+func withPrefix(candidates []string, typed string) []string {
+	return slices.DeleteFunc(candidates, func(candidate string) bool { return !strings.HasPrefix(candidate, typed) })
+}

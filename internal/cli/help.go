@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+)
+
+const helpWidth = 80
+
+func newHelpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "help [COMMAND]",
+		Short: "Show a command's help",
+		Example: `  # Read about install
+  kubectl accel help install`,
+		Args: cobra.ArbitraryArgs,
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+			var names []string
+			if parent, rest, err := cmd.Root().Find(args); err == nil && len(rest) == 0 {
+				for _, child := range parent.Commands() {
+					if !child.Hidden {
+						names = append(names, cobra.CompletionWithDesc(child.Name(), child.Short))
+					}
+				}
+			}
+			return withPrefix(names, prefix), cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			topic, rest, err := cmd.Root().Find(args)
+			if err != nil {
+				return usageError{err}
+			}
+			if len(rest) > 0 && topic.HasSubCommands() {
+				return unknownCommand(topic, rest[0])
+			}
+			return topic.Help()
+		},
+	}
+}
+
+// printHelp lays help out as kubectl does: meaning, commands, examples, flags, and the usage line last.
+func printHelp(cmd *cobra.Command, _ []string) {
+	sections := []string{description(cmd)}
+	add := func(title, body string) {
+		if body != "" {
+			sections = append(sections, title+"\n"+strings.TrimRight(body, "\n"))
+		}
+	}
+	for _, group := range cmd.Groups() {
+		add(group.Title, commandList(cmd, group.ID))
+	}
+	add("Commands:", commandList(cmd, ""))
+	add("Examples:", cmd.Example)
+	flags := sortFlags(cmd)
+	add("Options:", flags.own.FlagUsagesWrapped(helpWidth))
+	add("Registry Options:", flags.registry.FlagUsagesWrapped(helpWidth))
+	add("Usage:", "  "+usageLine(cmd))
+	if flags.cluster.HasFlags() {
+		sections = append(sections, "It also takes kubectl's own options, such as --context and --kubeconfig.\nUse \"kubectl options\" for a list.")
+	}
+	if cmd.HasSubCommands() {
+		sections = append(sections, fmt.Sprintf("Use \"%s COMMAND --help\" for more about a command.", cmd.CommandPath()))
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), strings.Join(sections, "\n\n"))
+}
+
+func description(cmd *cobra.Command) string {
+	if cmd.Long != "" {
+		return strings.TrimSpace(cmd.Long)
+	}
+	return cmd.Short + "."
+}
+
+func usageLine(cmd *cobra.Command) string {
+	if cmd.HasSubCommands() {
+		return cmd.CommandPath() + " COMMAND"
+	}
+	return strings.TrimSuffix(cmd.UseLine(), " [flags]") + " [options]"
+}
+
+func commandList(parent *cobra.Command, group string) string {
+	var list strings.Builder
+	for _, cmd := range parent.Commands() {
+		if cmd.GroupID == group && !cmd.Hidden {
+			fmt.Fprintf(&list, "  %-12s%s\n", cmd.Name(), cmd.Short)
+		}
+	}
+	return list.String()
+}
+
+// flagKinds parts a command's flags, so that the many shared ones do not bury its own.
+type flagKinds struct{ own, registry, cluster pflag.FlagSet }
+
+func sortFlags(cmd *cobra.Command) *flagKinds {
+	var kubectl pflag.FlagSet
+	genericclioptions.NewConfigFlags(false).AddFlags(&kubectl)
+	var shared cobra.Command
+	new(registryFlags).register(&shared)
+
+	var kinds flagKinds
+	sort := func(f *pflag.Flag) {
+		switch {
+		case f.Name == "help" || f.Hidden:
+		case sameFlag(kubectl.Lookup(f.Name), f):
+			kinds.cluster.AddFlag(f)
+		case sameFlag(shared.Flags().Lookup(f.Name), f):
+			kinds.registry.AddFlag(f)
+		default:
+			kinds.own.AddFlag(f)
+		}
+	}
+	cmd.LocalFlags().VisitAll(sort)
+	cmd.InheritedFlags().VisitAll(sort)
+	return &kinds
+}
+
+func sameFlag(known, f *pflag.Flag) bool { return known != nil && known.Usage == f.Usage }

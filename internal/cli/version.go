@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// releaseVersion is set by the linker in a release, and never changes after.
+var releaseVersion string
+
+type versionInfo struct {
+	Version  string         `json:"version"`
+	Go       string         `json:"go"`
+	Platform string         `json:"platform"`
+	Formats  formatVersions `json:"formats"`
+}
+
+// formatVersions are the versions of what the plugin writes for a later one to read.
+type formatVersions struct {
+	Recipe string `json:"recipe"`
+	Bundle int    `json:"bundle"`
+	Agent  int    `json:"agent"`
+}
+
+func newVersionCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var output outputFlag
+	cmd := &cobra.Command{
+		Use:   "version",
+		Short: "Print the versions of the plugin and of its formats",
+		Example: `  # Print the versions for a script
+  kubectl accel version -o json`,
+		Args:              positional(0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(*cobra.Command, []string) error {
+			info := versionInfo{
+				Version: pluginVersion(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
+				Formats: formatVersions{Recipe: recipe.APIVersion, Bundle: bundle.FormatVersion, Agent: protocol.Version},
+			}
+			return printResult(streams.Out, output, info, func(w io.Writer) {
+				fmt.Fprintf(w, "Plugin:\t%s (%s, %s)\n", info.Version, info.Go, info.Platform)
+				fmt.Fprintf(w, "Recipe format:\t%s\n", info.Formats.Recipe)
+				fmt.Fprintf(w, "Bundle format:\t%d\n", info.Formats.Bundle)
+				fmt.Fprintf(w, "Agent protocol:\t%d\n", info.Formats.Agent)
+			})
+		},
+	}
+	output.register(cmd)
+	return cmd
+}
+
+func pluginVersion() string {
+	if releaseVersion != "" {
+		return releaseVersion
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
