@@ -6,6 +6,8 @@ type Device struct {
 	Name string `json:"name"`
 	// PCI identifies the card.
 	PCI PCI `json:"pci"`
+	// Fallback makes the device count only on a node that has no other.
+	Fallback bool `json:"fallback,omitempty"`
 	// Labels are set on each node that has the card.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Resource is what the device plugin advertises: a name, a list or a
@@ -22,6 +24,8 @@ type PCI struct {
 	Vendor string `json:"vendor"`
 	// Device lists device ids; empty matches any.
 	Device Strings `json:"device,omitempty"`
+	// Except lists device ids that never match.
+	Except Strings `json:"except,omitempty"`
 	// Class lists class prefixes; empty matches any.
 	Class Strings `json:"class,omitempty"`
 	// Subsystem lists vendor:device pairs; empty matches any.

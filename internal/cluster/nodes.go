@@ -1,0 +1,96 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// pageSize keeps each answer small, so that memory holds only slimmed objects.
+const pageSize = 500
+
+// Nodes lists the nodes by name, each slimmed to what the plugin reads.
+func (c *Cluster) Nodes(ctx context.Context) ([]*corev1.Node, error) {
+	nodes, _, err := c.listNodes(ctx)
+	return nodes, err
+}
+
+func (c *Cluster) listNodes(ctx context.Context) (nodes []*corev1.Node, resourceVersion string, err error) {
+	opts := metav1.ListOptions{Limit: pageSize}
+	for {
+		page, err := c.Client.CoreV1().Nodes().List(ctx, opts)
+		if err != nil {
+			return nil, "", fmt.Errorf("listing the nodes: %w", err)
+		}
+		for i := range page.Items {
+			nodes = append(nodes, slimNode(&page.Items[i]))
+		}
+		if opts.Continue = page.Continue; opts.Continue == "" {
+			return nodes, page.ResourceVersion, nil
+		}
+	}
+}
+
+func slimNode(node *corev1.Node) *corev1.Node {
+	slim := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion,
+			Labels: node.Labels, Annotations: node.Annotations,
+		},
+		Spec: corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+		Status: corev1.NodeStatus{
+			Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable,
+			Addresses: node.Status.Addresses, NodeInfo: node.Status.NodeInfo,
+		},
+	}
+	maps.DeleteFunc(slim.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, record.Prefix) })
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			slim.Status.Conditions = []corev1.NodeCondition{condition}
+		}
+	}
+	for _, image := range node.Status.Images {
+		if slices.ContainsFunc(image.Names, func(name string) bool { return strings.Contains(name, "pause") }) {
+			slim.Status.Images = append(slim.Status.Images, image)
+		}
+	}
+	return slim
+}
+
+// NodePatch changes a node's labels and annotations. A nil value removes its key.
+type NodePatch struct {
+	Labels      map[string]*string `json:"labels,omitempty"`
+	Annotations map[string]*string `json:"annotations,omitempty"`
+}
+
+// PatchNode sends a merge patch. An apply would recreate a node that was deleted.
+func (c *Cluster) PatchNode(ctx context.Context, name string, patch NodePatch) error {
+	body, err := json.Marshal(struct {
+		Metadata NodePatch `json:"metadata"`
+	}{patch})
+	if err != nil {
+		return err
+	}
+	opts := metav1.PatchOptions{FieldManager: record.ManagedBy}
+	if _, err := c.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, body, opts); err != nil {
+		return fmt.Errorf("updating node %s: %w", name, err)
+	}
+	return nil
+}
+
+// WriteRecord writes a bundle's record on a node, and changes labels in the same request.
+func (c *Cluster) WriteRecord(ctx context.Context, node, bundle string, rec record.Node, labels map[string]*string) error {
+	return c.PatchNode(ctx, node, NodePatch{
+		Labels:      labels,
+		Annotations: map[string]*string{record.NodeAnnotation(bundle): new(rec.Encode())},
+	})
+}

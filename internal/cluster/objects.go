@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// Ref names an object.
+func Ref(obj *unstructured.Unstructured) record.ObjectRef {
+	return record.ObjectRef{
+		APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind(), Namespace: obj.GetNamespace(), Name: obj.GetName(),
+		Workload: obj.GetLabels()[record.WorkloadLabel],
+	}
+}
+
+// Mapping returns how the cluster serves a kind, or nil if it does not.
+func (c *Cluster) Mapping(apiVersion, kind string) (*meta.RESTMapping, error) {
+	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
+	mapping, err := c.mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
+	if meta.IsNoMatchError(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking up %s %s: %w", apiVersion, kind, err)
+	}
+	return mapping, nil
+}
+
+// resource returns the client for an object, or nil if the cluster does not serve its kind.
+func (c *Cluster) resource(ref record.ObjectRef) (dynamic.ResourceInterface, error) {
+	mapping, err := c.Mapping(ref.APIVersion, ref.Kind)
+	switch {
+	case mapping == nil:
+		return nil, err
+	case mapping.Scope.Name() == meta.RESTScopeNameNamespace:
+		return c.dynamic.Resource(mapping.Resource).Namespace(ref.Namespace), nil
+	default:
+		return c.dynamic.Resource(mapping.Resource), nil
+	}
+}
+
+// Get returns an object, or nil if there is none.
+func (c *Cluster) Get(ctx context.Context, ref record.ObjectRef) (*unstructured.Unstructured, error) {
+	resource, err := c.resource(ref)
+	if resource == nil {
+		return nil, err
+	}
+	obj, err := resource.Get(ctx, ref.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", ref, err)
+	}
+	return obj, nil
+}
+
+// Preview returns what [Cluster.Apply] would make of an object, and writes
+// nothing. It returns nil if the object's kind or namespace does not exist yet.
+func (c *Cluster) Preview(ctx context.Context, manager string, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	resource, err := c.resource(Ref(obj))
+	if resource == nil {
+		return nil, err
+	}
+	opts := metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: []string{metav1.DryRunAll}}
+	merged, err := resource.Apply(ctx, obj.GetName(), obj, opts)
+	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, namespaceTerminating) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the cluster refuses %s: %w", Ref(obj), err)
+	}
+	return merged, nil
+}
+
+// Apply makes an object true by server-side apply.
+func (c *Cluster) Apply(ctx context.Context, manager string, obj *unstructured.Unstructured) error {
+	ref := Ref(obj)
+	resource, err := c.resource(ref)
+	// The kind may come from a definition that was applied a moment ago.
+	for try := 0; resource == nil && err == nil && try < 10; try++ {
+		if err = Sleep(ctx, time.Second); err == nil {
+			c.mapper.Reset()
+			resource, err = c.resource(ref)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if resource == nil {
+		return fmt.Errorf("applying %s: the cluster does not serve %s %s; install its definition first", ref, ref.APIVersion, ref.Kind)
+	}
+	if _, err := resource.Apply(ctx, ref.Name, obj, metav1.ApplyOptions{FieldManager: manager, Force: true}); err != nil {
+		return fmt.Errorf("applying %s: %w", ref, err)
+	}
+	return nil
+}
+
+// Replace overwrites an object whole, provided that it still has obj's resource version.
+func (c *Cluster) Replace(ctx context.Context, obj *unstructured.Unstructured) error {
+	resource, err := c.resource(Ref(obj))
+	if resource == nil {
+		return err
+	}
+	if _, err := resource.Update(ctx, obj, metav1.UpdateOptions{}); err != nil {
+		return fmt.Errorf("restoring %s: %w", Ref(obj), err)
+	}
+	return nil
+}
+
+// Delete removes an object, if it exists.
+func (c *Cluster) Delete(ctx context.Context, ref record.ObjectRef) error {
+	resource, err := c.resource(ref)
+	if resource == nil {
+		return err
+	}
+	opts := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	if err := resource.Delete(ctx, ref.Name, opts); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting %s: %w", ref, err)
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// PodQuery selects pods. Its zero value selects every pod of the cluster.
+type PodQuery struct {
+	Namespace     string
+	LabelSelector string
+	FieldSelector string
+}
+
+// EachPod calls visit for the selected pods, a page at a time, and returns the list's resource version.
+func (c *Cluster) EachPod(ctx context.Context, query PodQuery, visit func(*corev1.Pod)) (string, error) {
+	opts := metav1.ListOptions{LabelSelector: query.LabelSelector, FieldSelector: query.FieldSelector, Limit: pageSize}
+	for {
+		page, err := c.Client.CoreV1().Pods(query.Namespace).List(ctx, opts)
+		if err != nil {
+			return "", fmt.Errorf("listing pods: %w", err)
+		}
+		for i := range page.Items {
+			visit(&page.Items[i])
+		}
+		if opts.Continue = page.Continue; opts.Continue == "" {
+			return page.ResourceVersion, nil
+		}
+	}
+}
+
+// Holder is a pod that has been given devices.
+type Holder struct {
+	Namespace, Name, Node string
+	// Units is how many of each resource it holds.
+	Units map[string]int64
+}
+
+// Holders lists the unfinished pods that hold a resource matching the patterns.
+func (c *Cluster) Holders(ctx context.Context, patterns []string) ([]Holder, error) {
+	var holders []Holder
+	query := PodQuery{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="}
+	_, err := c.EachPod(ctx, query, func(pod *corev1.Pod) {
+		if units := HeldUnits(pod, patterns); len(units) > 0 {
+			holders = append(holders, Holder{pod.Namespace, pod.Name, pod.Spec.NodeName, units})
+		}
+	})
+	return holders, err
+}
+
+// HeldUnits counts the devices that a pod asks for, as the scheduler does.
+func HeldUnits(pod *corev1.Pod, patterns []string) map[string]int64 {
+	units := map[string]int64{}
+	for i := range pod.Spec.Containers {
+		for name, n := range record.Counts(pod.Spec.Containers[i].Resources.Limits, patterns) {
+			units[name] += n
+		}
+	}
+	for i := range pod.Spec.InitContainers {
+		for name, n := range record.Counts(pod.Spec.InitContainers[i].Resources.Limits, patterns) {
+			units[name] = max(units[name], n)
+		}
+	}
+	return units
+}
+
+// SlimPod keeps what the plugin reads of a pod: its identity, its node and how its containers stand.
+func SlimPod(pod *corev1.Pod) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: pod.Name, Namespace: pod.Namespace, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
+			Labels: pod.Labels, OwnerReferences: pod.OwnerReferences, DeletionTimestamp: pod.DeletionTimestamp,
+		},
+		Spec: corev1.PodSpec{NodeName: nodeOf(pod)},
+		Status: corev1.PodStatus{
+			Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: pod.Status.Message,
+			InitContainerStatuses: pod.Status.InitContainerStatuses, ContainerStatuses: pod.Status.ContainerStatuses,
+		},
+	}
+}
+
+// nodeOf also finds the node of a DaemonSet's pod that is not yet scheduled.
+func nodeOf(pod *corev1.Pod) string {
+	affinity := pod.Spec.Affinity
+	if pod.Spec.NodeName != "" || affinity == nil || affinity.NodeAffinity == nil {
+		return pod.Spec.NodeName
+	}
+	if required := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+		for _, term := range required.NodeSelectorTerms {
+			for _, field := range term.MatchFields {
+				if field.Key == metav1.ObjectNameField && len(field.Values) == 1 {
+					return field.Values[0]
+				}
+			}
+		}
+	}
+	return ""
+}
+
+// LogTail returns the last lines that a container wrote, fit to print, or "" if there are none to be had.
+func (c *Cluster) LogTail(ctx context.Context, pod *corev1.Pod, container string, lines int64) string {
+	opts := &corev1.PodLogOptions{Container: container, TailLines: &lines, LimitBytes: new(lines * 400)}
+	log, err := c.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, opts).DoRaw(ctx)
+	if err != nil {
+		return ""
+	}
+	return Printable(strings.TrimSpace(string(log)))
+}
+
+// LastWarning returns the newest warning event about an object, or "" if there is none to be had.
+func (c *Cluster) LastWarning(ctx context.Context, namespace, name string) string {
+	selector := fields.Set{"involvedObject.name": name, "type": corev1.EventTypeWarning}.String()
+	events, err := c.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector})
+	if err != nil || len(events.Items) == 0 {
+		return ""
+	}
+	newest := &events.Items[0]
+	for i := range events.Items {
+		if event := &events.Items[i]; !event.LastTimestamp.Before(&newest.LastTimestamp) {
+			newest = event
+		}
+	}
+	return Printable(newest.Reason + ": " + newest.Message)
+}
+
+// Printable drops the control characters with which text from a node could steer a terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\t':
+			return ' '
+		case r != '\n' && unicode.IsControl(r):
+			return -1
+		}
+		return r
+	}, text)
+}

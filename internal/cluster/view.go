@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// View is a live copy of the nodes and of some pods, kept by watches. Waiting
+// on it costs no request, and wakes only the waiters of the node that changed.
+// What it returns is slimmed and shared, and must not be changed.
+type View struct {
+	cluster *Cluster
+
+	mu    sync.Mutex
+	nodes map[string]*corev1.Node
+	// pods holds, by node, the pods of every watch.
+	pods map[string]map[types.UID]*corev1.Pod
+	// changed holds, by node, a channel that the next change closes.
+	changed map[string]chan struct{}
+	any     chan struct{}
+}
+
+// Watch lists the nodes, and follows them until ctx ends.
+func (c *Cluster) Watch(ctx context.Context) (*View, error) {
+	v := &View{
+		cluster: c,
+		nodes:   map[string]*corev1.Node{},
+		pods:    map[string]map[types.UID]*corev1.Pod{},
+		changed: map[string]chan struct{}{},
+		any:     make(chan struct{}, 1),
+	}
+	return v, follow(ctx, feed[*corev1.Node]{
+		list:  c.listNodes,
+		watch: c.Client.CoreV1().Nodes().Watch,
+		slim:  slimNode,
+		put:   func(node *corev1.Node) { v.update(node.Name, func() { v.nodes[node.Name] = node }) },
+		drop: func(node *corev1.Node) {
+			v.update(node.Name, func() {
+				if known := v.nodes[node.Name]; known != nil && known.UID == node.UID {
+					delete(v.nodes, node.Name)
+				}
+			})
+		},
+	})
+}
+
+// WatchPods adds the selected pods to the view, and follows them until ctx ends.
+func (v *View) WatchPods(ctx context.Context, query PodQuery) error {
+	return follow(ctx, feed[*corev1.Pod]{
+		list: func(ctx context.Context) (pods []*corev1.Pod, resourceVersion string, err error) {
+			resourceVersion, err = v.cluster.EachPod(ctx, query, func(pod *corev1.Pod) { pods = append(pods, SlimPod(pod)) })
+			return pods, resourceVersion, err
+		},
+		watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			opts.LabelSelector, opts.FieldSelector = query.LabelSelector, query.FieldSelector
+			return v.cluster.Client.CoreV1().Pods(query.Namespace).Watch(ctx, opts)
+		},
+		slim: SlimPod,
+		put: func(pod *corev1.Pod) {
+			node := pod.Spec.NodeName
+			v.update(node, func() {
+				if v.pods[node] == nil {
+					v.pods[node] = map[types.UID]*corev1.Pod{}
+				}
+				v.pods[node][pod.UID] = pod
+			})
+		},
+		drop: func(pod *corev1.Pod) {
+			v.update(pod.Spec.NodeName, func() { delete(v.pods[pod.Spec.NodeName], pod.UID) })
+		},
+	})
+}
+
+func (v *View) update(node string, change func()) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	change()
+	if ch, ok := v.changed[node]; ok {
+		close(ch)
+		delete(v.changed, node)
+	}
+	select {
+	case v.any <- struct{}{}:
+	default:
+	}
+}
+
+// Changes receives a value after anything in the view has changed. It serves one reader.
+func (v *View) Changes() <-chan struct{} { return v.any }
+
+// Nodes returns the nodes by name.
+func (v *View) Nodes() []*corev1.Node {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.SortedFunc(maps.Values(v.nodes), func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// NodeState is one node and the watched pods on it. Node is nil once the node is deleted.
+type NodeState struct {
+	Node *corev1.Node
+	Pods []*corev1.Pod
+}
+
+// State returns how a node stands now.
+func (v *View) State(node string) NodeState {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.state(node)
+}
+
+func (v *View) state(node string) NodeState {
+	return NodeState{Node: v.nodes[node], Pods: slices.Collect(maps.Values(v.pods[node]))}
+}
+
+// Await calls done until it returns true or an error, or ctx ends. It calls it
+// after each change to the node or its pods, and often enough between changes
+// for a condition that depends on time.
+func (v *View) Await(ctx context.Context, node string, done func(NodeState) (bool, error)) error {
+	tick := time.NewTicker(500 * time.Millisecond)
+	defer tick.Stop()
+	for {
+		v.mu.Lock()
+		state := v.state(node)
+		if v.changed[node] == nil {
+			v.changed[node] = make(chan struct{})
+		}
+		changed := v.changed[node]
+		v.mu.Unlock()
+
+		if ok, err := done(state); ok || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-changed:
+		case <-tick.C:
+		}
+	}
+}

@@ -1,0 +1,166 @@
+package record
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+const (
+	secretType corev1.SecretType = Prefix + "revision"
+	secretKey                    = "revision.json.gz"
+	// maxRevisionSize bounds a revision once unpacked; a real one has some tens of kilobytes.
+	maxRevisionSize = 32 << 20
+)
+
+// History is a bundle's revisions, oldest first.
+type History []*Revision
+
+// Latest returns the newest revision of ours, or nil.
+func (h History) Latest() *Revision {
+	if len(h) == 0 || h[len(h)-1].Number == 0 {
+		return nil
+	}
+	return h[len(h)-1]
+}
+
+// Find returns the revision with that number, or nil.
+func (h History) Find(number int) *Revision {
+	if i := slices.IndexFunc(h, func(r *Revision) bool { return r.Number == number }); i >= 0 {
+		return h[i]
+	}
+	return nil
+}
+
+// With returns a history in which rev is added, or replaces the revision of its number.
+func (h History) With(rev *Revision) History {
+	h = slices.DeleteFunc(slices.Clone(h), func(r *Revision) bool { return r.Number == rev.Number })
+	h = append(h, rev)
+	slices.SortFunc(h, func(a, b *Revision) int { return a.Number - b.Number })
+	return h
+}
+
+// Store keeps each revision in a Secret, since values and patches may be confidential.
+type Store struct{ Client kubernetes.Interface }
+
+// All returns the history of every bundle in the cluster.
+func (s Store) All(ctx context.Context) (map[string]History, error) {
+	return s.list(ctx, RevisionLabel)
+}
+
+// History returns a bundle's revisions; there are none if it is not installed.
+func (s Store) History(ctx context.Context, bundle string) (History, error) {
+	all, err := s.list(ctx, RevisionLabel+","+Selector(bundle))
+	return all[bundle], err
+}
+
+func (s Store) list(ctx context.Context, selector string) (map[string]History, error) {
+	secrets, err := s.Client.CoreV1().Secrets(Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, fmt.Errorf("reading the revisions: %w", err)
+	}
+	all := map[string]History{}
+	for i := range secrets.Items {
+		secret := &secrets.Items[i]
+		rev, err := FromSecret(secret)
+		if err != nil {
+			return nil, err
+		}
+		name := secret.Labels[BundleLabel]
+		all[name] = all[name].With(rev)
+	}
+	return all, nil
+}
+
+// Save writes a revision, new or changed.
+func (s Store) Save(ctx context.Context, rev *Revision) error {
+	secret, err := rev.Secret()
+	if err != nil {
+		return err
+	}
+	secrets := s.Client.CoreV1().Secrets(Namespace)
+	_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("recording revision %d of %s: %w", rev.Number, rev.Content.Name(), err)
+	}
+	return nil
+}
+
+// Delete removes a revision.
+func (s Store) Delete(ctx context.Context, rev *Revision) error {
+	err := s.Client.CoreV1().Secrets(Namespace).Delete(ctx, rev.secretName(), metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("removing revision %d of %s: %w", rev.Number, rev.Content.Name(), err)
+	}
+	return nil
+}
+
+func (r *Revision) secretName() string { return fmt.Sprintf("%s.v%d", r.Content.Name(), r.Number) }
+
+// Secret returns the revision in its stored form.
+func (r *Revision) Secret() (*corev1.Secret, error) {
+	stored := *r
+	stored.FormatVersion = RevisionFormat
+	var packed bytes.Buffer
+	zip := gzip.NewWriter(&packed)
+	if err := json.NewEncoder(zip).Encode(stored); err != nil {
+		return nil, fmt.Errorf("encoding revision %d: %w", r.Number, err)
+	}
+	if err := zip.Close(); err != nil {
+		return nil, err
+	}
+	if packed.Len() > corev1.MaxSecretSize {
+		return nil, fmt.Errorf("the recipe, manifests and patches of %s pack to %d bytes, and a revision holds at most %d: make them smaller",
+			r.Content.Name(), packed.Len(), corev1.MaxSecretSize)
+	}
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:      r.secretName(),
+			Namespace: Namespace,
+			Labels:    map[string]string{BundleLabel: r.Content.Name(), RevisionLabel: strconv.Itoa(r.Number)},
+		},
+		Type: secretType,
+		Data: map[string][]byte{secretKey: packed.Bytes()},
+	}, nil
+}
+
+// FromSecret reads a revision from its stored form.
+func FromSecret(secret *corev1.Secret) (*Revision, error) {
+	data, err := unpack(secret.Data[secretKey])
+	rev := new(Revision)
+	if err == nil {
+		err = decode(data, RevisionFormat, rev)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("revision in Secret %s/%s: %w", secret.Namespace, secret.Name, err)
+	}
+	return rev, nil
+}
+
+func unpack(packed []byte) ([]byte, error) {
+	zip, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, fmt.Errorf("the record is damaged: %w", err)
+	}
+	data, err := io.ReadAll(io.LimitReader(zip, maxRevisionSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("the record is damaged: %w", err)
+	}
+	if len(data) > maxRevisionSize {
+		return nil, fmt.Errorf("the record is larger than the limit of %d bytes", maxRevisionSize)
+	}
+	return data, nil
+}

@@ -1,0 +1,174 @@
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+)
+
+// NodeFormat is the version of the node records that this package writes.
+const NodeFormat = 1
+
+// Node is what one bundle remembers about one node, in an annotation on it.
+type Node struct {
+	FormatVersion int `json:"formatVersion"`
+
+	// Facts and Steps are from the last survey that succeeded. An install that
+	// finds nothing new writes nothing, so they may be fresher than SurveyedAt.
+	Facts      *protocol.Facts       `json:"facts,omitempty"`
+	Steps      []protocol.StepResult `json:"steps,omitempty"`
+	SurveyedAt time.Time             `json:"surveyedAt,omitzero"`
+
+	// Cards, Resources, Units and Report are what the recipe makes of the facts.
+	Cards []Card `json:"cards,omitempty"`
+	// Resources lists the names, or prefix*, that the node should advertise.
+	// It is empty where no device plugin is placed.
+	Resources []string          `json:"resources,omitempty"`
+	Units     int64             `json:"units,omitempty"`
+	Report    map[string]string `json:"report,omitempty"`
+	// Drift names the host steps that apply to the node and need work.
+	Drift []string `json:"drift,omitempty"`
+
+	// Inventory is the hash of the last inventory that listed the node, and Roles the groups that it was in.
+	Inventory string   `json:"inventory,omitempty"`
+	Roles     []string `json:"roles,omitempty"`
+	// Labels are the node labels that are ours.
+	Labels map[string]OwnedLabel `json:"labels,omitempty"`
+	// AdoptedFrom lists, as namespace/name, the other installer's DaemonSets that served the node.
+	AdoptedFrom []string `json:"adoptedFrom,omitempty"`
+	// Prepared says that a host Job may have changed the node.
+	Prepared bool `json:"prepared,omitempty"`
+
+	// Revision is the last one that the node reached; zero is none of ours.
+	Revision int `json:"revision,omitempty"`
+	// Move is set while the node is between two placements.
+	Move *Move `json:"move,omitempty"`
+	Outcome
+}
+
+// Card counts a node's cards of one of the recipe's devices.
+type Card struct {
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+}
+
+// OwnedLabel is a node label that we set.
+type OwnedLabel struct {
+	Value string `json:"value"`
+	// Previous is the value that it replaced, if any.
+	Previous *string `json:"previous,omitempty"`
+}
+
+// Move is the way back for a node that is being moved. It is written with the
+// first change of placement, so that a run that was killed can be finished or undone.
+type Move struct {
+	From Placement `json:"from,omitempty"`
+	// Allocatable is the node's count before the move.
+	Allocatable int64 `json:"allocatable,omitempty"`
+}
+
+// Outcome is how a node stands with a bundle.
+type Outcome struct {
+	State State `json:"state,omitempty"`
+	// Step is the step that a Pending node is at, or that a Failed one failed in.
+	Step Step `json:"step,omitempty"`
+	// Reason is a word for scripts, and Message the cause and next step for people.
+	Reason  string   `json:"reason,omitempty"`
+	Message string   `json:"message,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+}
+
+// State is the short form of an [Outcome].
+type State string
+
+// The states.
+const (
+	// Ready nodes run the revision, and their devices were seen to be allocatable.
+	Ready State = "Ready"
+	// NoDevice nodes have none of the bundle's cards.
+	NoDevice State = "NoDevice"
+	// Skipped nodes were left out for a stated reason.
+	Skipped State = "Skipped"
+	// Pending nodes have work left.
+	Pending State = "Pending"
+	// Failed nodes could not be moved.
+	Failed State = "Failed"
+	// Unknown nodes could not be surveyed.
+	Unknown State = "Unknown"
+)
+
+// Step is a stage of a node's way through an install.
+type Step string
+
+// The steps, in order.
+const (
+	StepSurvey  Step = "survey"
+	StepLabel   Step = "label"
+	StepPrepare Step = "prepare"
+	StepPull    Step = "pull"
+	StepPlace   Step = "place"
+	StepVerify  Step = "verify"
+	StepRevert  Step = "revert"
+)
+
+// ReadNode returns a bundle's record on a node, or the zero record if there is none.
+func ReadNode(node *corev1.Node, bundle string) (Node, error) {
+	key := NodeAnnotation(bundle)
+	text, ok := node.Annotations[key]
+	if !ok {
+		return Node{}, nil
+	}
+	var rec Node
+	if err := decode([]byte(text), NodeFormat, &rec); err != nil {
+		return Node{}, fmt.Errorf("annotation %s on node %s: %w", key, node.Name, err)
+	}
+	return rec, nil
+}
+
+// Encode returns the annotation's value.
+func (n Node) Encode() string {
+	n.FormatVersion = NodeFormat
+	data, _ := json.Marshal(n) // no field can fail to encode
+	return string(data)
+}
+
+// SameAs reports whether two records differ in nothing but the time of their survey.
+func (n Node) SameAs(other Node) bool {
+	n.SurveyedAt = other.SurveyedAt
+	return n.Encode() == other.Encode()
+}
+
+// BundlesOn lists the bundles that have a record on a node.
+func BundlesOn(node *corev1.Node) []string {
+	var names []string
+	for key := range node.Annotations {
+		if name, ok := strings.CutPrefix(key, nodeAnnotationPrefix); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// decode reads a stored record, unless a later release wrote it in a format that we would damage.
+func decode[T Node | Revision](data []byte, newest int, into *T) error {
+	var header struct {
+		FormatVersion int `json:"formatVersion"`
+	}
+	if err := json.Unmarshal(data, &header); err != nil {
+		return fmt.Errorf("the record is damaged: %w", err)
+	}
+	if header.FormatVersion > newest {
+		return fmt.Errorf("the record has format %d and this plugin reads up to %d: upgrade the plugin", header.FormatVersion, newest)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("the record is damaged: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package record
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// MatchesAny reports whether name equals one of the patterns, in which a trailing * matches any suffix.
+func MatchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		if prefix, ok := strings.CutSuffix(pattern, "*"); ok {
+			return strings.HasPrefix(name, prefix)
+		}
+		return pattern == name
+	})
+}
+
+// Counts returns the quantities above zero whose names match the patterns.
+func Counts(list corev1.ResourceList, patterns []string) map[string]int64 {
+	counts := map[string]int64{}
+	for name, quantity := range list {
+		if n := quantity.Value(); n > 0 && MatchesAny(patterns, string(name)) {
+			counts[string(name)] = n
+		}
+	}
+	return counts
+}
+
+// Total is the sum of [Counts].
+func Total(list corev1.ResourceList, patterns []string) int64 {
+	var total int64
+	for _, n := range Counts(list, patterns) {
+		total += n
+	}
+	return total
+}
+
+// Resources lists every resource name or prefix* that the bundle's devices advertise.
+func (c *Content) Resources() []string {
+	var patterns []string
+	for _, device := range c.Recipe.Devices {
+		patterns = append(patterns, device.Resource...)
+	}
+	slices.Sort(patterns)
+	return slices.Compact(patterns)
+}

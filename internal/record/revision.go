@@ -1,0 +1,154 @@
+package record
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// RevisionFormat is the version of the revisions that this package writes.
+const RevisionFormat = 1
+
+// Revision is one install of a bundle. It holds all that planning needs, so it
+// can be planned again with the registry down, and nothing about single nodes.
+type Revision struct {
+	FormatVersion int `json:"formatVersion"`
+	// Number counts from 1. Revision 0 is what --adopt found.
+	Number int           `json:"number"`
+	State  RevisionState `json:"state"`
+	Time   time.Time     `json:"time"`
+	// RollbackTo is the revision that this one returned to, if it is a rollback.
+	RollbackTo *int `json:"rollbackTo,omitempty"`
+
+	Content  Content  `json:"content"`
+	Settings Settings `json:"settings"`
+	// Objects lists what the revision applied, apart from DaemonSets.
+	Objects []ObjectRef `json:"objects,omitempty"`
+	// Adopted holds, in revision 0, the other installer's DaemonSets as they were found.
+	Adopted []appsv1.DaemonSet `json:"adopted,omitempty"`
+}
+
+// RevisionState is how far a revision got.
+type RevisionState string
+
+// The revision states.
+const (
+	// RevisionPending is being installed, or was interrupted.
+	RevisionPending RevisionState = "pending"
+	// RevisionDeployed reached every node in its scope.
+	RevisionDeployed RevisionState = "deployed"
+	// RevisionPartial reached some nodes and not others.
+	RevisionPartial RevisionState = "partial"
+	// RevisionFailed reached no node.
+	RevisionFailed RevisionState = "failed"
+)
+
+// Content is a bundle without its images.
+type Content struct {
+	Digest string        `json:"digest"`
+	Lock   bundle.Lock   `json:"lock"`
+	Recipe recipe.Recipe `json:"recipe"`
+	// Manifests holds each workload's YAML.
+	Manifests map[string]string `json:"manifests,omitempty"`
+}
+
+// Name is the bundle's name.
+func (c *Content) Name() string { return c.Recipe.Name }
+
+// Settings are the user's choices, which later runs reuse.
+type Settings struct {
+	Source Source `json:"source"`
+	Scope  Scope  `json:"scope,omitzero"`
+	// Key is the PEM public key that later bundles must be signed with.
+	Key string `json:"key,omitempty"`
+	// Values holds only what the user set.
+	Values    map[string]string `json:"values,omitempty"`
+	Overrides Overrides         `json:"overrides,omitzero"`
+}
+
+// Source says where nodes get the images.
+type Source struct {
+	// Repository is what nodes pull from.
+	Repository string `json:"repository,omitempty"`
+	// PushRepository is the same repository as the plugin reaches it.
+	PushRepository string `json:"pushRepository,omitempty"`
+	// Embedded says that the repository is the one that the plugin runs in the cluster.
+	Embedded bool `json:"embedded,omitempty"`
+	// Unindexed lists the images whose index a third-party copy left out. Pods name their platform's digest.
+	Unindexed []string `json:"unindexed,omitempty"`
+	// PullSecret is the namespace/name of the Secret to copy.
+	PullSecret string `json:"pullSecret,omitempty"`
+	// FromLogin says that the pull secret was made from the local login.
+	FromLogin bool `json:"fromLogin,omitempty"`
+}
+
+// NeedsLogin reports whether pods need a pull secret.
+func (s Source) NeedsLogin() bool { return s.PullSecret != "" || s.FromLogin }
+
+// Scope limits a revision to some nodes.
+type Scope struct {
+	Selector string `json:"selector,omitempty"`
+	// Inventory limits it to the nodes whose record has this hash. The list
+	// itself is kept on the nodes, so that a revision does not grow with them.
+	Inventory string `json:"inventory,omitempty"`
+}
+
+// Overrides are the user's changes to the workloads.
+type Overrides struct {
+	// Args and Resources are for the first container of each DaemonSet, by workload.
+	Args        map[string][]string                    `json:"args,omitempty"`
+	Resources   map[string]corev1.ResourceRequirements `json:"resources,omitempty"`
+	Tolerations []corev1.Toleration                    `json:"tolerations,omitempty"`
+	Patches     []Patch                                `json:"patches,omitempty"`
+}
+
+// Patch is a kustomize patch: a strategic merge patch, or a list of JSON patch operations.
+type Patch struct {
+	// Origin names the patch in messages.
+	Origin string          `json:"origin"`
+	Target PatchTarget     `json:"target"`
+	Body   json.RawMessage `json:"body"`
+}
+
+// PatchTarget selects objects as a kustomize target does: all but the selectors are anchored patterns.
+type PatchTarget struct {
+	Group              string `json:"group,omitempty"`
+	Version            string `json:"version,omitempty"`
+	Kind               string `json:"kind,omitempty"`
+	Namespace          string `json:"namespace,omitempty"`
+	Name               string `json:"name,omitempty"`
+	LabelSelector      string `json:"labelSelector,omitempty"`
+	AnnotationSelector string `json:"annotationSelector,omitempty"`
+}
+
+// ObjectRef names an object that a revision applied.
+type ObjectRef struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+	Workload   string `json:"workload,omitempty"`
+}
+
+func (r ObjectRef) String() string {
+	if r.Namespace == "" {
+		return r.Kind + "/" + r.Name
+	}
+	return r.Kind + "/" + r.Namespace + "/" + r.Name
+}
+
+// Withdrawn reports whether the revision hands the nodes back to the other installer's DaemonSets.
+func (r *Revision) Withdrawn() bool { return r.RollbackTo != nil && *r.RollbackTo == 0 }
+
+// Repeats reports whether r asks for just what other did.
+func (r *Revision) Repeats(other *Revision) bool {
+	mine, _ := json.Marshal(r.Settings)       // no field can fail to encode
+	theirs, _ := json.Marshal(other.Settings) // likewise
+	return r.Content.Digest == other.Content.Digest && r.Withdrawn() == other.Withdrawn() && bytes.Equal(mine, theirs)
+}
