@@ -2,13 +2,16 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
@@ -35,6 +38,19 @@ func (c *Cluster) EachPod(ctx context.Context, query PodQuery, visit func(*corev
 			return page.ResourceVersion, nil
 		}
 	}
+}
+
+// LabelPod sets a label on a pod, if the pod still exists.
+func (c *Cluster) LabelPod(ctx context.Context, namespace, name, key, value string) error {
+	body, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{key: value}}})
+	if err != nil {
+		return err
+	}
+	_, err = c.Client.CoreV1().Pods(namespace).Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("labelling pod %s/%s: %w", namespace, name, err)
+	}
+	return nil
 }
 
 // Holder is a pod that has been given devices.
@@ -72,14 +88,28 @@ func HeldUnits(pod *corev1.Pod, patterns []string) map[string]int64 {
 	return units
 }
 
-// SlimPod keeps what the plugin reads of a pod: its identity, its node and how its containers stand.
+// SlimPod keeps what the plugin reads of a pod: its identity, its node,
+// the devices that it asks for and how its containers stand.
 func SlimPod(pod *corev1.Pod) *corev1.Pod {
+	limitsOnly := func(containers []corev1.Container) (slim []corev1.Container) {
+		for i := range containers {
+			for name := range containers[i].Resources.Limits {
+				if strings.Contains(string(name), "/") {
+					slim = append(slim, corev1.Container{Resources: corev1.ResourceRequirements{Limits: containers[i].Resources.Limits}})
+					break
+				}
+			}
+		}
+		return slim
+	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: pod.Name, Namespace: pod.Namespace, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
 			Labels: pod.Labels, OwnerReferences: pod.OwnerReferences, DeletionTimestamp: pod.DeletionTimestamp,
 		},
-		Spec: corev1.PodSpec{NodeName: nodeOf(pod)},
+		Spec: corev1.PodSpec{
+			NodeName: nodeOf(pod), Containers: limitsOnly(pod.Spec.Containers), InitContainers: limitsOnly(pod.Spec.InitContainers),
+		},
 		Status: corev1.PodStatus{
 			Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: pod.Status.Message,
 			InitContainerStatuses: pod.Status.InitContainerStatuses, ContainerStatuses: pod.Status.ContainerStatuses,

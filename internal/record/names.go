@@ -27,6 +27,8 @@ const (
 	PlacementLabel = Prefix + "placement"
 	// TaskLabel says what an agent's pod is for.
 	TaskLabel = Prefix + "task"
+	// TaskIDLabel tells one task's pod or Job from all others.
+	TaskIDLabel = Prefix + "task-id"
 	// RevisionLabel holds a revision's number.
 	RevisionLabel = Prefix + "revision"
 	// ReplacedAnnotation holds an object as it was before --adopt changed it.

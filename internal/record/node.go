@@ -91,6 +91,8 @@ type State string
 const (
 	// Ready nodes run the revision, and their devices were seen to be allocatable.
 	Ready State = "Ready"
+	// Discovered nodes have cards, and have only been surveyed.
+	Discovered State = "Discovered"
 	// NoDevice nodes have none of the bundle's cards.
 	NoDevice State = "NoDevice"
 	// Skipped nodes were left out for a stated reason.

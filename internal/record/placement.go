@@ -129,3 +129,8 @@ func (p Placement) Changes(to Placement) map[string]*string {
 	}
 	return changes
 }
+
+// IsReservedLabel reports whether a node label steers placement, so that no recipe may set it.
+func IsReservedLabel(key string) bool {
+	return key == SkipLabel || IsEvictLabel(key) || strings.HasPrefix(key, Prefix+runPrefix)
+}

@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
@@ -78,6 +79,8 @@ type Source struct {
 	Repository string `json:"repository,omitempty"`
 	// PushRepository is the same repository as the plugin reaches it.
 	PushRepository string `json:"pushRepository,omitempty"`
+	// Mirrored says that the user named the repository, so that later bundles are copied there too.
+	Mirrored bool `json:"mirrored,omitempty"`
 	// Embedded says that the repository is the one that the plugin runs in the cluster.
 	Embedded bool `json:"embedded,omitempty"`
 	// Unindexed lists the images whose index a third-party copy left out. Pods name their platform's digest.
@@ -141,6 +144,29 @@ func (r ObjectRef) String() string {
 		return r.Kind + "/" + r.Name
 	}
 	return r.Kind + "/" + r.Namespace + "/" + r.Name
+}
+
+// Same reports whether two references name one object.
+func (r ObjectRef) Same(other ObjectRef) bool {
+	return r.groupKind() == other.groupKind() && r.Namespace == other.Namespace && r.Name == other.Name
+}
+
+func (r ObjectRef) groupKind() string {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind().String()
+}
+
+// IsNamespace reports whether the object is a Namespace.
+func (r ObjectRef) IsNamespace() bool { return r.groupKind() == "Namespace" }
+
+// IsDaemonSet reports whether the object is a DaemonSet.
+func (r ObjectRef) IsDaemonSet() bool { return r.groupKind() == "DaemonSet.apps" }
+
+// IsSecret reports whether the object is a Secret.
+func (r ObjectRef) IsSecret() bool { return r.groupKind() == "Secret" }
+
+// IsDefinition reports whether the object is a CustomResourceDefinition.
+func (r ObjectRef) IsDefinition() bool {
+	return r.groupKind() == "CustomResourceDefinition.apiextensions.k8s.io"
 }
 
 // Withdrawn reports whether the revision hands the nodes back to the other installer's DaemonSets.

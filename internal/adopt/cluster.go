@@ -1,0 +1,134 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// Find lists the cluster's DaemonSets that some workload of the recipe replaces.
+func Find(ctx context.Context, c *cluster.Cluster, r *recipe.Recipe) ([]appsv1.DaemonSet, error) {
+	if !slices.ContainsFunc(r.Workloads, func(w recipe.Workload) bool { return len(w.Replaces) > 0 }) {
+		return nil, nil
+	}
+	list, err := c.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{LabelSelector: "!" + record.BundleLabel})
+	if err != nil {
+		return nil, fmt.Errorf("looking for other installers' DaemonSets: %w", err)
+	}
+	return slices.DeleteFunc(list.Items, func(ds appsv1.DaemonSet) bool {
+		return ds.DeletionTimestamp != nil || !slices.ContainsFunc(r.Workloads, func(w recipe.Workload) bool { return Rule(&w, &ds) != nil })
+	}), nil
+}
+
+// Pods selects a DaemonSet's pods, and none of ours, which may share their labels.
+func Pods(ds *appsv1.DaemonSet) cluster.PodQuery {
+	return cluster.PodQuery{Namespace: ds.Namespace, LabelSelector: metav1.FormatLabelSelector(ds.Spec.Selector) + ",!" + record.BundleLabel}
+}
+
+// Hold narrows a saved DaemonSet in the cluster, and creates it so if it is gone.
+func Hold(ctx context.Context, c *cluster.Cluster, bundle string, saved *appsv1.DaemonSet) error {
+	err := edit(ctx, c, saved, func(ds *appsv1.DaemonSet) bool {
+		narrowed := IsNarrowed(bundle, ds)
+		Narrow(bundle, ds)
+		return !narrowed
+	})
+	if apierrors.IsNotFound(err) {
+		ds := saved.DeepCopy()
+		Narrow(bundle, ds)
+		_, err = c.Client.AppsV1().DaemonSets(ds.Namespace).Create(ctx, ds, metav1.CreateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("narrowing DaemonSet %s: %w", Name(saved), err)
+	}
+	return nil
+}
+
+// Release gives a narrowed DaemonSet, if it still exists, its own scheduling and update strategy back.
+//
+// The pods that it made while narrowed differ from its template only by our
+// affinity. They are marked as current first, or it would restart them all.
+func Release(ctx context.Context, c *cluster.Cluster, bundle string, saved *appsv1.DaemonSet) error {
+	var live *appsv1.DaemonSet
+	err := edit(ctx, c, saved, func(ds *appsv1.DaemonSet) bool {
+		live = ds
+		if !IsNarrowed(bundle, ds) {
+			return false
+		}
+		ds.Spec.Template.Spec.Affinity = saved.Spec.Template.Spec.Affinity
+		return true
+	})
+	if err == nil && live.Spec.UpdateStrategy.Type != saved.Spec.UpdateStrategy.Type {
+		if err = markCurrent(ctx, c, live); err == nil {
+			err = edit(ctx, c, saved, func(ds *appsv1.DaemonSet) bool {
+				ds.Spec.UpdateStrategy = saved.Spec.UpdateStrategy
+				return true
+			})
+		}
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("restoring DaemonSet %s: %w", Name(saved), err)
+	}
+	return nil
+}
+
+// markCurrent labels a DaemonSet's pods with the hash of its present template.
+func markCurrent(ctx context.Context, c *cluster.Cluster, ds *appsv1.DaemonSet) error {
+	apps := c.Client.AppsV1()
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		now, err := apps.DaemonSets(ds.Namespace).Get(ctx, ds.Name, metav1.GetOptions{})
+		return err == nil && now.Status.ObservedGeneration >= now.Generation, err
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for its controller: %w", err)
+	}
+	query := Pods(ds)
+	history, err := apps.ControllerRevisions(ds.Namespace).List(ctx, metav1.ListOptions{LabelSelector: query.LabelSelector})
+	if err != nil {
+		return err
+	}
+	var newest appsv1.ControllerRevision
+	for _, revision := range history.Items {
+		if metav1.IsControlledBy(&revision, ds) && revision.Revision > newest.Revision {
+			newest = revision
+		}
+	}
+	hash := newest.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]
+	var stale []string
+	if _, err := c.EachPod(ctx, query, func(pod *corev1.Pod) {
+		if metav1.IsControlledBy(pod, ds) && hash != "" && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] != hash {
+			stale = append(stale, pod.Name)
+		}
+	}); err != nil {
+		return err
+	}
+	for _, name := range stale {
+		if err := c.LabelPod(ctx, ds.Namespace, name, appsv1.DefaultDaemonSetUniqueLabelKey, hash); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// edit updates the live DaemonSet if change reports a change.
+func edit(ctx context.Context, c *cluster.Cluster, saved *appsv1.DaemonSet, change func(*appsv1.DaemonSet) bool) error {
+	sets := c.Client.AppsV1().DaemonSets(saved.Namespace)
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		ds, err := sets.Get(ctx, saved.Name, metav1.GetOptions{})
+		if err == nil && change(ds) {
+			_, err = sets.Update(ctx, ds, metav1.UpdateOptions{})
+		}
+		return err
+	})
+}

@@ -1,0 +1,124 @@
+package nodetask
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// awaitEarlierJob lets the Job of an interrupted run finish, so that we see the host as it leaves it.
+func (r *Runner) awaitEarlierJob(ctx context.Context, node string) {
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	// If it does not finish, the agent's lock on the node still keeps the two apart.
+	_ = r.View.Await(ctx, node, func(state cluster.NodeState) (bool, error) {
+		return !slices.ContainsFunc(state.Pods, isWorkingJob), NodeTrouble(state.Node)
+	})
+}
+
+// awaitEnd waits until the pod of a task has ended, well or badly.
+func (r *Runner) awaitEnd(ctx context.Context, node, id string) (*corev1.Pod, error) {
+	wait, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	var pod *corev1.Pod
+	err := r.View.Await(wait, node, func(state cluster.NodeState) (bool, error) {
+		i := slices.IndexFunc(state.Pods, func(p *corev1.Pod) bool { return p.Labels[record.TaskIDLabel] == id })
+		if i >= 0 {
+			pod = state.Pods[i]
+		}
+		switch {
+		case i >= 0 && HasEnded(pod) && (pod.DeletionTimestamp == nil || pod.Status.Phase == corev1.PodSucceeded):
+			return true, nil
+		case NodeTrouble(state.Node) != nil:
+			return false, NodeTrouble(state.Node)
+		case pod == nil:
+			return false, nil
+		case i < 0 || pod.DeletionTimestamp != nil:
+			return false, Failf("PodDeleted", "pod %s/%s was deleted before it finished; run again", pod.Namespace, pod.Name)
+		}
+		return false, StartTrouble(state.Node, pod)
+	})
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return nil, r.timedOut(ctx, id, pod)
+	}
+	return pod, err
+}
+
+func (r *Runner) timedOut(ctx context.Context, id string, pod *corev1.Pod) error {
+	name, state := id, "has no pod"
+	if pod != nil {
+		name, state = pod.Name, "is still "+string(pod.Status.Phase)
+	}
+	advice := "A longer --timeout may help"
+	if warning := r.Cluster.LastWarning(ctx, record.Namespace, name); warning != "" {
+		advice = "Its last warning: " + warning
+	}
+	return Failf(ReasonTimeout, "%s/%s %s after %s. %s", record.Namespace, name, state, r.Timeout, advice)
+}
+
+// HasEnded reports whether a pod that is never restarted is done. A container's
+// end shows a second or so before the pod's phase does.
+func HasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
+		pod.Labels[record.TaskLabel] != TaskPull && agentEnd(pod) != nil
+}
+
+func agentEnd(pod *corev1.Pod) *corev1.ContainerStateTerminated {
+	if len(pod.Status.ContainerStatuses) == 0 {
+		return nil
+	}
+	return pod.Status.ContainerStatuses[0].State.Terminated
+}
+
+// summaryOf reads the agent's answer, and turns a task that failed into an error.
+func (r *Runner) summaryOf(ctx context.Context, pod *corev1.Pod) (*protocol.Summary, error) {
+	end := agentEnd(pod)
+	if end == nil || end.Message == "" || end.Reason != "Completed" && end.Reason != "Error" && end.Reason != "" {
+		message := "the agent gave no answer: " + HowItEnded(pod)
+		if end != nil {
+			if log := r.Cluster.LogTail(ctx, pod, pod.Status.ContainerStatuses[0].Name, 5); log != "" {
+				message += "\n" + log
+			}
+		}
+		return nil, Failf("AgentFailed", "%s", message)
+	}
+	summary, err := protocol.DecodeSummary(end.Message)
+	if err != nil {
+		return nil, Failf("AgentFailed", "the agent's answer cannot be read: %v", err)
+	}
+	if end.ExitCode == 0 && summary.Error == "" {
+		return &summary, nil
+	}
+	for _, step := range summary.Steps {
+		if step.State == protocol.StepFailed {
+			return &summary, Failf("HostStepFailed", "host step %s failed: %s", step.Name, step.Message)
+		}
+	}
+	return &summary, Failf("AgentFailed", "the agent failed: %s", summary.Error)
+}
+
+// HowItEnded says why a pod failed.
+func HowItEnded(pod *corev1.Pod) string {
+	if pod.Status.Reason != "" {
+		return pod.Status.Reason + ": " + pod.Status.Message
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		end := status.State.Terminated
+		switch {
+		case end == nil || end.ExitCode == 0:
+		case strings.Contains(end.Reason, "Unknown"):
+			return "its container was lost, as happens when the node restarts; run again"
+		default:
+			return strings.TrimSpace(fmt.Sprintf("container %s ended with status %d (%s) %s", status.Name, end.ExitCode, end.Reason, end.Message))
+		}
+	}
+	return "its pod is " + string(pod.Status.Phase)
+}

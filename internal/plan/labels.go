@@ -1,0 +1,140 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+type wantedLabel struct {
+	value  string
+	shared bool
+}
+
+// label plans the node's descriptive labels, and records which of them are ours.
+func (p *planner) label(d *draft, found []Found) error {
+	wanted, err := p.wantedLabels(d, found)
+	if err != nil {
+		return err
+	}
+	others := otherBundlesLabels(d.Node, p.name)
+	owned := map[string]record.OwnedLabel{}
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		want := wanted[key]
+		now, present := d.Node.Labels[key]
+		// A label stays ours only while it has the value that we gave it.
+		claim, ours := d.Record.Labels[key]
+		if theirs, ok := others[key]; ok {
+			claim, ours = theirs, now == want.value
+		}
+		switch {
+		case ours && present && claim.Value == now:
+			owned[key] = record.OwnedLabel{Value: want.value, Previous: claim.Previous}
+		case !present:
+			owned[key] = record.OwnedLabel{Value: want.value, Previous: claim.Previous}
+		case now == want.value || want.shared:
+			continue
+		case p.OverwriteLabels:
+			owned[key] = record.OwnedLabel{Value: want.value, Previous: &now}
+		default:
+			d.note(fmt.Sprintf("label %s=%s was kept, though the recipe gives %s; --overwrite-labels replaces it", key, now, want.value))
+			continue
+		}
+		if !present || now != want.value {
+			d.labels[key] = &want.value
+		}
+	}
+	for key, previous := range ReleaseLabels(d.Node, p.name, d.Record) {
+		if _, still := owned[key]; !still {
+			d.labels[key] = previous
+		}
+	}
+	d.rec.Labels = owned
+	return nil
+}
+
+func (p *planner) wantedLabels(d *draft, found []Found) (map[string]wantedLabel, error) {
+	templates := map[string]wantedLabel{}
+	for _, f := range found {
+		for key, value := range f.Device.Labels {
+			templates[key] = wantedLabel{value: value}
+		}
+	}
+	for _, rule := range p.recipe.Labels {
+		if (len(found) > 0 || rule.AllNodes) && rule.When.Holds(d.vars) {
+			for key, value := range rule.Set {
+				templates[key] = wantedLabel{value, rule.Shared}
+			}
+		}
+	}
+	wanted := map[string]wantedLabel{}
+	for _, key := range slices.Sorted(maps.Keys(templates)) {
+		if record.IsReservedLabel(key) {
+			return nil, fmt.Errorf("the recipe sets label %s, which is reserved for placement", key)
+		}
+		label := templates[key]
+		var err error
+		if label.value, err = d.vars.Expand(label.value); err != nil {
+			return nil, fmt.Errorf("label %s: %w", key, err)
+		}
+		if problems := validation.IsValidLabelValue(label.value); len(problems) > 0 {
+			d.note(fmt.Sprintf("label %s was left out: %q is not a valid label value", key, label.value))
+		} else if label.value != "" {
+			wanted[key] = label
+		}
+	}
+	return wanted, nil
+}
+
+// ReleaseLabels is the label patch that gives up a bundle's labels on a node. It
+// spares those that someone has changed since, and those that another bundle needs.
+func ReleaseLabels(node *corev1.Node, bundle string, rec record.Node) map[string]*string {
+	others := otherBundlesLabels(node, bundle)
+	patch := map[string]*string{}
+	for key, label := range rec.Labels {
+		if now, present := node.Labels[key]; present && now == label.Value && others[key].Value != now {
+			patch[key] = label.Previous
+		}
+	}
+	return patch
+}
+
+func otherBundlesLabels(node *corev1.Node, bundle string) map[string]record.OwnedLabel {
+	labels := map[string]record.OwnedLabel{}
+	for _, other := range record.BundlesOn(node) {
+		if other == bundle {
+			continue
+		}
+		rec, _ := record.ReadNode(node, other) // an unreadable record claims nothing
+		for key, label := range rec.Labels {
+			if node.Labels[key] == label.Value {
+				labels[key] = label
+			}
+		}
+	}
+	return labels
+}
+
+// labelled returns the node as it will be once its labels are set.
+func (d *draft) labelled() *corev1.Node {
+	node := *d.Node
+	node.Labels = WithLabels(node.Labels, d.labels)
+	return &node
+}
+
+// WithLabels returns a copy of labels with a patch applied.
+func WithLabels(labels map[string]string, patch map[string]*string) map[string]string {
+	patched := make(map[string]string, len(labels)+len(patch))
+	maps.Copy(patched, labels)
+	for key, value := range patch {
+		if delete(patched, key); value != nil {
+			patched[key] = *value
+		}
+	}
+	return patched
+}

@@ -1,0 +1,171 @@
+package render
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+	sigsyaml "sigs.k8s.io/yaml"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// ParsePatches reads a patch file. Each of its documents is a strategic merge
+// patch that names its object, a kustomize patch entry (target, and patch in
+// place), a list of such entries, or a kustomization that has only patches.
+func ParsePatches(name string, data []byte) ([]record.Patch, error) {
+	var patches []record.Patch
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		entries, err := entriesOf(doc.Content[0])
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", name, doc.Content[0].Line, err)
+		}
+		for _, entry := range entries {
+			patch, err := parseEntry(entry)
+			if err != nil {
+				return nil, fmt.Errorf("%s:%d: %w", name, entry.Line, err)
+			}
+			patch.Origin = fmt.Sprintf("%d of %s", len(patches)+1, name)
+			patches = append(patches, patch)
+		}
+	}
+	if len(patches) == 0 {
+		return nil, fmt.Errorf("%s holds no patch", name)
+	}
+	return patches, nil
+}
+
+func entriesOf(doc *yaml.Node) ([]*yaml.Node, error) {
+	if list := field(doc, "patches"); list != nil {
+		if err := onlyKeys(doc, "apiVersion", "kind", "patches"); err != nil {
+			return nil, err
+		}
+		doc = list
+	}
+	switch {
+	case doc.ShortTag() == yaml.NodeTagNull:
+		return nil, nil
+	case doc.Kind == yaml.SequenceNode:
+		return doc.Content, nil
+	default:
+		return []*yaml.Node{doc}, nil
+	}
+}
+
+func parseEntry(entry *yaml.Node) (patch record.Patch, err error) {
+	if field(entry, "op") != nil {
+		return patch, errors.New("JSON patch operations need a target: put them under 'patch', beside 'target'")
+	}
+	body, target := field(entry, "patch"), field(entry, "target")
+	if body == nil && target == nil && field(entry, "path") == nil {
+		body = entry
+	} else if err := onlyKeys(entry, "target", "patch"); err != nil {
+		return patch, fmt.Errorf("%w; write the patch in place, under 'patch'", err)
+	}
+	if body != nil && body != entry && body.Kind == yaml.ScalarNode {
+		var doc yaml.Node
+		if err := yaml.Unmarshal([]byte(body.Value), &doc); err != nil {
+			return patch, fmt.Errorf("patch: %w", err)
+		}
+		if len(doc.Content) > 0 {
+			body = doc.Content[0]
+		}
+	}
+	if body == nil || body.Kind != yaml.MappingNode && body.Kind != yaml.SequenceNode {
+		return patch, errors.New("expected a strategic merge patch, or 'target' and 'patch'")
+	}
+	if patch.Target, err = targetOf(target, body); err != nil {
+		return patch, err
+	}
+	// As in kustomize, a patch does not rename what it selects.
+	dropFields(body, "apiVersion", "kind")
+	dropFields(field(body, "metadata"), "name", "namespace")
+	keepText(body)
+	patch.Body, err = toJSON(body)
+	return patch, err
+}
+
+func targetOf(node, body *yaml.Node) (target record.PatchTarget, err error) {
+	if node != nil {
+		data, err := toJSON(node)
+		if err == nil {
+			err = sigsyaml.UnmarshalStrict(data, &target)
+		}
+		if err != nil {
+			return target, fmt.Errorf("target: %w", err)
+		}
+		return target, nil
+	}
+	pattern := func(node *yaml.Node) string {
+		if node == nil {
+			return ""
+		}
+		return regexp.QuoteMeta(node.Value)
+	}
+	metadata := field(body, "metadata")
+	target.Kind, target.Name, target.Namespace = pattern(field(body, "kind")), pattern(field(metadata, "name")), pattern(field(metadata, "namespace"))
+	if target.Kind == "" || target.Name == "" {
+		return target, errors.New("a patch with no target needs kind and metadata.name")
+	}
+	return target, nil
+}
+
+// keepText makes strings of bare numbers and booleans where Kubernetes wants text.
+func keepText(body *yaml.Node) {
+	visit := func(node *yaml.Node, keys []string) error {
+		if holdsText(keys) && node.ShortTag() != yaml.NodeTagNull {
+			node.Tag = yaml.NodeTagString
+		}
+		return nil
+	}
+	if body.Kind == yaml.MappingNode {
+		_ = eachScalar(body, nil, visit) // visit cannot fail
+		return
+	}
+	for _, operation := range body.Content {
+		if path, value := field(operation, "path"), field(operation, "value"); path != nil && value != nil {
+			_ = eachScalar(value, strings.Split(path.Value, "/"), visit)
+		}
+	}
+}
+
+func field(mapping *yaml.Node, key string) *yaml.Node {
+	if mapping == nil || mapping.Kind != yaml.MappingNode {
+		return nil
+	}
+	for i := 0; i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == key {
+			return mapping.Content[i+1]
+		}
+	}
+	return nil
+}
+
+func dropFields(mapping *yaml.Node, keys ...string) {
+	for _, key := range keys {
+		if field(mapping, key) != nil {
+			_, _ = yaml.Clear(key).Filter(yaml.NewRNode(mapping)) // fails only on what is no mapping
+		}
+	}
+}
+
+func onlyKeys(mapping *yaml.Node, allowed ...string) error {
+	for i := 0; i < len(mapping.Content); i += 2 {
+		if key := mapping.Content[i].Value; !slices.Contains(allowed, key) {
+			return fmt.Errorf("key %q is not supported here", key)
+		}
+	}
+	return nil
+}
