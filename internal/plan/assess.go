@@ -62,7 +62,12 @@ func (d *draft) skips(what string, skips []recipe.Skip) (bool, error) {
 	for _, skip := range skips {
 		if skip.When.Holds(d.vars) {
 			message, err := d.vars.Expand(skip.Message)
-			d.note(what + " skipped: " + message)
+			why := " skipped: " + message
+			if i := slices.IndexFunc(d.rec.Notes, func(note string) bool { return strings.HasSuffix(note, why) }); i >= 0 {
+				d.rec.Notes[i] = strings.TrimSuffix(d.rec.Notes[i], why) + ", " + what + why
+			} else {
+				d.note(what + why)
+			}
 			return true, err
 		}
 	}
