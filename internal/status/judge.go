@@ -1,0 +1,202 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// The reasons that status finds by itself. Others come from the run that wrote a node's record.
+const (
+	ReasonDamagedRecord  = "DamagedRecord"
+	ReasonOutOfScope     = "OutOfScope"
+	ReasonNotSurveyed    = "NotSurveyed"
+	ReasonNotInstalled   = "NotInstalled"
+	ReasonNodeNotReady   = "NodeNotReady"
+	ReasonMoving         = "Moving"
+	ReasonSkipLabel      = "SkipLabel"
+	ReasonOldRevision    = "OldRevision"
+	ReasonNotPlaced      = "NotPlaced"
+	ReasonPodMissing     = "PodMissing"
+	ReasonPodNotReady    = "PodNotReady"
+	ReasonNotAllocatable = "NotAllocatable"
+	ReasonShort          = "Short"
+	ReasonHostDrift      = "HostDrift"
+	ReasonLabelDrift     = "LabelDrift"
+)
+
+const rerun = "run 'kubectl accel install' again"
+
+// judge holds what is the same for every node of one bundle.
+type judge struct {
+	bundle string
+	// latest is nil for a bundle that was only discovered.
+	latest    *record.Revision
+	scope     labels.Selector
+	resources []string
+}
+
+func (j *judge) node(node *corev1.Node, pods []*corev1.Pod) Node {
+	rec, err := record.ReadNode(node, j.bundle)
+	if err != nil {
+		return Node{Name: node.Name, Outcome: outcome(record.Unknown, ReasonDamagedRecord, "%v", err)}
+	}
+	resources := slices.Concat(j.resources, rec.Resources)
+	status := Node{
+		Name: node.Name, Cards: rec.Cards, Report: rec.Report, SurveyedAt: rec.SurveyedAt, Revision: rec.Revision,
+		Allocatable: record.Counts(node.Status.Allocatable, resources), InUse: map[string]int64{},
+		Outcome: j.outcome(node, &rec, pods),
+	}
+	status.Notes = rec.Notes
+	for _, pod := range pods {
+		for name, n := range cluster.HeldUnits(pod, resources) {
+			status.InUse[name] += n
+		}
+	}
+	return status
+}
+
+func outcome(state record.State, reason, format string, args ...any) record.Outcome {
+	return record.Outcome{State: state, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func (j *judge) outcome(node *corev1.Node, rec *record.Node, pods []*corev1.Pod) record.Outcome {
+	placed := record.PlacementOf(j.bundle, node.Labels).Runs()
+	installed := j.latest != nil && !j.latest.Withdrawn()
+	inScope := installed && j.scope.Matches(labels.Set(node.Labels)) && slices.Contains([]string{"", rec.Inventory}, j.latest.Settings.Scope.Inventory)
+	skipped := node.Labels[record.SkipLabel] == "true"
+	switch {
+	case skipped && len(placed) > 0:
+		return outcome(record.Pending, ReasonSkipLabel, "it has the label %s but still runs our pods; %s", record.SkipLabel, rerun)
+	case skipped:
+		return outcome(record.Skipped, ReasonSkipLabel, "it has the label %s", record.SkipLabel)
+	case rec.Move != nil && rec.State != record.Failed:
+		moving := outcome(record.Pending, ReasonMoving, "it is being moved; if no install is under way, %s", rerun)
+		moving.Step = rec.Step
+		return moving
+	case rec.State == record.Discovered && inScope:
+		return outcome(record.Pending, ReasonNotInstalled, "it has cards that are not served yet; %s", rerun)
+	case rec.State == record.Discovered, rec.State == record.NoDevice, rec.State == record.Failed, rec.State == record.Unknown:
+		return rec.Outcome
+	case j.latest != nil && !installed && len(placed) == 0 && rec.State != "":
+		return rec.Outcome // It is the other installer's again.
+	case !inScope && len(placed) == 0 && rec.State != record.Skipped:
+		if !installed {
+			return outcome(record.Skipped, ReasonNotInstalled, "the bundle is not installed on it")
+		}
+		return outcome(record.Skipped, ReasonOutOfScope, "the last install's selector or inventory left it out")
+	case rec.State == "":
+		return outcome(record.Unknown, ReasonNotSurveyed, "it has not been surveyed; %s", rerun)
+	case rec.State != record.Ready:
+		return rec.Outcome
+	}
+	if found, ok := j.fault(node, rec, placed, pods); ok {
+		return found
+	}
+	if inScope && rec.Revision != j.latest.Number {
+		return outcome(record.Pending, ReasonOldRevision, "it has not reached revision %d; if no install is under way, %s", j.latest.Number, rerun)
+	}
+	return rec.Outcome
+}
+
+// fault finds the worst thing that has happened to a node since it was recorded as Ready.
+func (j *judge) fault(node *corev1.Node, rec *record.Node, placed record.Placement, pods []*corev1.Pod) (record.Outcome, bool) {
+	if !record.IsReady(node) {
+		return outcome(record.Unknown, ReasonNodeNotReady, "its kubelet is not ready, so its counts may be stale; see 'kubectl describe node %s'", node.Name), true
+	}
+	allocatable := record.Total(node.Status.Allocatable, rec.Resources)
+	state := Degraded
+	if len(rec.Resources) > 0 && allocatable == 0 {
+		state = record.Failed
+	}
+	if len(rec.Resources) > 0 && len(placed) == 0 {
+		return outcome(record.Failed, ReasonNotPlaced, "its placement labels were removed; %s", rerun), true
+	}
+	for _, key := range slices.Sorted(maps.Keys(placed)) {
+		pod := PlacedPod(pods, j.bundle, placed[key])
+		if pod == nil {
+			return outcome(state, ReasonPodMissing, "no pod answers to its label %s; run 'kubectl accel doctor'", key), true
+		}
+		if trouble := Trouble(pod); trouble != "" {
+			return outcome(state, ReasonPodNotReady, "pod %s/%s is %s; run 'kubectl accel doctor'", pod.Namespace, pod.Name, trouble), true
+		}
+	}
+	switch lost := lostLabels(node, rec); {
+	case state == record.Failed:
+		return outcome(state, ReasonNotAllocatable, "the device plugin runs but no device is allocatable; run 'kubectl accel doctor'"), true
+	case len(rec.Resources) > 0 && allocatable < rec.Units:
+		return outcome(state, ReasonShort, "only %d of %d devices are allocatable; check the cards with the vendor's tool", allocatable, rec.Units), true
+	case len(rec.Drift) > 0:
+		return outcome(state, ReasonHostDrift, "%s; %s", describeDrift(rec), rerun), true
+	case len(lost) > 0:
+		return outcome(state, ReasonLabelDrift, "it has lost labels that we set (%s); %s", strings.Join(lost, ", "), rerun), true
+	}
+	return record.Outcome{}, false
+}
+
+// lostLabels passes over a label that has another value now: an install would keep that too.
+func lostLabels(node *corev1.Node, rec *record.Node) []string {
+	var lost []string
+	for key := range rec.Labels {
+		if _, ok := node.Labels[key]; !ok {
+			lost = append(lost, key)
+		}
+	}
+	slices.Sort(lost)
+	return lost
+}
+
+func describeDrift(rec *record.Node) string {
+	var parts []string
+	for _, name := range rec.Drift {
+		part := "host step " + name + " needs work"
+		for _, step := range rec.Steps {
+			if step.Name == name && step.Message != "" {
+				part += ": " + step.Message
+			}
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// PlacedPod returns, of a node's pods, the one that a placement hash asks for, or nil.
+func PlacedPod(pods []*corev1.Pod, bundle, hash string) *corev1.Pod {
+	for _, pod := range pods {
+		if pod.Labels[record.BundleLabel] == bundle && pod.Labels[record.PlacementLabel] == hash && pod.DeletionTimestamp == nil {
+			return pod
+		}
+	}
+	return nil
+}
+
+// Trouble says in a word, as kubectl get pods does, why a pod is not at work. It is empty if it is.
+func Trouble(pod *corev1.Pod) string {
+	for _, container := range pod.Status.InitContainerStatuses {
+		if state := container.State; state.Waiting != nil && state.Waiting.Reason != "PodInitializing" {
+			return "Init:" + cluster.Printable(state.Waiting.Reason)
+		}
+	}
+	for _, container := range pod.Status.ContainerStatuses {
+		switch state := container.State; {
+		case state.Waiting != nil:
+			return cluster.Printable(cmp.Or(state.Waiting.Reason, "Waiting"))
+		case state.Terminated != nil:
+			return cluster.Printable(cmp.Or(state.Terminated.Reason, "Terminated"))
+		case !container.Ready:
+			return "NotReady"
+		}
+	}
+	if pod.Status.Phase != corev1.PodRunning {
+		return cluster.Printable(cmp.Or(pod.Status.Reason, string(pod.Status.Phase), "Pending"))
+	}
+	return ""
+}

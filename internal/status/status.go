@@ -1,0 +1,112 @@
+// Package status says how each node stands with each bundle: what the last run
+// recorded, checked against what the cluster shows now. It never needs a registry.
+package status
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// Degraded is the state of a node that still serves devices, but has lost something since it was Ready.
+// It is worked out afresh each time, and never recorded.
+const Degraded record.State = "Degraded"
+
+// Report is the status of a cluster.
+type Report struct {
+	Bundles []Bundle `json:"bundles"`
+}
+
+// Bundle is the status of one bundle. One that was only discovered has no revision.
+type Bundle struct {
+	Name          string               `json:"name"`
+	Version       string               `json:"version,omitempty"`
+	Digest        string               `json:"digest,omitempty"`
+	Repository    string               `json:"repository,omitempty"`
+	Revision      int                  `json:"revision,omitempty"`
+	RevisionState record.RevisionState `json:"revisionState,omitempty"`
+	// Healthy says that no node needs attention.
+	Healthy bool `json:"healthy"`
+	// States counts the nodes in each state.
+	States map[record.State]int `json:"states"`
+	Nodes  []Node               `json:"nodes"`
+}
+
+// Node is the status of one node with one bundle.
+type Node struct {
+	Name  string        `json:"name"`
+	Cards []record.Card `json:"cards,omitempty"`
+	// Allocatable and InUse count devices by resource name.
+	Allocatable map[string]int64 `json:"allocatable,omitempty"`
+	InUse       map[string]int64 `json:"inUse,omitempty"`
+	// Report holds the facts that the recipe shows, the driver's version among them.
+	Report     map[string]string `json:"report,omitempty"`
+	SurveyedAt time.Time         `json:"surveyedAt,omitzero"`
+	Revision   int               `json:"revision,omitempty"`
+	record.Outcome
+}
+
+// Sound reports whether the node is as the user asked, which includes being skipped for a stated reason.
+func (n *Node) Sound() bool {
+	return slices.Contains([]record.State{record.Ready, record.NoDevice, record.Skipped, record.Discovered}, n.State)
+}
+
+// Names lists the bundles that are installed, or that a survey has recorded on some node.
+func (s *Snapshot) Names() []string {
+	names := slices.Collect(maps.Keys(s.Histories))
+	for _, node := range s.Nodes {
+		for _, name := range record.BundlesOn(node) {
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Report judges the named bundle, or with no name all of them.
+func (s *Snapshot) Report(name string) (Report, error) {
+	names := s.Names()
+	if name != "" {
+		if !slices.Contains(names, name) {
+			return Report{}, fmt.Errorf("bundle %q is not installed; 'kubectl accel status' lists those that are", name)
+		}
+		names = []string{name}
+	}
+	report := Report{Bundles: []Bundle{}}
+	for _, name := range names {
+		bundle, err := s.bundle(name)
+		if err != nil {
+			return Report{}, err
+		}
+		report.Bundles = append(report.Bundles, bundle)
+	}
+	return report, nil
+}
+
+func (s *Snapshot) bundle(name string) (Bundle, error) {
+	bundle := Bundle{Name: name, Healthy: true, States: map[record.State]int{}, Nodes: make([]Node, 0, len(s.Nodes))}
+	j := judge{bundle: name, latest: s.Histories[name].Latest(), scope: labels.Everything()}
+	if rev := j.latest; rev != nil {
+		bundle.Version, bundle.Digest, bundle.Repository = rev.Content.Recipe.Version, rev.Content.Digest, rev.Settings.Source.Repository
+		bundle.Revision, bundle.RevisionState = rev.Number, rev.State
+		j.resources = rev.Content.Resources()
+		var err error
+		if j.scope, err = labels.Parse(rev.Settings.Scope.Selector); err != nil {
+			return Bundle{}, fmt.Errorf("the node selector in revision %d of %s: %w", rev.Number, name, err)
+		}
+	}
+	for _, node := range s.Nodes {
+		status := j.node(node, s.Pods[node.Name])
+		bundle.Nodes = append(bundle.Nodes, status)
+		bundle.States[status.State]++
+		bundle.Healthy = bundle.Healthy && status.Sound()
+	}
+	return bundle, nil
+}
