@@ -1,0 +1,157 @@
+// Package doctor looks for the causes behind a [status.Report], tries the
+// devices with a pod, and collects what someone else needs in order to help.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/status"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	// Error is something that keeps a node from being as the user asked.
+	Error Severity = "error"
+	// Warning is something that may be meant, or that costs no device.
+	Warning Severity = "warning"
+)
+
+// Finding is one problem, with all the nodes that have it.
+type Finding struct {
+	Bundle   string   `json:"bundle"`
+	Severity Severity `json:"severity"`
+	// Problem is a CamelCase word for scripts.
+	Problem string   `json:"problem"`
+	Nodes   []string `json:"nodes,omitempty"`
+	Cause   string   `json:"cause"`
+	Cure    string   `json:"cure,omitempty"`
+	// Evidence is what was seen on the first of the nodes.
+	Evidence string `json:"evidence,omitempty"`
+}
+
+// Doctor examines the bundles of one report.
+type Doctor struct {
+	Cluster  *cluster.Cluster
+	Snapshot *status.Snapshot
+	Report   status.Report
+}
+
+// Examine returns the problems that it finds, errors first. It changes nothing.
+func (d *Doctor) Examine(ctx context.Context) ([]Finding, error) {
+	var findings []Finding
+	for i := range d.Report.Bundles {
+		e := &exam{Doctor: d, bundle: &d.Report.Bundles[i], latest: d.Snapshot.Histories[d.Report.Bundles[i].Name].Latest()}
+		e.checkNodes()
+		if e.latest != nil {
+			if err := e.checkWorkloads(ctx); err != nil {
+				return nil, err
+			}
+			if err := e.checkPolicies(ctx); err != nil {
+				return nil, err
+			}
+		}
+		findings = append(findings, e.findings...)
+	}
+	return Merge(findings), nil
+}
+
+// Merge joins findings that differ only in their nodes and evidence, and puts errors first.
+func Merge(findings []Finding) []Finding {
+	merged := []Finding{}
+	index := map[[5]string]int{}
+	for _, f := range findings {
+		key := [5]string{f.Bundle, string(f.Severity), f.Problem, f.Cause, f.Cure}
+		if i, ok := index[key]; ok {
+			merged[i].Nodes = append(merged[i].Nodes, f.Nodes...)
+			continue
+		}
+		index[key] = len(merged)
+		f.Nodes = slices.Clone(f.Nodes)
+		merged = append(merged, f)
+	}
+	for i := range merged {
+		slices.Sort(merged[i].Nodes)
+		merged[i].Nodes = slices.Compact(merged[i].Nodes)
+	}
+	slices.SortStableFunc(merged, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	return merged
+}
+
+// exam is the examination of one bundle.
+type exam struct {
+	*Doctor
+	bundle *status.Bundle
+	// latest is nil for a bundle that was only discovered.
+	latest   *record.Revision
+	findings []Finding
+}
+
+func (e *exam) add(f Finding, nodes ...string) {
+	f.Bundle, f.Nodes = e.bundle.Name, nodes
+	e.findings = append(e.findings, f)
+}
+
+// checkNodes reports what the records and the nodes say by themselves. Faults of pods are left to checkWorkloads.
+func (e *exam) checkNodes() {
+	for i := range e.bundle.Nodes {
+		node := &e.bundle.Nodes[i]
+		switch node.Reason {
+		case status.ReasonPodMissing, status.ReasonPodNotReady, status.ReasonNotAllocatable:
+		default:
+			if !node.Sound() {
+				// A pod that failed an install is gone by now, but the message quotes its log.
+				known, ok := e.diagnose(node.Message)
+				if !ok {
+					known = fromMessage(Error, cmp.Or(node.Reason, string(node.State)), node.Message)
+				}
+				e.add(known, node.Name)
+			} else if node.State == record.Skipped && node.Reason != status.ReasonOutOfScope && node.Reason != status.ReasonNotInstalled {
+				e.add(fromMessage(Warning, node.Reason, node.Message), node.Name)
+			}
+		}
+		for _, note := range node.Notes {
+			e.add(fromMessage(Warning, "Note", note), node.Name)
+		}
+	}
+}
+
+// fromMessage parts a message of the usual form: the cause, a semicolon, the next step, and then any quoted lines.
+func fromMessage(severity Severity, problem, message string) Finding {
+	f := Finding{Severity: severity, Problem: problem}
+	f.Cause, f.Evidence, _ = strings.Cut(message, "\n")
+	if i := strings.LastIndex(f.Cause, "; "); i >= 0 {
+		f.Cause, f.Cure = f.Cause[:i], f.Cause[i+2:]
+	}
+	if severity == Error && f.Cure == "" {
+		f.Cure = rerun
+	}
+	f.Cause = cmp.Or(f.Cause, "an install has not finished")
+	return f
+}
+
+const rerun = "Run 'kubectl accel install' again."
+
+// diagnose returns the first of the recipe's known failures that a log shows.
+func (e *exam) diagnose(log string) (Finding, bool) {
+	var known []recipe.Diagnosis
+	if e.latest != nil {
+		known = e.latest.Content.Recipe.Diagnoses
+	}
+	for _, diagnosis := range known {
+		for line := range strings.Lines(log) {
+			if slices.ContainsFunc(diagnosis.Log, func(text string) bool { return strings.Contains(line, text) }) {
+				return Finding{Severity: Error, Problem: diagnosis.Name, Cause: diagnosis.Cause, Cure: diagnosis.Cure, Evidence: strings.TrimSpace(line)}, true
+			}
+		}
+	}
+	return Finding{}, false
+}
