@@ -204,6 +204,16 @@ devices:
     pci: {vendor: "19e5", class: "1200", device: d806}
     resource: huawei.com/npu
     units: ${ascend.chips}
+  # Where the chip is the host's own processor, it shows only as a PCI bridge.
+  - name: ascend-onboard
+    fallback: true
+    pci: {vendor: "19e5", class: "0604", device: [d100, d105, d107, d500]}
+    resource: huawei.com/Ascend310*
+    units: ${ascend.chips}
+  # a250 and a251 are the compression engine of Kunpeng processors.
+  - name: ascend-unknown
+    fallback: true
+    pci: {vendor: "19e5", class: "1200", except: [a250, a251]}
 
 probes: [ascend]
 
@@ -386,6 +396,14 @@ workloads:
               spec:
                 volumes:
                   - {name: driver, hostPath: {path: "${ascend.root}/driver"}}
+      # Where the host lacks the file, this mount would fail or leave a folder in its place.
+      - when: {ascend.localtime: true}
+        merge:
+          spec:
+            template:
+              spec:
+                containers: [{name: device-plugin-01, volumeMounts: [{name: localtime, mountPath: /etc/localtime, readOnly: true}]}]
+                volumes: [{name: localtime, hostPath: {path: /etc/localtime}}]
       - when: {node.kubeletRoot: {exists: true}}
         merge: {spec: {template: {spec: {volumes: [{name: pod-resources, hostPath: {path: "${node.kubeletRoot}/pod-resources"}}]}}}}
       - when: {presetVirtualDevice: false, device.name: *divisible}
@@ -479,7 +497,7 @@ workloads:
           - {names: thirdPartyScanDelay, when: {version: {atLeast: 7.0.RC1}}}
           - {names: [softShareDevConfigDir, useSingleDieMode], when: {version: {atLeast: "26.0"}}}
         dropEnv: MOUNT_BY_RUNTIME_FOR_DP
-        dropMounts: [/var/log, /var/log/lingqu, /user/cluster-info/datatrace-config, /etc/vnpu.cfg, /run/vnpu_cfg_lock,
+        dropMounts: [/etc/localtime, /var/log/lingqu, /user/cluster-info/datatrace-config, /etc/vnpu.cfg, /run/vnpu_cfg_lock,
           /user/restore/reset, /user/mindx-dl/dpu-config, /run/docker*, /run/containerd*, /var/lib/kubelet/pod-resources]
 
   - name: exporter
@@ -493,6 +511,13 @@ workloads:
               spec:
                 containers: [{name: npu-exporter, ports: [{name: http, containerPort: "${exporterPort}"}]}]
                 volumes: [{name: driver, hostPath: {path: "${ascend.root}/driver"}}]
+      - when: {ascend.localtime: true}
+        merge:
+          spec:
+            template:
+              spec:
+                containers: [{name: npu-exporter, volumeMounts: [{name: localtime, mountPath: /etc/localtime, readOnly: true}]}]
+                volumes: [{name: localtime, hostPath: {path: /etc/localtime}}]
       - when: {node.runtime.name: containerd}
         args: [-containerMode=containerd, "-endpoint=${node.runtime.socket}", "-containerd=${node.runtime.socket}"]
       - when: {node.runtime.name: isulad}
@@ -544,7 +569,7 @@ workloads:
           - {names: port, value: exporterPort, absent: "8082"}
           - names: [ip, logFile, logLevel, maxAge, maxBackups, updateTime, concurrency, limitIPReq, limitIPConn, limitTotalConn,
               cacheSize, profilingTime, hccsBWProfilingTime, deviceResetTimeout, textMetricsFilePath, enableLegacyMetrics, platform]
-        dropMounts: [/var/log, /sys, /var/run/docker*, /var/run/cri-dockerd.sock, /var/run/containerd*, /run/docker*,
+        dropMounts: [/etc/localtime, /sys, /var/run/docker*, /var/run/cri-dockerd.sock, /var/run/containerd*, /run/docker*,
           /run/cri-dockerd.sock, /run/containerd*, /run/isulad.sock, /run/k3s/containerd*]
 
   - name: network-policy

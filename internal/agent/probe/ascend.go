@@ -33,6 +33,7 @@ func ascend(ctx context.Context, h *host.Host, _ []host.PCIFunction) (map[string
 		"ascend.runtimeVersion":  strings.TrimPrefix(runtime, "v"),
 		// The runtime marks every container that it starts, the agent's own included.
 		"ascend.runtimeActive": strconv.FormatBool(os.Getenv("ASCEND_DOCKER_RUNTIME") == "True"),
+		"ascend.localtime":     strconv.FormatBool(h.Text("/etc/localtime") != ""),
 		"ascend.soc":           strconv.FormatBool(strings.Contains(board, "Atlas 200I SoC A1")),
 	}
 	if !loaded {

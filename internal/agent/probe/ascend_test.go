@@ -63,6 +63,8 @@ func TestAscend(t *testing.T) {
 			add:  map[string]string{"/usr/local/Ascend/Ascend-Docker-Runtime/ascend_docker_runtime_install.info": "version=v7.2.RC1\narch=aarch64\n"},
 			want: facts{"runtimeActive": "true", "runtimeVersion": "7.2.RC1"},
 		},
+		{name: "a time zone", add: map[string]string{"/etc/localtime": "-> /zone", "/zone": "TZif"}, want: facts{"localtime": "true"}},
+		{name: "no tzdata", add: map[string]string{"/etc/localtime": "-> /zone"}, want: facts{"localtime": "false"}},
 		{name: "the SoC board", add: map[string]string{"/sys/class/dmi/id/board_name": "Atlas 200I SoC A1\n"}, want: facts{"soc": "true"}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

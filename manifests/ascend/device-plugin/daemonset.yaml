@@ -41,11 +41,9 @@ spec:
             - {name: driver, mountPath: /usr/local/Ascend/driver, readOnly: true}
             - {name: logs, mountPath: /var/log/mindx-dl/devicePlugin}
             - {name: tmp, mountPath: /tmp}
-            - {name: localtime, mountPath: /etc/localtime, readOnly: true}
       volumes:
         - {name: device-plugins, hostPath: {path: /var/lib/kubelet/device-plugins}}
         - {name: pod-resources, hostPath: {path: /var/lib/kubelet/pod-resources}}
         - {name: driver, hostPath: {path: /usr/local/Ascend/driver, type: Directory}}
         - {name: logs, hostPath: {path: /var/log/mindx-dl/devicePlugin, type: Directory}}
         - {name: tmp, hostPath: {path: /tmp}}
-        - {name: localtime, hostPath: {path: /etc/localtime}}

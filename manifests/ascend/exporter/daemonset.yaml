@@ -35,10 +35,8 @@ spec:
             - {name: dcmi, mountPath: /usr/local/dcmi, readOnly: true}
             - {name: logs, mountPath: /var/log/mindx-dl/npu-exporter}
             - {name: tmp, mountPath: /tmp}
-            - {name: localtime, mountPath: /etc/localtime, readOnly: true}
       volumes:
         - {name: driver, hostPath: {path: /usr/local/Ascend/driver, type: Directory}}
         - {name: dcmi, hostPath: {path: /usr/local/dcmi}}
         - {name: logs, hostPath: {path: /var/log/mindx-dl/npu-exporter, type: Directory}}
         - {name: tmp, hostPath: {path: /tmp}}
-        - {name: localtime, hostPath: {path: /etc/localtime}}
