@@ -87,8 +87,14 @@ func (in Inputs) Files(ctx context.Context, component, arch string) ([]File, err
 	for _, name := range dataFiles(component, release) {
 		files = append(files, File{name, 0o400, fmt.Appendf(nil, "{\"standsInFor\": %q}\n", name)})
 	}
-	manifests, err := Manifests(component, in.Version)
-	return append(files, manifests...), err
+	for _, v := range variants(component, release) {
+		text, err := Manifest(component, v.Infix, in.Version)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, File{component + v.Infix + "-v" + in.Version + ".yaml", 0o400, []byte(text)})
+	}
+	return files, nil
 }
 
 func (in Inputs) compile(ctx context.Context, component, arch string) ([]byte, error) {

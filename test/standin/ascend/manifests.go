@@ -1,8 +1,9 @@
 package ascend
 
 import (
-	"bytes"
 	"embed"
+	"fmt"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -64,20 +65,19 @@ func variants(component string, release program.Release) []variant {
 	return list
 }
 
-// Manifests returns the YAML files in a component's zip.
-func Manifests(component, version string) ([]File, error) {
-	parsed, err := template.ParseFS(templates, "files/*.tmpl")
+// Manifest returns the text of <component><infix>-v<version>.yaml in a component's zip.
+func Manifest(component, infix, version string) (string, error) {
+	all := variants(component, program.Release(version))
+	i := slices.IndexFunc(all, func(v variant) bool { return v.Infix == infix })
+	if i < 0 {
+		return "", fmt.Errorf("release %s has no manifest %s%s", version, component, infix)
+	}
+	parsed, err := template.ParseFS(templates, "files/"+component+".tmpl")
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	var files []File
-	for _, v := range variants(component, program.Release(version)) {
-		v.Release = program.Release(version)
-		var text bytes.Buffer
-		if err := parsed.ExecuteTemplate(&text, component+".tmpl", v); err != nil {
-			return nil, err
-		}
-		files = append(files, File{component + v.Infix + "-v" + version + ".yaml", 0o400, text.Bytes()})
-	}
-	return files, nil
+	all[i].Release = program.Release(version)
+	var text strings.Builder
+	err = parsed.Execute(&text, all[i])
+	return text.String(), err
 }
