@@ -132,3 +132,12 @@ func edit(ctx context.Context, c *cluster.Cluster, saved *appsv1.DaemonSet, chan
 		return err
 	})
 }
+
+// Rights are what [Hold] and [Release] need in a predecessor's namespace.
+func Rights(namespace string) []cluster.Right {
+	return []cluster.Right{
+		{Verbs: []string{"get", "create", "update", "delete"}, Resource: "daemonsets.apps", Namespace: namespace},
+		{Verbs: []string{"list"}, Resource: "controllerrevisions.apps", Namespace: namespace},
+		{Verbs: []string{"patch"}, Resource: "pods", Namespace: namespace},
+	}
+}

@@ -6,5 +6,11 @@ import (
 )
 
 func clusterCommands(streams genericiooptions.IOStreams) []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		newDiscoverCommand(streams),
+		newInstallCommand(streams),
+		newHistoryCommand(streams),
+		newRollbackCommand(streams),
+		newUninstallCommand(streams),
+	}
 }

@@ -89,6 +89,9 @@ func (r *Runner) Close(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// Forget lets Close remove the Jobs that failed so far too.
+func (r *Runner) Forget() { r.kept = nil }
+
 func (r *Runner) deleteJobs(ctx context.Context, except []string) error {
 	jobs := r.Cluster.Client.BatchV1().Jobs(record.Namespace)
 	selector := record.Selector(r.Bundle) + "," + record.TaskLabel + "=" + TaskHost

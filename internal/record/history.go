@@ -42,6 +42,26 @@ func (h History) Find(number int) *Revision {
 	return nil
 }
 
+// Previous returns the revision that a rollback goes to by default, or nil: the
+// target of one that is unfinished, or else the last that was deployed before the latest.
+func (h History) Previous() *Revision {
+	latest := h.Latest()
+	if latest == nil {
+		return nil
+	}
+	if latest.RollbackTo != nil && latest.State != RevisionDeployed {
+		return h.Find(*latest.RollbackTo)
+	}
+	for _, state := range []RevisionState{RevisionDeployed, RevisionPartial} {
+		for _, rev := range slices.Backward(h[:len(h)-1]) {
+			if rev.State == state {
+				return rev
+			}
+		}
+	}
+	return nil
+}
+
 // With returns a history in which rev is added, or replaces the revision of its number.
 func (h History) With(rev *Revision) History {
 	h = slices.DeleteFunc(slices.Clone(h), func(r *Revision) bool { return r.Number == rev.Number })

@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 
@@ -115,10 +116,7 @@ func (r *Renderer) customise(pod *corev1.PodSpec, workload string, carried Carri
 			main.Env = append(main.Env, env)
 		}
 	}
-	for _, resources := range []corev1.ResourceRequirements{carried.Resources, overrides.Resources[workload]} {
-		main.Resources.Requests = overlay(main.Resources.Requests, resources.Requests)
-		main.Resources.Limits = overlay(main.Resources.Limits, resources.Limits)
-	}
+	main.Resources = OverlayResources(OverlayResources(main.Resources, carried.Resources), overrides.Resources[workload])
 	// The placement label alone decides where the pod runs, so no taint may keep it off.
 	for _, toleration := range slices.Concat(carried.Tolerations, overrides.Tolerations, TolerateAll()) {
 		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
@@ -128,14 +126,19 @@ func (r *Renderer) customise(pod *corev1.PodSpec, workload string, carried Carri
 	return nil
 }
 
-func overlay(list, over corev1.ResourceList) corev1.ResourceList {
-	for name, quantity := range over {
-		if list == nil {
-			list = corev1.ResourceList{}
+// OverlayResources returns base with the requests and limits of over in place of its own.
+func OverlayResources(base, over corev1.ResourceRequirements) corev1.ResourceRequirements {
+	overlay := func(list, over corev1.ResourceList) corev1.ResourceList {
+		if len(over) == 0 {
+			return list
 		}
-		list[name] = quantity
+		merged := corev1.ResourceList{}
+		maps.Copy(merged, list)
+		maps.Copy(merged, over)
+		return merged
 	}
-	return list
+	base.Requests, base.Limits = overlay(base.Requests, over.Requests), overlay(base.Limits, over.Limits)
+	return base
 }
 
 // TolerateAll lets a pod run on a node whatever its taints, cordon included.

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+)
+
+func newDiscoverCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var run nodeRun
+	var source sourceFlags
+	cmd := &cobra.Command{
+		Use:   "discover BUNDLE",
+		Short: "Survey the nodes for a bundle's cards",
+		Long: `Survey the nodes for a bundle's cards, drivers and runtimes.
+
+One short-lived pod a node reads the host and changes nothing on it. The facts
+are recorded on the Node objects, where 'status' and 'install --dry-run' find
+them. 'uninstall' removes the records.`,
+		Example: `  # See which nodes have cards, and whether they can pull from the registry
+  kubectl accel discover registry.example/accel/ascend:26.1.0`,
+		Args: positional(0, "BUNDLE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			from, err := parseLocation(args[0])
+			if err != nil {
+				return err
+			}
+			opts, err := source.options()
+			if err != nil {
+				return err
+			}
+			client, runOpts, err := run.start()
+			if err != nil {
+				return err
+			}
+			opts.RunOptions = runOpts
+			return run.finishOne(client.Discover(cmd.Context(), from, opts))
+		},
+	}
+	run.register(cmd, streams)
+	source.register(cmd)
+	return cmd
+}

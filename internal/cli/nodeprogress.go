@@ -1,0 +1,223 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+)
+
+// maxLiveRows keeps the live view inside a small terminal.
+const maxLiveRows = 12
+
+// nodeProgress shows where each node is: as a block that is redrawn on a
+// terminal, and as plain lines elsewhere. It uses no colour.
+type nodeProgress struct {
+	mu       sync.Mutex
+	out      io.Writer
+	terminal bool
+	blobs    *blobProgress
+
+	// step is what the run as a whole is at.
+	step                string
+	total, done, failed int
+	active              map[string]activeNode
+	lastLine            time.Time
+
+	// drawn is how many lines the block on the terminal has.
+	drawn int
+	// redraw is running while there is a block.
+	redraw *time.Timer
+}
+
+type activeNode struct {
+	step  string
+	since time.Time
+}
+
+func newNodeProgress(out io.Writer) *nodeProgress {
+	return &nodeProgress{out: out, terminal: isTerminal(out), blobs: newBlobProgress(out), active: map[string]activeNode{}}
+}
+
+func (v *nodeProgress) updateBlobs(e bundle.Event) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.clear()
+	v.blobs.update(e)
+}
+
+func (v *nodeProgress) update(e install.Event) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.blobs.close()
+	few := v.total <= maxNodeRows
+	switch {
+	case e.Warning:
+		v.println("Warning: " + e.Message)
+	case e.Node == "" && e.Step != "":
+		v.step, v.total, v.done, v.failed = e.Step, e.Nodes, 0, 0
+		clear(v.active)
+		v.println(fmt.Sprintf("%s: %s %s", e.Bundle, describeRunStep(e.Step), countOf(e.Nodes, "node")))
+	case e.Node == "":
+		v.println(e.Bundle + ": " + e.Message)
+	case e.State != "":
+		v.finishNode(e, few)
+	case e.Step != "":
+		v.active[e.Node] = activeNode{e.Step, time.Now()}
+		if !v.terminal && few && e.Step != "survey" && e.Step != "remove" {
+			v.println(fmt.Sprintf("  %s: %s", e.Node, describeNodeStep(e.Step)))
+		}
+	case few:
+		v.println(fmt.Sprintf("  %s: %s", e.Node, e.Message))
+	}
+	if v.terminal && v.redraw == nil && len(v.active) > 0 {
+		v.redraw = time.AfterFunc(0, v.tick)
+	}
+}
+
+func (v *nodeProgress) finishNode(e install.Event, few bool) {
+	delete(v.active, e.Node)
+	v.done++
+	switch {
+	case e.State == install.Failed || e.State == install.Unknown:
+		// The cause in full comes with the result; its first line is worth having now.
+		if v.failed++; v.failed <= maxNodeRows {
+			cause, _, _ := strings.Cut(e.Message, "\n")
+			v.println(fmt.Sprintf("  %s: failed: %s", e.Node, cause))
+		}
+	case few && v.step != "survey":
+		v.println(fmt.Sprintf("  %s: %s", e.Node, e.State))
+	case !v.terminal && time.Since(v.lastLine) >= heartbeat:
+		v.println(v.tally())
+	}
+}
+
+func (v *nodeProgress) tally() string {
+	tally := fmt.Sprintf("  %d of %d done", v.done, v.total)
+	if v.failed > 0 {
+		tally += fmt.Sprintf(", %d failed", v.failed)
+	}
+	return tally
+}
+
+// println prints a line that stays, above the block.
+func (v *nodeProgress) println(line string) {
+	v.clear()
+	fmt.Fprintln(v.out, line)
+	v.lastLine = time.Now()
+}
+
+func (v *nodeProgress) clear() {
+	if v.drawn > 0 {
+		fmt.Fprintf(v.out, "\x1b[%dA\x1b[J", v.drawn)
+		v.drawn = 0
+	}
+}
+
+func (v *nodeProgress) tick() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.redraw == nil {
+		return
+	}
+	if len(v.active) == 0 {
+		v.clear()
+		v.redraw = nil
+		return
+	}
+	width := 80
+	if file, ok := v.out.(*os.File); ok {
+		if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 {
+			width = columns
+		}
+	}
+	// One write replaces the block, so that it does not flicker.
+	var frame strings.Builder
+	if v.drawn > 0 {
+		fmt.Fprintf(&frame, "\x1b[%dA", v.drawn)
+	}
+	lines := v.block(time.Now())
+	for _, line := range lines {
+		frame.WriteString(line[:min(len(line), width-1)] + "\x1b[K\n")
+	}
+	fmt.Fprint(v.out, frame.String(), "\x1b[J")
+	v.drawn = len(lines)
+	v.redraw.Reset(150 * time.Millisecond)
+}
+
+// block lists the nodes that have been at their step longest, and a tally. It is all ASCII.
+func (v *nodeProgress) block(now time.Time) []string {
+	names := slices.SortedFunc(maps.Keys(v.active), func(a, b string) int {
+		return cmp.Or(v.active[a].since.Truncate(time.Minute).Compare(v.active[b].since.Truncate(time.Minute)), strings.Compare(a, b))
+	})
+	names = names[:min(len(names), maxLiveRows)]
+	const longestName = 36
+	width := 0
+	for _, name := range names {
+		width = max(width, min(len(name), longestName))
+	}
+	var lines []string
+	for _, name := range names {
+		node := v.active[name]
+		lines = append(lines, fmt.Sprintf("  %-*.*s  %-31s %5s", width, width, name, describeNodeStep(node.step), now.Sub(node.since).Truncate(time.Second)))
+	}
+	const barWidth = 30
+	filled := barWidth * v.done / max(v.total, v.done, 1)
+	return append(lines, fmt.Sprintf("  [%s%s]%s", strings.Repeat("=", filled), strings.Repeat(" ", barWidth-filled), v.tally()))
+}
+
+// close takes the live view down. Call it before printing anything else; a later event brings it back.
+func (v *nodeProgress) close() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.blobs.close()
+	v.clear()
+	if v.redraw != nil {
+		v.redraw.Stop()
+		v.redraw = nil
+	}
+}
+
+func describeRunStep(step string) string {
+	switch step {
+	case "survey":
+		return "surveying"
+	case "label":
+		return "labelling"
+	case "remove":
+		return "clearing"
+	default:
+		return "working on"
+	}
+}
+
+func describeNodeStep(step string) string {
+	switch step {
+	case "survey":
+		return "surveying"
+	case "prepare":
+		return "preparing the host"
+	case "pull":
+		return "pulling the new images"
+	case "place":
+		return "placing the pods"
+	case "verify":
+		return "waiting for pods and devices"
+	case "revert":
+		return "moving back"
+	case "remove":
+		return "clearing"
+	default:
+		return step
+	}
+}

@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+)
+
+// maxNodeRows is how many nodes get a row each. In a larger cluster, nodes that are alike share one.
+const maxNodeRows = 30
+
+// printOutcome prints the closing table of a run.
+func printOutcome(w io.Writer, result *install.Result) {
+	heading := headingOf(result)
+	if !result.Changed && len(result.Nodes) > 0 {
+		heading += ": nothing changed"
+	}
+	if len(result.Nodes) > 0 {
+		fmt.Fprintln(w, heading)
+	}
+	printNodes(w, result)
+}
+
+// printPlan prints what a run would do.
+func printPlan(w io.Writer, result *install.Result, diffs bool) {
+	fmt.Fprintf(w, "Plan for %s\n", headingOf(result))
+	printNodes(w, result)
+	printByText(w, result.Nodes, func(node *install.Node) []string {
+		if len(node.Actions) == 0 {
+			return nil
+		}
+		return []string{"\n" + strings.Join(node.Actions, "\n")}
+	})
+	if len(result.Objects) > 0 {
+		fmt.Fprintln(w)
+	}
+	for _, change := range result.Objects {
+		fmt.Fprintf(w, "%s\t%s\t%s\n", change.Action, change.Kind, strings.TrimPrefix(change.Namespace+"/"+change.Name, "/"))
+	}
+	for _, change := range result.Objects {
+		if diffs && change.Diff != "" {
+			fmt.Fprint(w, "\n", strings.ReplaceAll(change.Diff, "\t", " "))
+		}
+	}
+	if !result.Changed {
+		fmt.Fprintln(w, "\nNothing would change.")
+	}
+}
+
+func headingOf(result *install.Result) string {
+	heading := strings.TrimSpace(result.Name + " " + result.Version)
+	if result.Revision > 0 {
+		heading += fmt.Sprintf(", revision %d", result.Revision)
+	}
+	return heading
+}
+
+func printNodes(w io.Writer, result *install.Result) {
+	var reported []string
+	for i := range result.Nodes {
+		reported = append(reported, slices.Collect(maps.Keys(result.Nodes[i].Report))...)
+		slices.Sort(reported)
+		reported = slices.Compact(reported)
+	}
+	if len(result.Nodes) > 0 {
+		fmt.Fprintln(w, strings.ToUpper(strings.Join(append([]string{"node", "card", "count", "allocatable", "state"}, reported...), "\t")))
+	}
+	rows := groupNodes(result.Nodes, func(node *install.Node) []string { return []string{nodeCells(node, reported)} })
+	if len(result.Nodes) <= maxNodeRows {
+		rows = nil
+		for i := range result.Nodes {
+			rows = append(rows, nodeGroup{nodeCells(&result.Nodes[i], reported), []string{result.Nodes[i].Name}})
+		}
+	}
+	for _, row := range rows {
+		name := row.nodes[0]
+		if len(row.nodes) > 1 {
+			name += fmt.Sprintf(" and %d more", len(row.nodes)-1)
+		}
+		fmt.Fprintf(w, "%s\t%s\n", name, row.text)
+	}
+	printByText(w, result.Nodes, func(node *install.Node) []string {
+		return slices.DeleteFunc(append([]string{node.Message}, node.Notes...), func(text string) bool { return text == "" })
+	})
+	for i, note := range result.Notes {
+		if i == 0 && len(result.Nodes) > 0 {
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintln(w, note)
+	}
+}
+
+func nodeCells(node *install.Node, reported []string) string {
+	var cards, counts, allocatable []string
+	for _, card := range node.Cards {
+		cards, counts = append(cards, card.Name), append(counts, fmt.Sprint(card.Count))
+	}
+	for _, name := range slices.Sorted(maps.Keys(node.Allocatable)) {
+		allocatable = append(allocatable, fmt.Sprintf("%s=%d", name, node.Allocatable[name]))
+	}
+	state := string(node.State)
+	if node.Reason != "" {
+		state += " (" + node.Reason + ")"
+	}
+	cells := []string{strings.Join(cards, ","), strings.Join(counts, ","), strings.Join(allocatable, ","), state}
+	for _, name := range reported {
+		cells = append(cells, node.Report[name])
+	}
+	for i := range cells {
+		if cells[i] == "" {
+			cells[i] = "-"
+		}
+	}
+	return strings.Join(cells, "\t")
+}
+
+// nodeGroup is the nodes that one text is true of.
+type nodeGroup struct {
+	text  string
+	nodes []string
+}
+
+func groupNodes(nodes []install.Node, texts func(*install.Node) []string) []nodeGroup {
+	var groups []nodeGroup
+	index := map[string]int{}
+	for i := range nodes {
+		for _, text := range texts(&nodes[i]) {
+			if _, ok := index[text]; !ok {
+				index[text], groups = len(groups), append(groups, nodeGroup{text: text})
+			}
+			group := &groups[index[text]]
+			group.nodes = append(group.nodes, nodes[i].Name)
+		}
+	}
+	return groups
+}
+
+// printByText prints each text once, after the names of the nodes that it is true of.
+func printByText(w io.Writer, nodes []install.Node, texts func(*install.Node) []string) {
+	groups := groupNodes(nodes, texts)
+	for i, group := range groups {
+		if i == 0 {
+			fmt.Fprintln(w)
+		}
+		if i == 2*maxNodeRows {
+			fmt.Fprintf(w, "... and %d more; -o json has them all\n", len(groups)-i)
+			return
+		}
+		line := plan.SomeOf(group.nodes) + ": " + strings.NewReplacer("\n", "\n  ", "\t", " ").Replace(group.text)
+		fmt.Fprintln(w, strings.Replace(line, ": \n", ":\n", 1))
+	}
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+)
+
+func newRollbackCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var run nodeRun
+	cmd := &cobra.Command{
+		Use:   "rollback NAME [REVISION]",
+		Short: "Return a bundle to an earlier revision",
+		Long: `Return a bundle's workloads, labels and settings to an earlier revision: by
+default the last one that was deployed. Nodes move as in an install.
+
+Hosts stay as they are, so no package is downgraded. It works with the registry
+down wherever the nodes still have the images. Revision 0 is the DaemonSets
+that 'install --adopt' took over.`,
+		Example: `  # Undo the last upgrade
+  kubectl accel rollback ascend
+
+  # Hand the nodes back to the vendor's own DaemonSets
+  kubectl accel rollback ascend 0`,
+		Args: positional(1, "NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var revision countFlag
+			if len(args) > 1 {
+				if err := revision.Set(args[1]); err != nil {
+					return usagef("revision %q: %w", args[1], err)
+				}
+			}
+			client, opts, err := run.start()
+			if err != nil {
+				return err
+			}
+			return run.finishOne(client.Rollback(cmd.Context(), args[0], install.RollbackOptions{RunOptions: opts, Revision: revision.count}))
+		},
+	}
+	run.register(cmd, streams)
+	run.registerRollout(cmd)
+	return cmd
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/inventory"
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+)
+
+// sourceFlags say how a bundle gets to the nodes, and to which. discover and install share them.
+type sourceFlags struct {
+	flags    *pflag.FlagSet
+	registry registryFlags
+	key      keyFlag
+	set      setFlag
+	opts     install.Options
+
+	pullSecret, selector, inventory string
+}
+
+func (f *sourceFlags) register(cmd *cobra.Command) {
+	f.flags = cmd.Flags()
+	f.registry.register(cmd)
+	f.key.register(cmd)
+	f.set.register(cmd, "Set one of the bundle's install values; 'inspect' lists them")
+	f.flags.StringVar(&f.opts.Repository, "registry", "", "Mirror the bundle to this `REPOSITORY` first, and have the nodes pull from it")
+	f.flags.StringVar(&f.opts.NodeAddress, "registry-node-address", "", "`HOST:PORT` at which nodes reach the registry, where it differs")
+	f.flags.StringVar(&f.pullSecret, "registry-pull-secret", "", "`NAMESPACE/NAME` of the pull secret to copy to each namespace that we use")
+	f.flags.BoolVar(&f.opts.PullSecretFromLogin, "registry-pull-secret-from-login", false, "Make the pull secret from your own login, which may carry push rights")
+	f.flags.BoolVar(&f.opts.DropKey, "drop-key", false, "Forget the key that the installed bundle was verified with")
+	f.flags.StringVarP(&f.selector, "selector", "l", "", "Work only on the nodes with these `LABELS`")
+	f.flags.StringVar(&f.inventory, "inventory", "", "Work only on the hosts of this ascend-deployer inventory `FILE`, with its roles")
+	f.flags.BoolVar(&f.opts.AllNodes, "all-nodes", false, "Forget the selector and the inventory of the last install")
+}
+
+func (f *sourceFlags) options() (install.Options, error) {
+	opts := f.opts
+	opts.Registry, opts.Values = f.registry.options(), f.set.values
+	if f.flags.Changed("registry-pull-secret") {
+		if opts.PullSecret = &f.pullSecret; opts.PullSecretFromLogin {
+			return opts, usagef("give --registry-pull-secret or --registry-pull-secret-from-login, not both")
+		}
+		if namespace, name, _ := strings.Cut(f.pullSecret, "/"); f.pullSecret != "" && (namespace == "" || name == "") {
+			return opts, usagef("--registry-pull-secret %q: write it as NAMESPACE/NAME", f.pullSecret)
+		}
+	}
+	if f.flags.Changed("selector") {
+		// An unset shell variable must not turn a canary into the whole cluster.
+		if strings.TrimSpace(f.selector) == "" {
+			return opts, usagef("-l is empty; --all-nodes works on every node")
+		}
+		if _, err := labels.Parse(f.selector); err != nil {
+			return opts, usagef("-l %q: %w", f.selector, err)
+		}
+		opts.Selector = &f.selector
+	}
+	if f.flags.Changed("inventory") {
+		file, err := readUserFile("--inventory", f.inventory, inventory.MaxSize)
+		if err != nil {
+			return opts, err
+		}
+		opts.Inventory = &file
+	}
+	var err error
+	opts.PublicKey, err = f.key.read()
+	return opts, err
+}
+
+// readUserFile names the file without its folder, since the name may be recorded in the cluster.
+func readUserFile(flag, path string, limit int64) (install.File, error) {
+	data, err := textfile.Read(path, limit)
+	if err != nil {
+		return install.File{}, fmt.Errorf("reading %s: %w", flag, err)
+	}
+	return install.File{Name: filepath.Base(path), Data: data}, nil
+}

@@ -1,0 +1,53 @@
+package objects
+
+import (
+	"context"
+
+	"github.com/pmezard/go-difflib/difflib"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// Diff shows a step as a unified diff. A new object is compared with its forerunner, if one is given.
+func (m Manager) Diff(ctx context.Context, step Step, forerunner *record.ObjectRef) (string, error) {
+	before := step.Before
+	if before == nil && forerunner != nil {
+		live, err := m.Cluster.Get(ctx, *forerunner)
+		if err != nil {
+			return "", err
+		}
+		if live != nil {
+			before = essence(live)
+		}
+	}
+	diff := difflib.UnifiedDiff{FromFile: "/dev/null", ToFile: step.Ref.String(), Context: 3}
+	var err error
+	if before != nil {
+		diff.FromFile = cluster.Ref(before).String()
+		if diff.A, err = lines(before, "(hidden)"); err != nil {
+			return "", err
+		}
+	}
+	if diff.B, err = lines(step.After, "(hidden, new)"); err != nil {
+		return "", err
+	}
+	return difflib.GetUnifiedDiffString(diff)
+}
+
+// lines prints an object. Whatever could hold a Secret's data is replaced by mask.
+func lines(obj *unstructured.Unstructured, mask string) ([]string, error) {
+	obj = obj.DeepCopy()
+	for _, copied := range []string{record.ReplacedAnnotation, "kubectl.kubernetes.io/last-applied-configuration"} {
+		unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", copied)
+	}
+	if cluster.Ref(obj).IsSecret() {
+		delete(obj.Object, "stringData")
+		obj.Object["data"] = mask
+	}
+	text, err := yaml.Marshal(obj.Object)
+	all := difflib.SplitLines(string(text))
+	return all[:len(all)-1], err
+}

@@ -1,0 +1,212 @@
+// Package objects applies and removes a bundle's Kubernetes objects, touching
+// only what is the bundle's own.
+package objects
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// Action is what happens to an object.
+type Action string
+
+// The actions. An object that is as it should be has none.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	// Adopt changes someone else's object, and keeps the original in an annotation on it.
+	Adopt Action = "adopt"
+	// Restore puts that original back.
+	Restore Action = "restore"
+	Delete  Action = "delete"
+)
+
+// Manager handles one bundle's objects.
+type Manager struct {
+	Cluster *cluster.Cluster
+	Bundle  string
+	// Adopt allows changing objects that another installer made.
+	Adopt bool
+}
+
+// Step is what to do about one wanted object.
+type Step struct {
+	Ref    record.ObjectRef
+	Action Action
+	// Before and After are the object as it is and as it will be, without what the server keeps.
+	Before, After *unstructured.Unstructured
+
+	apply *unstructured.Unstructured
+}
+
+// maxSaved keeps an original well inside the 256 KiB that an object's annotations may hold.
+const maxSaved = 128 << 10
+
+// Prepare works out what applying an object would do. The API server judges it in a dry run; nothing is written.
+func (m Manager) Prepare(ctx context.Context, wanted *unstructured.Unstructured) (Step, error) {
+	step := Step{Ref: cluster.Ref(wanted), apply: wanted.DeepCopy()}
+	live, err := m.Cluster.Get(ctx, step.Ref)
+	if err != nil {
+		return step, err
+	}
+	if live != nil && live.GetDeletionTimestamp() == nil {
+		step.Before = essence(live)
+	}
+	if step.Ref.IsNamespace() {
+		// A namespace is shared, so it is only ever made, and is no one bundle's.
+		if step.Before == nil {
+			step.Action, step.After = Create, withoutOwner(step.apply)
+		}
+		return step, nil
+	}
+
+	owner := ""
+	if step.Before != nil {
+		owner = live.GetLabels()[record.BundleLabel]
+		keepSaved(step.apply, live.GetAnnotations()[record.ReplacedAnnotation])
+	}
+	trial := step.apply
+	if step.Before != nil && owner != m.Bundle {
+		trial = withoutOwner(step.apply)
+		if owner != "" {
+			keepSaved(trial, "")
+		}
+	}
+	merged, err := m.Cluster.Preview(ctx, record.FieldManager(m.Bundle), trial)
+	if err != nil {
+		return step, err
+	}
+	if step.After = essence(trial); merged != nil {
+		step.After = essence(merged)
+	}
+
+	switch {
+	case step.Before == nil:
+		step.Action = Create
+	case equality.Semantic.DeepEqual(step.Before, step.After):
+	case owner == m.Bundle:
+		step.Action = Update
+	case owner != "":
+		return step, fmt.Errorf("%s belongs to bundle %s, and %s wants it otherwise; give it another name in one of the recipes", step.Ref, owner, m.Bundle)
+	default:
+		return step, m.takeOver(&step)
+	}
+	return step, nil
+}
+
+func (m Manager) takeOver(step *Step) error {
+	saved, err := json.Marshal(step.Before)
+	switch {
+	case err != nil:
+		return err
+	case step.Ref.IsSecret() || len(saved) > maxSaved:
+		return fmt.Errorf("%s exists, is not ours and differs from the bundle's, and no copy of it can be kept: rename or remove it", step.Ref)
+	case !m.Adopt:
+		return fmt.Errorf("%s exists, is not ours and differs from the bundle's, so nothing was changed; --adopt takes it over, and uninstall then restores it", step.Ref)
+	}
+	step.Action = Adopt
+	keepSaved(step.apply, string(saved))
+	return nil
+}
+
+// Apply carries out a step.
+func (m Manager) Apply(ctx context.Context, step Step) error {
+	switch {
+	case step.Action == "":
+		return nil
+	case step.Ref.IsNamespace():
+		meta := metav1.ObjectMeta{Name: step.Ref.Name, Labels: step.After.GetLabels(), Annotations: step.After.GetAnnotations()}
+		_, err := m.Cluster.EnsureNamespace(ctx, meta)
+		return err
+	default:
+		return m.Cluster.Apply(ctx, record.FieldManager(m.Bundle), step.apply)
+	}
+}
+
+// PrepareRemoval works out what removing an object would do: nothing, unless it is ours.
+// Definitions of custom resources always stay, since deleting one deletes every resource of its kind.
+func (m Manager) PrepareRemoval(ctx context.Context, ref record.ObjectRef) (Step, error) {
+	step := Step{Ref: ref}
+	live, err := m.Cluster.Get(ctx, ref)
+	if live == nil || live.GetDeletionTimestamp() != nil || ref.IsDefinition() {
+		return step, err
+	}
+	ours := live.GetLabels()[record.BundleLabel] == m.Bundle
+	if ref.IsNamespace() {
+		ours = live.GetLabels()[record.ManagedByLabel] == record.ManagedBy
+	}
+	if !ours {
+		return step, nil
+	}
+	step.Action = Delete
+	if saved := live.GetAnnotations()[record.ReplacedAnnotation]; saved != "" {
+		step.Action, step.apply = Restore, new(unstructured.Unstructured)
+		if err := step.apply.UnmarshalJSON([]byte(saved)); err != nil {
+			return step, fmt.Errorf("the original of %s, in its annotation %s: %w", ref, record.ReplacedAnnotation, err)
+		}
+		if !cluster.Ref(step.apply).Same(ref) {
+			return step, fmt.Errorf("annotation %s on %s holds another object; remove the annotation", record.ReplacedAnnotation, ref)
+		}
+		step.apply.SetResourceVersion(live.GetResourceVersion())
+	}
+	return step, nil
+}
+
+// Remove carries out a removal. For a namespace that has to stay, it returns why.
+func (m Manager) Remove(ctx context.Context, step Step) (kept string, err error) {
+	switch {
+	case step.Action == Restore:
+		return "", m.Cluster.Replace(ctx, step.apply)
+	case step.Action != Delete:
+		return "", nil
+	case !step.Ref.IsNamespace():
+		return "", m.Cluster.Delete(ctx, step.Ref)
+	}
+	tenant, err := m.Cluster.ReleaseNamespace(ctx, step.Ref.Name, m.Bundle)
+	if tenant != nil {
+		kept = fmt.Sprintf("Namespace %s stays, since it holds %s %s.", step.Ref.Name, tenant.GetKind(), tenant.GetName())
+	}
+	return kept, err
+}
+
+func keepSaved(obj *unstructured.Unstructured, saved string) {
+	if saved == "" {
+		unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", record.ReplacedAnnotation)
+		return
+	}
+	_ = unstructured.SetNestedField(obj.Object, saved, "metadata", "annotations", record.ReplacedAnnotation) // the metadata was parsed
+}
+
+func withoutOwner(obj *unstructured.Unstructured) *unstructured.Unstructured {
+	obj = obj.DeepCopy()
+	labels := obj.GetLabels()
+	delete(labels, record.BundleLabel)
+	delete(labels, record.WorkloadLabel)
+	if len(labels) == 0 {
+		labels = nil
+	}
+	obj.SetLabels(labels)
+	return obj
+}
+
+// essence drops what the server keeps about an object.
+func essence(obj *unstructured.Unstructured) *unstructured.Unstructured {
+	obj = obj.DeepCopy()
+	delete(obj.Object, "status")
+	for _, field := range []string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"} {
+		unstructured.RemoveNestedField(obj.Object, "metadata", field)
+	}
+	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", "deprecated.daemonset.template.generation")
+	if len(obj.GetAnnotations()) == 0 {
+		obj.SetAnnotations(nil)
+	}
+	return obj
+}

@@ -1,0 +1,89 @@
+// Package install takes a cluster's nodes from bare to schedulable devices, and
+// looks after them from then on: upgrade, rollback and uninstall.
+//
+// Every method can be cancelled, or its process killed, at any point, and run
+// again to finish. One that finds nothing to do writes nothing that lasts.
+package install
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"sync"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
+)
+
+var (
+	// ErrPartial is wrapped by the error of a run that failed on some nodes and succeeded on others.
+	ErrPartial = errors.New("failed on some nodes")
+	// ErrNotInstalled is wrapped by the error for a bundle that the cluster has no revision of.
+	ErrNotInstalled = errors.New("not installed")
+	// ErrDeclined is returned when [RunOptions.Confirm] says no.
+	ErrDeclined = errors.New("not confirmed, so nothing was changed")
+)
+
+// Client changes one cluster. A lease keeps its runs apart from those of any other client.
+type Client struct {
+	cluster *cluster.Cluster
+	opts    ClientOptions
+	// events keeps the calls of opts.Progress apart.
+	events sync.Mutex
+}
+
+// ClientOptions configures a [Client]. The zero value works.
+type ClientOptions struct {
+	// Holder is what a run that finds the cluster busy is told about this one.
+	// The default gives the user, the host and the process id.
+	Holder string
+	// Progress is told what happens, one event at a time. By default nobody is.
+	Progress func(Event)
+	// MirrorProgress is told how the copying of a bundle to the nodes' registry goes.
+	MirrorProgress func(mirror.Event)
+}
+
+// Event is a piece of progress.
+type Event struct {
+	Bundle string
+	// Node is empty for an event about the whole run.
+	Node string
+	// Step is what the run or the node begins: survey, label, prepare, pull,
+	// place, verify or revert. It is empty when State or Message says all.
+	Step string
+	// Nodes is how many nodes a step of the whole run concerns.
+	Nodes int
+	// State is set when a node has finished the run's present step.
+	State   State
+	Message string
+	// Warning marks a message that must not be missed.
+	Warning bool
+}
+
+// New returns a client for the cluster. It sends no request.
+func New(config *rest.Config, opts ClientOptions) (*Client, error) {
+	c, err := cluster.New(config)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Holder == "" {
+		name := "someone"
+		if u, err := user.Current(); err == nil {
+			name = u.Username
+		}
+		host, _ := os.Hostname() // the holder is only ever shown
+		opts.Holder = fmt.Sprintf("%s@%s, process %d", name, host, os.Getpid())
+	}
+	return &Client{cluster: c, opts: opts}, nil
+}
+
+func (c *Client) emit(event Event) {
+	if c.opts.Progress != nil {
+		c.events.Lock()
+		defer c.events.Unlock()
+		c.opts.Progress(event)
+	}
+}

@@ -1,0 +1,202 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/render"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// Install installs or upgrades a bundle: it surveys the nodes, plans, labels
+// them, prepares their hosts, places the workloads and waits until the devices
+// are allocatable.
+//
+// Once nodes have been looked at, it returns a result even with an error.
+func (c *Client) Install(ctx context.Context, from bundle.Location, opts Options) (*Result, error) {
+	b, err := openBundle(ctx, from, &opts)
+	if err != nil {
+		return nil, err
+	}
+	defer b.Close()
+	content := contentOf(b)
+	if _, err := c.cluster.Version(ctx); err != nil {
+		return nil, err
+	}
+	rights, err := c.workloadRights(content)
+	if err != nil {
+		return nil, err
+	}
+	return c.inSession(ctx, content.Name(), opts.RunOptions, rights, func(ctx context.Context, s *session) (*Result, error) {
+		return s.install(ctx, content, b, &opts)
+	})
+}
+
+// Reconcile installs a bundle again as its latest revision has it, which serves
+// the nodes that have joined and mends drift. It needs only the nodes' registry.
+func (c *Client) Reconcile(ctx context.Context, name string, opts Options) (*Result, error) {
+	return c.inRevision(ctx, name, opts.RunOptions, func(ctx context.Context, s *session, latest *record.Revision) (*Result, error) {
+		if latest.Withdrawn() {
+			return s.rollback(ctx, s.history.Find(0))
+		}
+		return s.install(ctx, &latest.Content, nil, &opts)
+	})
+}
+
+// inRevision is inSession for a bundle that must be installed.
+func (c *Client) inRevision(ctx context.Context, name string, run RunOptions,
+	work func(context.Context, *session, *record.Revision) (*Result, error),
+) (*Result, error) {
+	history, err := c.history(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	rights, err := c.workloadRights(&history.Latest().Content)
+	if err != nil {
+		return nil, err
+	}
+	return c.inSession(ctx, name, run, rights, func(ctx context.Context, s *session) (*Result, error) {
+		latest, err := s.installed(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return work(ctx, s, latest)
+	})
+}
+
+// openBundle opens a bundle, and refuses what is wrong with it or with the user's choices before the cluster is touched.
+func openBundle(ctx context.Context, from bundle.Location, opts *Options) (*bundle.Bundle, error) {
+	b, err := bundle.Open(ctx, from, bundle.OpenOptions{Registry: opts.Registry, PublicKey: opts.PublicKey})
+	if err != nil {
+		return nil, err
+	}
+	if _, err = b.Recipe.Resolve(recipe.StageInstall, opts.Values, nil); err == nil {
+		_, err = overrides(record.Overrides{}, opts)
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	return b, nil
+}
+
+// attempt is a revision on its way to the nodes.
+type attempt struct {
+	in    plan.Input
+	login login
+	// listedOnly holds the nodes that only need to be told that the inventory lists them.
+	listedOnly []plan.Snapshot
+	notes      []string
+}
+
+// propose makes a revision of the content and the user's choices, and surveys
+// the nodes in its scope. b is the bundle, unless the content is a revision's.
+func (s *session) propose(ctx context.Context, content *record.Content, b *bundle.Bundle, opts *Options) (*attempt, error) {
+	rev := &record.Revision{Content: *content}
+	var err error
+	if rev.Settings, err = s.settings(content, opts); err != nil {
+		return nil, err
+	}
+	if err := s.checkRememberedKey(ctx, rev, b, opts); err != nil {
+		return nil, err
+	}
+	if _, err := render.New(rev); err != nil {
+		return nil, err
+	}
+	var roles map[string][]string
+	if opts.Inventory != nil {
+		if roles, rev.Settings.Scope.Inventory, err = s.matchInventory(opts.Inventory); err != nil {
+			return nil, err
+		}
+	}
+	a := new(attempt)
+	if a.in, err = s.planInput(ctx, rev); err != nil {
+		return nil, err
+	}
+	a.in.Adopt, a.in.OverwriteLabels = opts.Adopt, opts.OverwriteLabels
+	if a.in.Nodes, a.listedOnly, err = s.inScope(rev.Settings.Scope, roles); err != nil {
+		return nil, err
+	}
+	task, err := plan.SurveyTask(content, a.in.Values)
+	if err != nil {
+		return nil, err
+	}
+
+	if b != nil {
+		if rev.Settings.Source, err = s.stage(ctx, b, opts); err != nil {
+			return nil, err
+		}
+	} else {
+		chooseLogin(&rev.Settings.Source, opts)
+	}
+	s.nextRevision(rev)
+	if a.login, err = s.login(ctx, rev, opts); err != nil {
+		return nil, err
+	}
+	if !s.run.DryRun {
+		// With no bundle at hand nothing new has to be pulled, and the registry may be down.
+		if err := s.useAgent(ctx, rev, a.login, b != nil); err != nil {
+			return nil, err
+		}
+		if err := s.survey(ctx, content, task, a.in.Nodes); err != nil {
+			return nil, err
+		}
+	}
+	a.in.Nodes = s.refresh(a.in.Nodes)
+	return a, nil
+}
+
+// checkRememberedKey holds a bundle to the key that an earlier one was installed with.
+func (s *session) checkRememberedKey(ctx context.Context, rev *record.Revision, b *bundle.Bundle, opts *Options) error {
+	if b == nil || rev.Settings.Key == "" || len(opts.PublicKey) > 0 {
+		return nil
+	}
+	// b.Location is pinned to the digest that we have read.
+	verified, err := bundle.Open(ctx, b.Location, bundle.OpenOptions{Registry: opts.Registry, PublicKey: []byte(rev.Settings.Key)})
+	if err != nil {
+		return fmt.Errorf("%s was installed with a key, which this bundle must be signed with too (--drop-key forgets it): %w", s.name, err)
+	}
+	return verified.Close()
+}
+
+func (s *session) install(ctx context.Context, content *record.Content, b *bundle.Bundle, opts *Options) (*Result, error) {
+	a, err := s.propose(ctx, content, b, opts)
+	if err != nil {
+		return nil, err
+	}
+	// A rerun of a revision that stood is no new change, and has nothing to take back.
+	rev := a.in.Revision
+	atomic := opts.Atomic && (rev.State == record.RevisionPending || rev.State == record.RevisionFailed)
+	result, err := s.carryOut(ctx, a)
+	if atomic && err != nil && result != nil && ctx.Err() == nil && rev.State != record.RevisionDeployed {
+		return result, s.undo(ctx, result, err)
+	}
+	return result, err
+}
+
+// undo takes back an install that failed, and returns the error that says so.
+func (s *session) undo(ctx context.Context, result *Result, cause error) error {
+	s.run.Confirm, s.run.MaxFailures = nil, new(len(result.Nodes))
+	var undone string
+	var err error
+	if target := s.history.Previous(); target != nil {
+		s.warn("rolling back to revision %d", target.Number)
+		undone = fmt.Sprintf("rolled back to revision %d", target.Number)
+		_, err = s.rollback(ctx, target)
+	} else if len(s.history) == 1 {
+		s.warn("uninstalling, since there is no revision to roll back to")
+		undone = "uninstalled"
+		_, err = s.uninstall(ctx, UninstallOptions{AllowInUse: true})
+	} else {
+		return fmt.Errorf("%w; there is no earlier revision to roll back to", cause)
+	}
+	// Nothing of the install stands, so it is no partial success.
+	if err != nil {
+		return fmt.Errorf("%s; undoing it failed too: %s", cause.Error(), err.Error())
+	}
+	result.Notes = append(result.Notes, "The install failed, and was "+undone+".")
+	return fmt.Errorf("%s; it was %s", cause.Error(), undone)
+}

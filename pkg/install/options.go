@@ -1,0 +1,94 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+)
+
+// DefaultTimeout is the default of [RunOptions.Timeout].
+const DefaultTimeout = 5 * time.Minute
+
+// RunOptions say how a run treats the nodes. They are not remembered. The zero value works.
+type RunOptions struct {
+	// DryRun only plans, from the facts last recorded, and writes nothing.
+	DryRun bool
+	// Timeout bounds each step on each node. The default is [DefaultTimeout].
+	Timeout time.Duration
+	// MaxParallel is how many nodes are worked on at once, after the canaries.
+	// The default is a tenth of them, and at least five.
+	MaxParallel int
+	// MaxFailures is how many nodes may fail before the rest are left alone. By
+	// default the first failure of a serving node stops the run, while a node
+	// that serves nothing yet does not hold up the others.
+	MaxFailures *int
+	// Confirm is shown the plan before a serving node is changed. By default the run goes ahead.
+	Confirm func(context.Context, *Result) (bool, error)
+}
+
+func (o *RunOptions) timeout() time.Duration { return cmp.Or(o.Timeout, DefaultTimeout) }
+
+// Options configures an install. The zero value repeats the choices of the last
+// revision: all but RunOptions, Registry and the last three switches are remembered.
+type Options struct {
+	RunOptions
+
+	// Registry is how the plugin reaches the bundle's registry and Repository.
+	Registry bundle.RegistryOptions
+	// Repository is where to mirror the bundle for the nodes to pull. The default
+	// is the one last named, or else the bundle's own.
+	Repository string
+	// NodeAddress is the registry's host and port as nodes know it, where that differs.
+	NodeAddress string
+	// PullSecret is the namespace/name of a pull secret, which is copied to each
+	// namespace that we use. An empty one drops the secret that is remembered.
+	PullSecret *string
+	// PullSecretFromLogin makes the pull secret from the local login, which may carry push rights.
+	PullSecretFromLogin bool
+
+	// PublicKey is a PEM key that this bundle, and every later one, must be signed with.
+	PublicKey []byte
+	// DropKey forgets the remembered key.
+	DropKey bool
+
+	// Selector limits the run to the nodes with these labels.
+	Selector *string
+	// Inventory is an ascend-deployer inventory. It limits the run to its hosts, and gives their roles.
+	Inventory *File
+	// AllNodes forgets the remembered selector and inventory.
+	AllNodes bool
+
+	// Values sets the recipe's install values.
+	Values map[string]string
+	// ResetValues forgets the values that were set before.
+	ResetValues bool
+
+	// Args holds more flags for a workload's program, by workload.
+	Args map[string][]string
+	// Resources holds requests and limits for a workload's program, by workload.
+	Resources map[string]corev1.ResourceRequirements
+	// Tolerations are added to every DaemonSet.
+	Tolerations []corev1.Toleration
+	// Patches are files of kustomize patches. They replace the remembered ones.
+	Patches []File
+	// ResetOverrides forgets the earlier Args, Resources, Tolerations and Patches.
+	ResetOverrides bool
+
+	// Adopt takes over from another installer's DaemonSets, which otherwise stop the install.
+	Adopt bool
+	// OverwriteLabels replaces node labels that someone set to another value.
+	OverwriteLabels bool
+	// Atomic undoes the install if a node fails.
+	Atomic bool
+}
+
+// File is a text file of the user's.
+type File struct {
+	// Name is what messages call it.
+	Name string
+	Data []byte
+}

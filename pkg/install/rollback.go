@@ -1,0 +1,90 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+)
+
+// RollbackOptions configures a rollback. The zero value works.
+type RollbackOptions struct {
+	RunOptions
+	// Revision is the one to return to; 0 hands the nodes back to the DaemonSets
+	// that were adopted. The default is the last one deployed before the latest.
+	Revision *int
+}
+
+// Rollback returns the nodes that have moved on since a revision to its
+// workloads and labels. It goes by the recorded facts and leaves the hosts as
+// they are, so it works with the registry down wherever nodes still have the images.
+func (c *Client) Rollback(ctx context.Context, name string, opts RollbackOptions) (*Result, error) {
+	return c.inRevision(ctx, name, opts.RunOptions, func(ctx context.Context, s *session, _ *record.Revision) (*Result, error) {
+		target, wanted := s.history.Previous(), "earlier revision that was deployed"
+		if opts.Revision != nil {
+			target, wanted = s.history.Find(*opts.Revision), fmt.Sprint("revision ", *opts.Revision)
+		}
+		if target == nil {
+			return nil, fmt.Errorf("%s has no %s; see 'kubectl accel history %[1]s'", name, wanted)
+		}
+		return s.rollback(ctx, target)
+	})
+}
+
+func (s *session) rollback(ctx context.Context, target *record.Revision) (*Result, error) {
+	latest := s.history.Latest()
+	rev := &record.Revision{Content: target.Content, Settings: target.Settings, RollbackTo: &target.Number}
+	if target.Number == 0 || target.Withdrawn() {
+		rev = &record.Revision{Content: latest.Content, Settings: latest.Settings, RollbackTo: new(0)}
+	}
+	// Going back is no way round the key that later bundles must be signed with.
+	rev.Settings.Key = latest.Settings.Key
+	since := *rev.RollbackTo
+	s.nextRevision(rev)
+
+	a := &attempt{notes: whatStays(&latest.Content, &rev.Content)}
+	var err error
+	if a.in, err = s.planInput(ctx, rev); err != nil {
+		return nil, err
+	}
+	a.in.LeaveHosts = true
+	all, err := s.snapshots()
+	if err != nil {
+		return nil, err
+	}
+	// A node that never got as far as the target stays where it is.
+	a.in.Nodes = s.refresh(slices.DeleteFunc(all, func(node plan.Snapshot) bool {
+		_, known := node.Node.Annotations[record.NodeAnnotation(s.name)]
+		return !known || node.Record.Revision < since && node.Record.Move == nil
+	}))
+	if !rev.Withdrawn() {
+		if a.login, err = s.login(ctx, rev, &Options{}); err != nil {
+			return nil, err
+		}
+	}
+	if !s.run.DryRun {
+		if err := s.useAgent(ctx, rev, a.login, false); err != nil {
+			return nil, err
+		}
+	}
+	return s.carryOut(ctx, a)
+}
+
+// whatStays words what a rollback does not take back.
+func whatStays(from, to *record.Content) []string {
+	var notes []string
+	for _, newer := range from.Lock.Packages {
+		same := func(p bundle.Package) bool { return p.Name == newer.Name && p.Version == newer.Version }
+		note := fmt.Sprintf("Host package %s stays at %s where it was installed: a rollback never downgrades or removes one.", newer.Name, newer.Version)
+		if !slices.ContainsFunc(to.Lock.Packages, same) && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	if len(notes) == 0 && len(from.Recipe.Host) > 0 {
+		notes = append(notes, "The hosts stay as they were prepared; only 'uninstall --purge' undoes that.")
+	}
+	return notes
+}

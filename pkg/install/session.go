@@ -1,0 +1,144 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/nodetask"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// session is one run on one bundle. Unless it is a dry run, it holds the cluster's lease.
+type session struct {
+	*Client
+	name string
+	run  RunOptions
+
+	// version is the cluster's.
+	version string
+	history record.History
+	view    *cluster.View
+	// tasks is set once the agent is needed.
+	tasks *nodetask.Runner
+	// vacate says that our namespace goes if no bundle has anything in it once the run ends.
+	vacate bool
+	// cleanUps run when the session ends, last first, even if it was cancelled.
+	cleanUps []func(context.Context) error
+}
+
+// inSession calls work with the cluster checked, locked and watched.
+func (c *Client) inSession(ctx context.Context, name string, run RunOptions, rights []cluster.Right,
+	work func(context.Context, *session) (*Result, error),
+) (result *Result, err error) {
+	s := &session{Client: c, name: name, run: run}
+	defer func() { err = errors.Join(err, s.close(ctx)) }()
+	// The watches outlive a cancelled run, which still needs them to tidy up.
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	s.cleanUps = append(s.cleanUps, func(context.Context) error { stopWatching(); return nil })
+
+	if s.version, err = c.cluster.Version(ctx); err != nil {
+		return nil, err
+	}
+	locked := ctx
+	if !run.DryRun {
+		if err := c.cluster.Require(ctx, append(sessionRights(), rights...)); err != nil {
+			return nil, err
+		}
+		if locked, err = s.lock(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if s.history, err = c.cluster.Revisions().History(locked, name); err != nil {
+		return nil, err
+	}
+	if s.view, err = c.cluster.Watch(watching); err != nil {
+		return nil, err
+	}
+	if err := s.view.WatchPods(watching, cluster.PodQuery{LabelSelector: record.Selector(name)}); err != nil {
+		return nil, err
+	}
+	result, err = work(locked, s)
+	if err != nil && locked.Err() != nil {
+		if err = context.Cause(locked); ctx.Err() != nil {
+			err = fmt.Errorf("interrupted; run the command again to finish: %w", ctx.Err())
+		}
+	}
+	return result, err
+}
+
+func (s *session) lock(ctx context.Context) (context.Context, error) {
+	var err error
+	if s.vacate, err = s.cluster.EnsureNamespace(ctx, metav1.ObjectMeta{Name: record.Namespace}); err != nil {
+		return nil, err
+	}
+	locked, lease, err := s.cluster.Lock(ctx, fmt.Sprintf("%s, on %s", s.opts.Holder, s.name), func(holder string) {
+		s.say("the cluster's lease is held by %s; waiting to see whether that run is alive", holder)
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.cleanUps = append(s.cleanUps, func(ctx context.Context) error {
+		defer lease.Unlock(ctx)
+		if !s.vacate || len(s.history) > 0 {
+			return nil
+		}
+		return s.removeNamespace(ctx)
+	})
+	return locked, nil
+}
+
+func (s *session) removeNamespace(ctx context.Context) error {
+	account := record.ObjectRef{APIVersion: "v1", Kind: "ServiceAccount", Namespace: record.Namespace, Name: nodetask.ServiceAccount(s.name)}
+	if err := s.cluster.Delete(ctx, account); err != nil {
+		return err
+	}
+	_, err := s.cluster.ReleaseNamespace(ctx, record.Namespace, s.name)
+	return err
+}
+
+func (s *session) close(ctx context.Context) error {
+	patience := 10 * time.Minute // thousands of pods take a while to delete
+	if ctx.Err() != nil {
+		patience = 10 * time.Second
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	var errs []error
+	for i := len(s.cleanUps) - 1; i >= 0; i-- {
+		errs = append(errs, s.cleanUps[i](ctx))
+	}
+	return errors.Join(errs...)
+}
+
+// installed returns the latest revision, or an error that says what is installed instead.
+func (s *session) installed(ctx context.Context) (*record.Revision, error) {
+	if latest := s.history.Latest(); latest != nil {
+		return latest, nil
+	}
+	return nil, s.notInstalled(ctx, s.name)
+}
+
+func (s *session) save(ctx context.Context, rev *record.Revision) error {
+	if err := s.cluster.Revisions().Save(ctx, rev); err != nil {
+		return err
+	}
+	s.history = s.history.With(rev)
+	return nil
+}
+
+func (s *session) say(format string, args ...any) {
+	s.emit(Event{Bundle: s.name, Message: fmt.Sprintf(format, args...)})
+}
+
+func (s *session) warn(format string, args ...any) {
+	s.emit(Event{Bundle: s.name, Message: fmt.Sprintf(format, args...), Warning: true})
+}
+
+func (s *session) begin(step record.Step, nodes int) {
+	s.emit(Event{Bundle: s.name, Step: string(step), Nodes: nodes})
+}

@@ -1,0 +1,139 @@
+package install
+
+import (
+	"bytes"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/render"
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// remembered returns the settings of the latest revision.
+func (s *session) remembered() record.Settings {
+	if latest := s.history.Latest(); latest != nil {
+		return latest.Settings
+	}
+	return record.Settings{}
+}
+
+// settings lays the user's choices over the remembered ones. The source and the inventory are settled later.
+func (s *session) settings(content *record.Content, opts *Options) (record.Settings, error) {
+	settings := s.remembered()
+	settings.Values = s.values(&content.Recipe, opts)
+	if opts.AllNodes {
+		settings.Scope = record.Scope{}
+	}
+	if opts.Selector != nil {
+		selector, err := labels.Parse(*opts.Selector)
+		if err != nil {
+			return settings, fmt.Errorf("the node selector: %w", err)
+		}
+		settings.Scope.Selector = selector.String()
+	} else if settings.Scope != (record.Scope{}) && opts.Inventory == nil {
+		s.say("keeping to the nodes of the last install (%s); --all-nodes lifts that", describeScope(settings.Scope))
+	}
+	var err error
+	if settings.Key, err = chooseKey(settings.Key, opts); err != nil {
+		return settings, err
+	}
+	settings.Overrides, err = overrides(settings.Overrides, opts)
+	return settings, err
+}
+
+func (s *session) values(r *recipe.Recipe, opts *Options) map[string]string {
+	values := map[string]string{}
+	if !opts.ResetValues {
+		maps.Copy(values, s.remembered().Values)
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if !slices.ContainsFunc(r.Values, func(v recipe.Value) bool { return v.Name == name && v.Stage == recipe.StageInstall }) {
+			s.warn("value %s, which was set before, is not one of this bundle's and is dropped", name)
+			delete(values, name)
+		}
+	}
+	maps.Copy(values, opts.Values)
+	return values
+}
+
+func chooseKey(remembered string, opts *Options) (string, error) {
+	if opts.DropKey || remembered == "" {
+		return string(opts.PublicKey), nil
+	}
+	if len(opts.PublicKey) == 0 {
+		return remembered, nil
+	}
+	old, _ := pem.Decode([]byte(remembered))
+	given, _ := pem.Decode(opts.PublicKey)
+	if old == nil || given == nil || !bytes.Equal(old.Bytes, given.Bytes) {
+		return "", errors.New("the key differs from the one that the installed bundle was verified with; add --drop-key to change it on purpose")
+	}
+	return remembered, nil
+}
+
+func overrides(old record.Overrides, opts *Options) (record.Overrides, error) {
+	if opts.ResetOverrides {
+		old = record.Overrides{}
+	}
+	merged := record.Overrides{
+		Args: map[string][]string{}, Resources: map[string]corev1.ResourceRequirements{},
+		Tolerations: slices.Clone(old.Tolerations), Patches: old.Patches,
+	}
+	maps.Copy(merged.Args, old.Args)
+	for workload, args := range opts.Args {
+		kept := slices.DeleteFunc(slices.Clone(old.Args[workload]), func(arg string) bool {
+			return slices.ContainsFunc(args, func(given string) bool { return render.FlagName(given) == render.FlagName(arg) })
+		})
+		merged.Args[workload] = append(kept, args...)
+		slices.SortStableFunc(merged.Args[workload], func(a, b string) int { return strings.Compare(render.FlagName(a), render.FlagName(b)) })
+	}
+	maps.Copy(merged.Resources, old.Resources)
+	for workload, resources := range opts.Resources {
+		merged.Resources[workload] = render.OverlayResources(old.Resources[workload], resources)
+	}
+	for _, toleration := range opts.Tolerations {
+		if !slices.ContainsFunc(merged.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+			merged.Tolerations = append(merged.Tolerations, toleration)
+		}
+	}
+	if len(opts.Patches) > 0 {
+		merged.Patches = nil
+	}
+	for _, file := range opts.Patches {
+		text, err := textfile.Decode(file.Data)
+		if err != nil {
+			return merged, fmt.Errorf("%s: %w", file.Name, err)
+		}
+		patches, err := render.ParsePatches(file.Name, text)
+		if err != nil {
+			return merged, err
+		}
+		merged.Patches = append(merged.Patches, patches...)
+	}
+	if len(merged.Args)+len(merged.Resources)+len(merged.Tolerations)+len(merged.Patches) == 0 {
+		return record.Overrides{}, nil
+	}
+	return merged, nil
+}
+
+// nextRevision numbers a revision. One that only repeats the latest is that one, run again.
+func (s *session) nextRevision(rev *record.Revision) {
+	rev.Number, rev.State, rev.Time = 1, record.RevisionPending, now()
+	latest := s.history.Latest()
+	switch {
+	case latest == nil:
+	case rev.Repeats(latest):
+		*rev = *latest
+	default:
+		rev.Number = latest.Number + 1
+	}
+}

@@ -1,0 +1,266 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/nodetask"
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+)
+
+// UninstallOptions configures an uninstall. The zero value works.
+type UninstallOptions struct {
+	RunOptions
+	// Purge also undoes the host steps. Logs, and whatever was there before, stay.
+	Purge bool
+	// AllowInUse goes ahead while pods hold the devices. They keep them, but no new pod gets any.
+	AllowInUse bool
+}
+
+// Uninstall removes a bundle's workloads, labels and records, and restores the
+// labels and objects that it replaced. It is no error if there is nothing left to remove.
+func (c *Client) Uninstall(ctx context.Context, name string, opts UninstallOptions) (*Result, error) {
+	var rights []cluster.Right
+	history, err := c.history(ctx, name)
+	if err == nil {
+		rights, err = c.workloadRights(&history.Latest().Content)
+	}
+	if err != nil && !errors.Is(err, ErrNotInstalled) {
+		return nil, err
+	}
+	return c.inSession(ctx, name, opts.RunOptions, rights, func(ctx context.Context, s *session) (*Result, error) {
+		return s.uninstall(ctx, opts)
+	})
+}
+
+// removal is an uninstall under way. Its nodes and its result's are in step.
+type removal struct {
+	*session
+	opts   UninstallOptions
+	latest *record.Revision
+	nodes  []plan.Snapshot
+	result *Result
+}
+
+func (s *session) uninstall(ctx context.Context, opts UninstallOptions) (*Result, error) {
+	r := &removal{session: s, opts: opts, latest: s.history.Latest(), result: &Result{Name: s.name, Nodes: []Node{}}}
+	s.vacate = true
+	daemonSets, err := r.plan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rest := plan.Unused(s.history, nil)
+	if s.run.DryRun || s.run.Confirm != nil && r.latest != nil {
+		planned, err := r.preview(ctx, append(daemonSets, rest...))
+		if s.run.DryRun || err != nil {
+			return planned, err
+		}
+		if err := s.confirm(ctx, planned); err != nil {
+			return nil, err
+		}
+	}
+
+	if err := r.openAgent(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.remove(ctx, daemonSets, r.result); err != nil {
+		return nil, err
+	}
+	r.clearNodes(ctx)
+	// The records stay until every node is clear, since the next run needs them.
+	if err := errors.Join(r.result.verdict(), context.Cause(ctx)); err != nil {
+		return r.result, err
+	}
+	if err := s.releasePredecessors(ctx); err != nil {
+		return r.result, err
+	}
+	if err := s.remove(ctx, rest, r.result); err != nil {
+		return r.result, err
+	}
+	for _, rev := range s.history {
+		if err := s.forget(ctx, rev); err != nil {
+			return r.result, err
+		}
+	}
+	return r.result, nil
+}
+
+// plan finds the nodes to clear and the DaemonSets to delete, and refuses while the devices are in use.
+func (r *removal) plan(ctx context.Context) ([]record.ObjectRef, error) {
+	all, err := r.snapshots()
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range all {
+		_, recorded := node.Node.Annotations[record.NodeAnnotation(r.name)]
+		if recorded || len(record.PlacementOf(r.name, node.Node.Labels)) > 0 {
+			report := newNode(node.Node.Name, &record.Node{Cards: node.Record.Cards}, nil, nil)
+			report.State, report.Actions = Pending, []string{"remove our pods, labels and record"}
+			if r.purges(&node) {
+				report.Actions = append(report.Actions, "undo the host steps")
+			}
+			r.nodes, r.result.Nodes = append(r.nodes, node), append(r.result.Nodes, report)
+		}
+	}
+	r.result.Changed = len(r.nodes) > 0 || len(r.history) > 0
+	switch {
+	case r.latest == nil && r.opts.Purge:
+		r.result.Notes = append(r.result.Notes, r.notInstalled(ctx, r.name).Error()+
+			". No host was purged: that takes the bundle's agent, so install it again first.")
+	case r.latest == nil:
+		r.result.Notes = append(r.result.Notes, r.notInstalled(ctx, r.name).Error()+".")
+	default:
+		r.result.Version, r.result.Digest = r.latest.Content.Lock.Version, r.latest.Content.Digest
+		if !r.opts.Purge && slices.ContainsFunc(r.nodes, func(node plan.Snapshot) bool { return node.Record.Prepared }) {
+			r.result.Notes = append(r.result.Notes, "The hosts stay as they were prepared; --purge undoes that too.")
+		}
+		if err := r.checkUnused(ctx); err != nil {
+			return nil, err
+		}
+	}
+	sets, err := r.daemonSets(ctx)
+	refs := make([]record.ObjectRef, len(sets))
+	for i := range sets {
+		refs[i] = plan.DaemonSetRef(&sets[i])
+	}
+	return refs, err
+}
+
+func (r *removal) checkUnused(ctx context.Context) error {
+	if r.opts.AllowInUse {
+		return nil
+	}
+	holders, err := r.cluster.Holders(ctx, r.latest.Content.Resources())
+	if err != nil {
+		return err
+	}
+	served := map[string]bool{}
+	for _, node := range r.nodes {
+		served[node.Node.Name] = len(record.PlacementOf(r.name, node.Node.Labels).Runs()) > 0
+	}
+	var names []string
+	for _, holder := range holders {
+		if served[holder.Node] {
+			names = append(names, holder.Namespace+"/"+holder.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return fmt.Errorf("pods hold devices of %s, so nothing was changed: %s. End them, or give --allow-in-use", r.name, plan.SomeOf(names))
+}
+
+func (r *removal) preview(ctx context.Context, refs []record.ObjectRef) (*Result, error) {
+	planned := *r.result
+	planned.Planned, planned.Nodes = true, slices.Clone(planned.Nodes)
+	steps, err := r.removals(ctx, refs)
+	for _, step := range steps {
+		planned.Objects = append(planned.Objects, newChange(step.Ref, step.Action))
+	}
+	return &planned, err
+}
+
+// purges reports whether a node gets a Job. An earlier install may have prepared any node that has a card.
+func (r *removal) purges(node *plan.Snapshot) bool {
+	return r.opts.Purge && r.latest != nil && (node.Record.Prepared || len(node.Record.Cards) > 0 && len(r.latest.Content.Recipe.Host) > 0)
+}
+
+// openAgent also clears away the Jobs that earlier runs kept.
+func (r *removal) openAgent(ctx context.Context) error {
+	var login login
+	if r.opts.Purge && r.latest != nil {
+		var err error
+		if login, err = r.login(ctx, r.latest, &Options{}); err != nil {
+			return err
+		}
+	}
+	if r.tasks != nil {
+		r.tasks.Forget()
+	}
+	return r.useAgent(ctx, r.latest, login, false)
+}
+
+func (r *removal) clearNodes(ctx context.Context) {
+	if len(r.nodes) > 0 {
+		r.begin(stepRemove, len(r.nodes))
+	}
+	var group errgroup.Group
+	group.SetLimit(writeWindow)
+	if r.run.MaxParallel > 0 {
+		group.SetLimit(r.run.MaxParallel)
+	}
+	for i := range r.nodes {
+		group.Go(func() error {
+			report := &r.result.Nodes[i]
+			r.emit(Event{Bundle: r.name, Node: report.Name, Step: string(stepRemove)})
+			notes, err := r.clearNode(ctx, &r.nodes[i])
+			if report.State, report.Notes = Removed, notes; err != nil {
+				failure := nodetask.AsFailure(err)
+				report.State, report.Reason, report.Message = Failed, failure.Reason, failure.Message
+			}
+			r.emit(Event{Bundle: r.name, Node: report.Name, State: report.State, Message: report.Message})
+			return nil
+		})
+	}
+	_ = group.Wait() // each error stays with its node
+}
+
+const stepRemove record.Step = "remove"
+
+func (r *removal) clearNode(ctx context.Context, node *plan.Snapshot) (notes []string, err error) {
+	name := node.Node.Name
+	wait, cancel := context.WithTimeout(ctx, r.run.timeout())
+	defer cancel()
+	// Our pods must be gone before a predecessor's may return. A node that is down drops them when it is back.
+	err = r.view.Await(wait, name, func(state cluster.NodeState) (bool, error) {
+		return nodetask.NodeTrouble(state.Node) != nil ||
+			!slices.ContainsFunc(state.Pods, func(pod *corev1.Pod) bool { return pod.Labels[record.PlacementLabel] != "" }), nil
+	})
+	if err != nil {
+		return nil, nodetask.Failf(nodetask.ReasonTimeout, "our pods have not gone from the node: %v; run again", err)
+	}
+	live := r.view.State(name).Node
+	switch {
+	case live == nil:
+		return nil, nil
+	case !r.purges(node):
+	case live.Labels[record.SkipLabel] == "true":
+		notes = append(notes, "the host was not purged, since it is labelled "+record.SkipLabel+"=true")
+	default:
+		if notes, err = r.purge(ctx, live); err != nil {
+			return notes, err
+		}
+	}
+	labels := plan.ReleaseLabels(live, r.name, node.Record)
+	maps.Copy(labels, record.PlacementOf(r.name, live.Labels).Changes(nil))
+	err = r.cluster.PatchNode(ctx, name, cluster.NodePatch{Labels: labels, Annotations: map[string]*string{record.NodeAnnotation(r.name): nil}})
+	if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	return notes, err
+}
+
+func (r *removal) purge(ctx context.Context, node *corev1.Node) (notes []string, err error) {
+	if err := nodetask.NodeTrouble(node); err != nil {
+		return nil, err
+	}
+	summary, err := r.tasks.Job(ctx, node, protocol.Task{Action: protocol.Purge, Bundle: r.name})
+	if summary != nil {
+		for _, step := range summary.Steps {
+			if step.State == protocol.StepKept {
+				notes = append(notes, plan.StepNote(step))
+			}
+		}
+	}
+	return notes, err
+}
