@@ -6,5 +6,5 @@ import (
 )
 
 func buildCommands(streams genericiooptions.IOStreams) []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{newBuildCommand(streams), newInitCommand(streams)}
 }

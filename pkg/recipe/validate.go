@@ -83,9 +83,11 @@ func (r *Recipe) checkFlagValues(w *Workload) error {
 	})
 }
 
+func valueTypes() []ValueType { return []ValueType{TypeString, TypeBool, TypeInt, TypeList, TypeMap} }
+
 func (v *Value) validate() error {
 	if err := errors.Join(
-		blame("type", oneOf(v.Type, TypeString, TypeBool, TypeInt, TypeList, TypeMap)),
+		blame("type", oneOf(v.Type, valueTypes()...)),
 		blame("stage", oneOf(v.Stage, StageBuild, StageInstall)),
 	); err != nil {
 		return err

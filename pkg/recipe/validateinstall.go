@@ -66,8 +66,10 @@ func hexDigits(text string) (string, bool) {
 
 func (l *LabelRule) validate() error { return checkLabels("set", l.Set) }
 
+func actions() []Action { return []Action{ActionNote, ActionSkip, ActionStop} }
+
 func (c *Check) validate() error {
-	return errors.Join(blame("action", oneOf(c.Action, ActionNote, ActionSkip, ActionStop)), blame("reason", checkWord(c.Reason)))
+	return errors.Join(blame("action", oneOf(c.Action, actions()...)), blame("reason", checkWord(c.Reason)))
 }
 
 func (d *Diagnosis) validate() error {

@@ -163,7 +163,9 @@ func (m *Maker) compress(ctx context.Context, want digest.Digest, write Writer) 
 	return record{hash(blob.Digest), hash(diff.Digest()), blob.Size, warnings}, blob, nil
 }
 
-func hash(d digest.Digest) v1.Hash { return v1.Hash{Algorithm: d.Algorithm().String(), Hex: d.Encoded()} }
+func hash(d digest.Digest) v1.Hash {
+	return v1.Hash{Algorithm: d.Algorithm().String(), Hex: d.Encoded()}
+}
 
 func opener(blob func() (cache.Blob, error)) func() (io.ReadCloser, error) {
 	return func() (io.ReadCloser, error) {

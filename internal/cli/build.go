@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cache"
+	"github.com/kubectl-accel/kubectl-accel/pkg/build"
+	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+type buildFlags struct {
+	to        string
+	inputs    string
+	set       setFlag
+	platforms []string
+	registry  registryFlags
+	output    outputFlag
+}
+
+// buildResult is what build -o json prints.
+type buildResult struct {
+	Name        string   `json:"name"`
+	Version     string   `json:"version"`
+	Platforms   []string `json:"platforms"`
+	Destination string   `json:"destination"`
+	*mirror.Result
+}
+
+func newBuildCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var f buildFlags
+	cmd := &cobra.Command{
+		Use:   "build RECIPE --to BUNDLE",
+		Short: "Build a bundle from a recipe",
+		Long: `Build a bundle from a recipe: its images, manifests and host packages, and the
+node agent. It needs no Docker and no root, and the same inputs give the same
+digest.
+
+RECIPE is a folder, a bundle.yaml, or a built-in name (` + strings.Join(build.Builtins(), ", ") + `). Its
+files are looked for at any depth under --inputs, then beside it, and are then
+downloaded. Downloads and layers are kept in your cache folder, or in
+$` + cache.DirEnv + `.`,
+		Example: `  # From the vendor's zips and base image tars, with no network
+  kubectl accel build ascend --inputs ./resources --to ascend.tar
+
+  # One release and one architecture, straight into a registry
+  kubectl accel build ascend --set version=7.3.0 --platform linux/arm64 --to registry.example/accel/ascend
+
+  # From a recipe of your own
+  kubectl accel build ./my-recipe --to ./bundle`,
+		Args: positional(0, "RECIPE"),
+		ValidArgsFunction: func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			return withPrefix(build.Builtins(), typed), cobra.ShellCompDirectiveDefault
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("inputs") && f.inputs == "" {
+				return usagef("--inputs is empty; give a folder, or leave the flag out")
+			}
+			return f.run(cmd.Context(), streams, args[0])
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.to, "to", "", "Write the bundle to `BUNDLE`: HOST/REPOSITORY[:TAG], a .tar file or a folder")
+	flags.StringVar(&f.inputs, "inputs", "", "Look for the recipe's files at any depth under `DIR`")
+	flags.StringSliceVar(&f.platforms, "platform", nil, "Build only for this `OS/ARCH`")
+	f.set.register(cmd, "Set a build value of the recipe; repeat it for each")
+	f.output.register(cmd)
+	f.registry.register(cmd)
+	// These fail only for a flag that does not exist.
+	_ = cmd.MarkFlagDirname("inputs")
+	_ = cmd.RegisterFlagCompletionFunc("platform", cobra.FixedCompletions(recipe.Platforms(), cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (f *buildFlags) run(ctx context.Context, streams genericiooptions.IOStreams, name string) error {
+	if f.to == "" {
+		return usagef("missing --to BUNDLE: a registry reference, a .tar file or a folder")
+	}
+	to, err := parseLocation(f.to)
+	if err != nil {
+		return err
+	}
+	for _, platform := range f.platforms {
+		if _, err := recipe.ParsePlatform(platform); err != nil {
+			return usagef("--platform: %w", err)
+		}
+	}
+	src, err := build.Load(name)
+	if err != nil {
+		return err
+	}
+	if _, err := src.Recipe.Resolve(recipe.StageBuild, f.set.values, nil); err != nil {
+		return usagef("--set: %w", err)
+	}
+
+	b, err := build.Bundle(ctx, src, build.Options{
+		Inputs: f.inputs, Set: f.set.values, Platforms: f.platforms, Registry: f.registry.options(),
+		Progress: func(message string) { fmt.Fprintln(streams.ErrOut, printable(message)) },
+		Warn:     func(message string) { fmt.Fprintln(streams.ErrOut, "Warning:", printable(message)) },
+	})
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	view := newBlobProgress(streams.ErrOut)
+	result, err := mirror.Copy(ctx, b, to, mirror.Options{Registry: f.registry.options(), Progress: view.update})
+	view.close()
+	if err != nil {
+		return err
+	}
+	printed := buildResult{b.Lock.Name, b.Lock.Version, b.Lock.Platforms, result.Location.String(), result}
+	return printResult(streams.Out, f.output, printed, printed.text)
+}
+
+func (r buildResult) text(w io.Writer) {
+	place := r.Location
+	place.Digest = ""
+	fmt.Fprintf(w, "Built %s %s for %s\n", r.Name, r.Version, strings.Join(r.Platforms, ", "))
+	fmt.Fprintf(w, "Bundle: %s\nDigest: %s\n", place, r.Digest)
+}

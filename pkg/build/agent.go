@@ -1,0 +1,165 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/agentbin"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/layer"
+	"github.com/kubectl-accel/kubectl-accel/internal/cache"
+	"github.com/kubectl-accel/kubectl-accel/internal/pack"
+	"github.com/kubectl-accel/kubectl-accel/internal/pkgrepo"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// packagesDir holds a folder for each system in [bundle.PackagesImage].
+const packagesDir = "/packages"
+
+// hostPackage is a package's entry in the lock, and its content.
+type hostPackage struct {
+	bundle.Package
+	open func() (io.ReadCloser, error)
+}
+
+// packages finds the packages of all host steps, each step's dependencies first.
+func (b *builder) packages(ctx context.Context) ([]hostPackage, error) {
+	opts := pkgrepo.Options{Platforms: b.recipe.Platforms, Dir: b.cache.Dir("packages"), Client: b.inputs.Client, Warn: b.warn}
+	opts.Inputs = slices.DeleteFunc([]fs.FS{b.inputs.Inputs.FS, b.inputs.Recipe.FS}, func(folder fs.FS) bool { return folder == nil })
+	var all []hostPackage
+	for _, step := range b.recipe.Host {
+		if step.Packages == nil {
+			continue
+		}
+		b.progress("finding the packages of host step " + step.Name)
+		found, err := pkgrepo.Find(ctx, step.Packages, b.vars, opts)
+		if err != nil {
+			return nil, fmt.Errorf("host step %s: %w", step.Name, err)
+		}
+		for _, p := range found {
+			entry := bundle.Package{
+				Step: step.Name, System: p.System, Platform: p.Platform, Name: p.Name, Version: p.Version,
+				Path: path.Join(packagesDir, p.System, p.File), Source: p.Source, Size: p.Size, Digest: p.Digest,
+			}
+			if i := slices.IndexFunc(all, func(other hostPackage) bool {
+				return other.Platform == entry.Platform && other.Path == entry.Path && other.Digest != entry.Digest
+			}); i >= 0 {
+				return nil, fmt.Errorf("both %s and %s are called %s, and they differ; use one repository for both host steps", all[i].Source, entry.Source, p.File)
+			}
+			all = append(all, hostPackage{entry, p.Open})
+		}
+	}
+	return all, nil
+}
+
+// agentImages returns the agent's image, for every platform that a node may
+// have, and if there are packages, the image that has them beside the agent.
+func (b *builder) agentImages(ctx context.Context, packages []hostPackage) ([]pack.Image, error) {
+	platforms := recipe.Platforms()
+	agents := make([]layer.Layer, len(platforms))
+	jobs := make([]func() error, len(platforms))
+	for i, platform := range platforms {
+		jobs[i] = func() (err error) {
+			agents[i], err = b.agentLayer(ctx, path.Base(platform))
+			return err
+		}
+	}
+	if err := runAll(ctx, jobs); err != nil {
+		return nil, err
+	}
+
+	var alone, laden []platformImage
+	for i, platform := range platforms {
+		image, err := agentImage(platform, agents[i:i+1])
+		if err != nil {
+			return nil, err
+		}
+		alone = append(alone, image)
+		layers, err := b.packageLayers(ctx, packages, platform)
+		if err != nil {
+			return nil, err
+		}
+		if len(layers) > 0 {
+			if image, err = agentImage(platform, slices.Concat(agents[i:i+1], layers)); err != nil {
+				return nil, err
+			}
+			laden = append(laden, image)
+		}
+	}
+	images := []pack.Image{{Name: bundle.AgentImage, Index: newIndex(alone)}}
+	if len(laden) > 0 {
+		images = append(images, pack.Image{Name: bundle.PackagesImage, Index: newIndex(laden)})
+	}
+	return images, nil
+}
+
+func agentImage(platform string, layers []layer.Layer) (platformImage, error) {
+	d := newDraft(platform)
+	d.config.Config.Entrypoint = []string{protocol.AgentPath}
+	for _, l := range layers {
+		d.add(l)
+	}
+	return d.finish()
+}
+
+func (b *builder) agentLayer(ctx context.Context, arch string) (layer.Layer, error) {
+	binary, err := agentbin.Get(ctx, b.cache, arch, b.progress)
+	if err != nil {
+		return layer.Layer{}, err
+	}
+	made, _, err := b.layers.Make(ctx, "agent "+binary.Digest.String(), func(ctx context.Context, w io.Writer) ([]string, error) {
+		tree := layer.NewTree()
+		file := layer.File{Source: "the node agent", Size: binary.Size, Open: func() (io.ReadCloser, error) { return os.Open(binary.Path) }}
+		if err := tree.AddFile(protocol.AgentPath, layer.Owner{Mode: 0o555}, file); err != nil {
+			return nil, err
+		}
+		return tree.Write(ctx, w, arch)
+	})
+	return made, err
+}
+
+// packageLayers makes a layer for each system, so that a change to one system's packages leaves the other layers as they are.
+func (b *builder) packageLayers(ctx context.Context, all []hostPackage, platform string) ([]layer.Layer, error) {
+	var systems []string
+	bySystem := map[string][]hostPackage{}
+	for _, p := range all {
+		if p.Platform != platform {
+			continue
+		}
+		if bySystem[p.System] == nil {
+			systems = append(systems, p.System)
+		}
+		bySystem[p.System] = append(bySystem[p.System], p)
+	}
+	layers := make([]layer.Layer, len(systems))
+	for i, system := range systems {
+		tree, key := layer.NewTree(), "packages"
+		for _, p := range bySystem[system] {
+			key += fmt.Sprintf(" %q %s", p.Path, p.Digest)
+			open := func() (io.ReadCloser, error) {
+				r, err := p.open()
+				if err != nil {
+					return nil, err
+				}
+				return cache.Verify(r, p.Digest), nil
+			}
+			if err := tree.AddFile(p.Path, layer.Owner{Mode: 0o644}, layer.File{Source: p.Source, Size: p.Size, Open: open}); err != nil {
+				return nil, err
+			}
+		}
+		var err error
+		layers[i], _, err = b.layers.Make(ctx, key, func(ctx context.Context, w io.Writer) ([]string, error) {
+			return tree.Write(ctx, w, path.Base(platform))
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return layers, nil
+}

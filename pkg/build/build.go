@@ -1,0 +1,216 @@
+// Package build makes a bundle from a recipe. It needs no Docker, no emulation
+// and no root, and the same inputs and program give the same digest.
+package build
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/build/inputs"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/layer"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/origin"
+	"github.com/kubectl-accel/kubectl-accel/internal/cache"
+	"github.com/kubectl-accel/kubectl-accel/internal/pack"
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// maxJobs is how many images are worked on at once. Each compresses on several cores.
+const maxJobs = 4
+
+// Options are the settings of a build. The zero value works.
+type Options struct {
+	// Inputs is a folder to search, at any depth, for the files that the recipe names.
+	Inputs string
+	// Set gives build values by name.
+	Set map[string]string
+	// Platforms narrows the recipe's platforms. The node agent is always built for all.
+	Platforms []string
+	// Registry says how to reach the registries of images. Its CA and proxy also serve downloads.
+	Registry bundle.RegistryOptions
+	// CacheDir keeps downloads and layers between builds. The default is
+	// $KUBECTL_ACCEL_CACHE_DIR, or else kubectl-accel in the user's cache folder.
+	CacheDir string
+	// Progress is told of each step, and Warn of what the user should look into.
+	// Either may be nil. They are never called at the same time, nor after [Bundle] returns.
+	Progress, Warn func(message string)
+}
+
+// Bundle builds the bundle that src describes. The result reads its layers
+// from the cache, the inputs and registries only when it is copied somewhere,
+// so ctx must last until then.
+func Bundle(ctx context.Context, src *Source, opts Options) (*bundle.Bundle, error) {
+	b, err := newBuilder(ctx, src, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer b.silence()
+	// What fails quickest comes first.
+	workloads, err := b.workloads()
+	if err != nil {
+		return nil, err
+	}
+	images, err := b.images(ctx)
+	if err != nil {
+		return nil, err
+	}
+	packages, err := b.packages(ctx)
+	if err != nil {
+		return nil, err
+	}
+	agents, err := b.agentImages(ctx, packages)
+	if err != nil {
+		return nil, err
+	}
+	b.cache.Trim()
+
+	slices.SortFunc(b.used, func(x, y bundle.Input) int {
+		return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.Digest, y.Digest), cmp.Compare(x.Source, y.Source))
+	})
+	contents := pack.Contents{Recipe: b.recipe, Manifests: workloads, Images: append(images, agents...), Inputs: slices.Compact(b.used)}
+	for _, p := range packages {
+		contents.Packages = append(contents.Packages, p.Package)
+	}
+	return pack.Bundle(ctx, contents)
+}
+
+// builder is the state of one build.
+type builder struct {
+	// recipe is narrowed to vars and to the platforms being built.
+	recipe    *recipe.Recipe
+	downloads []recipe.Download
+	vars      recipe.Vars
+
+	cache   *cache.Cache
+	inputs  *inputs.Finder
+	layers  *layer.Maker
+	origins *origin.Finder
+
+	progress, warn func(message string)
+
+	mu   sync.Mutex // guards used and said, and the callbacks
+	used []bundle.Input
+	said map[string]bool
+}
+
+func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error) {
+	platforms, err := choosePlatforms(src.Recipe, opts.Platforms)
+	if err != nil {
+		return nil, err
+	}
+	beside, under, err := src.folders(opts.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	client, err := registry.New(registry.Options(opts.Registry))
+	if err != nil {
+		return nil, err
+	}
+	b := &builder{downloads: src.Recipe.Downloads, said: map[string]bool{}}
+	b.progress, b.warn = b.reporter(opts.Progress), b.reporter(opts.Warn)
+	if b.cache, err = cache.Open(opts.CacheDir); err != nil {
+		return nil, err
+	}
+	b.inputs = &inputs.Finder{Inputs: under, Recipe: beside, Cache: b.cache, Client: client.HTTPClient(), Progress: b.progress, Warn: b.warn}
+	b.layers = layer.NewMaker(b.cache)
+	b.origins = &origin.Finder{Inputs: b.inputs, Layers: b.layers, Remote: client.RemoteOptions(ctx)}
+
+	if b.vars, err = b.resolveValues(src.Recipe, opts.Set, platforms); err != nil {
+		return nil, err
+	}
+	if b.recipe, err = src.Recipe.Narrow(b.vars); err != nil {
+		return nil, err
+	}
+	b.recipe.Platforms = platforms
+	return b, nil
+}
+
+// reporter returns a function that passes each message on once, and one at a time.
+func (b *builder) reporter(report func(string)) func(string) {
+	return func(message string) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if report != nil && b.said != nil && !b.said[message] {
+			b.said[message] = true
+			report(message)
+		}
+	}
+}
+
+// silence ends the reports, which a layer that has to be made again would otherwise send during a copy.
+func (b *builder) silence() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.said = nil
+}
+
+// record enters an input in the lock.
+func (b *builder) record(input bundle.Input) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used = append(b.used, input)
+}
+
+func (b *builder) images(ctx context.Context) ([]pack.Image, error) {
+	images := make([]pack.Image, len(b.recipe.Images))
+	assembled := make([][]platformImage, len(images))
+	var jobs []func() error
+	for i, spec := range b.recipe.Images {
+		platforms, err := b.platformsOf(spec)
+		if err != nil {
+			return nil, err
+		}
+		if len(spec.From) > 0 {
+			jobs = append(jobs, func() (err error) {
+				if images[i], err = b.take(ctx, spec, platforms); err != nil {
+					return fmt.Errorf("image %s: %w", spec.Name, err)
+				}
+				return nil
+			})
+			continue
+		}
+		assembled[i] = make([]platformImage, len(platforms))
+		for j, platform := range platforms {
+			jobs = append(jobs, func() (err error) {
+				if assembled[i][j], err = b.assemble(ctx, spec, platform); err != nil {
+					return fmt.Errorf("image %s for %s: %w", spec.Name, platform, err)
+				}
+				return nil
+			})
+		}
+	}
+	if err := runAll(ctx, jobs); err != nil {
+		return nil, err
+	}
+	for i, children := range assembled {
+		if children != nil {
+			images[i] = pack.Image{Name: b.recipe.Images[i].Name, Index: newIndex(children)}
+		}
+	}
+	return images, nil
+}
+
+// runAll lets every job finish even if one fails: what they finish stays in
+// the cache, and someone who has to fetch files learns of all that are missing.
+func runAll(ctx context.Context, jobs []func() error) error {
+	errs := make([]error, len(jobs))
+	var group errgroup.Group
+	group.SetLimit(maxJobs)
+	for i, job := range jobs {
+		group.Go(func() error {
+			errs[i] = job()
+			return errs[i]
+		})
+	}
+	if group.Wait() != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return errors.Join(errs...)
+}

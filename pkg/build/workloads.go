@@ -1,0 +1,90 @@
+package build
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/build/manifests"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// workloads returns each workload's objects. It drops from the recipe the
+// images that are for none of the platforms being built, and the workloads that need them.
+func (b *builder) workloads() (map[string][]byte, error) {
+	known := []string{bundle.AgentImage}
+	var images []recipe.Image
+	var dropped []string
+	for _, image := range b.recipe.Images {
+		known = append(known, image.Name)
+		if platforms, err := b.platformsOf(image); err != nil {
+			return nil, err
+		} else if len(platforms) == 0 {
+			dropped = append(dropped, image.Name)
+		} else {
+			images = append(images, image)
+		}
+	}
+
+	encoded := map[string][]byte{}
+	var kept []recipe.Workload
+	for _, w := range b.recipe.Workloads {
+		objects, needs, err := b.loadWorkload(w, known)
+		if err != nil {
+			return nil, fmt.Errorf("workload %s: %w", w.Name, err)
+		}
+		if i := slices.IndexFunc(needs, func(name string) bool { return slices.Contains(dropped, name) }); i >= 0 {
+			b.warn(fmt.Sprintf("workload %s is left out, since its image %s is not for %s", w.Name, needs[i], strings.Join(b.recipe.Platforms, " or ")))
+			continue
+		}
+		if encoded[w.Name], err = manifests.Encode(objects); err != nil {
+			return nil, err
+		}
+		kept = append(kept, w)
+	}
+	b.recipe.Images, b.recipe.Workloads = images, kept
+	return encoded, nil
+}
+
+// loadWorkload returns a workload's objects and the images that it needs, which must be among known.
+func (b *builder) loadWorkload(w recipe.Workload, known []string) (objects []manifests.Object, needs []string, err error) {
+	need := func(place, image string) error {
+		name := manifests.ImageName(image)
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("%s names the image %s, which is not in the bundle; add it to the recipe's images, or use one of %s",
+				place, image, strings.Join(known, ", "))
+		}
+		needs = append(needs, name)
+		return nil
+	}
+	dir, err := b.vars.Expand(w.Manifests)
+	if err != nil {
+		return nil, nil, err
+	}
+	if objects, err = manifests.Load(b.inputs.Recipe, dir); err != nil {
+		return nil, nil, err
+	}
+	for _, o := range objects {
+		for _, image := range manifests.Images(o.Object) {
+			if err := need(o.FileWith(image)+": "+o.String(), image); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	for _, patch := range w.Patches {
+		var content map[string]any
+		if len(patch.Merge) > 0 {
+			if err := json.Unmarshal(patch.Merge, &content); err != nil {
+				return nil, nil, err
+			}
+		}
+		for _, image := range manifests.Images(content) {
+			if err := need("a patch in the recipe", image); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	return objects, needs, nil
+}
