@@ -2,8 +2,10 @@
 package registrytest
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/registry/server"
@@ -38,4 +40,18 @@ func Handler(t testing.TB, opts server.Options) http.Handler {
 		t.Fatal(err)
 	}
 	return handler
+}
+
+// WithoutLogins runs a package's tests with an empty Docker config in place of the developer's.
+func WithoutLogins(m *testing.M) int {
+	dir, err := os.MkdirTemp("", "docker-config")
+	if err == nil {
+		defer os.RemoveAll(dir)
+		err = os.Setenv("DOCKER_CONFIG", dir)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return m.Run()
 }
