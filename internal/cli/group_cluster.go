@@ -9,8 +9,10 @@ func clusterCommands(streams genericiooptions.IOStreams) []*cobra.Command {
 	return []*cobra.Command{
 		newDiscoverCommand(streams),
 		newInstallCommand(streams),
+		newStatusCommand(streams),
 		newHistoryCommand(streams),
 		newRollbackCommand(streams),
 		newUninstallCommand(streams),
+		newDoctorCommand(streams),
 	}
 }

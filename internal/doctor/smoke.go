@@ -22,10 +22,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
-const (
-	smokeTask    = "smoke"
-	smokeTimeout = 2 * time.Minute
-)
+const smokeTask = "smoke"
 
 // Trial is a pod that asked for one device.
 type Trial struct {
@@ -41,7 +38,7 @@ type Trial struct {
 
 // Smoke runs a pod for each resource on one node of each kind, and removes it again.
 // It takes only a device that is free, and the pod does no more than look at its /dev.
-func (d *Doctor) Smoke(ctx context.Context) ([]Trial, []Finding, error) {
+func (d *Doctor) Smoke(ctx context.Context, timeout time.Duration) ([]Trial, []Finding, error) {
 	trials, findings := d.chooseTrials()
 	if len(trials) == 0 {
 		return nil, findings, nil
@@ -60,7 +57,7 @@ func (d *Doctor) Smoke(ctx context.Context) ([]Trial, []Finding, error) {
 	group.SetLimit(parallelism)
 	for i := range trials {
 		group.Go(func() (err error) {
-			failures[i], err = d.try(ctx, view, &trials[i])
+			failures[i], err = d.try(ctx, view, &trials[i], timeout)
 			failures[i].Bundle, failures[i].Nodes = trials[i].Bundle, []string{trials[i].Node}
 			return err
 		})
@@ -107,8 +104,8 @@ func (d *Doctor) chooseTrials() (trials []Trial, untried []Finding) {
 }
 
 // try returns the zero finding if the pod got a device.
-func (d *Doctor) try(ctx context.Context, view *cluster.View, trial *Trial) (Finding, error) {
-	pod, err := smokePod(trial)
+func (d *Doctor) try(ctx context.Context, view *cluster.View, trial *Trial, timeout time.Duration) (Finding, error) {
+	pod, err := smokePod(trial, timeout)
 	if err != nil {
 		return Finding{}, err
 	}
@@ -123,7 +120,7 @@ func (d *Doctor) try(ctx context.Context, view *cluster.View, trial *Trial) (Fin
 		_ = pods.Delete(cleanup, name, metav1.DeleteOptions{})
 	}(pod.Name)
 
-	waiting, cancel := context.WithTimeout(ctx, smokeTimeout)
+	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// Running out of time is one more way for the pod to fail, and is explained below.
 	_ = view.Await(waiting, trial.Node, func(state cluster.NodeState) (bool, error) {
@@ -168,7 +165,7 @@ func (d *Doctor) judgeTrial(ctx context.Context, trial *Trial, pod *corev1.Pod) 
 	}
 }
 
-func smokePod(trial *Trial) (*corev1.Pod, error) {
+func smokePod(trial *Trial, timeout time.Duration) (*corev1.Pod, error) {
 	task, err := protocol.EncodeTask(protocol.Task{Action: protocol.Devices})
 	if err != nil {
 		return nil, err
@@ -186,7 +183,7 @@ func smokePod(trial *Trial) (*corev1.Pod, error) {
 				}}},
 			}},
 			RestartPolicy:                corev1.RestartPolicyNever,
-			ActiveDeadlineSeconds:        new(int64(smokeTimeout.Seconds())),
+			ActiveDeadlineSeconds:        new(int64(timeout.Seconds()) + 1),
 			AutomountServiceAccountToken: new(false),
 			Tolerations:                  render.TolerateAll(),
 			Containers: []corev1.Container{{

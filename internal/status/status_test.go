@@ -179,7 +179,7 @@ NODES   CARDS   ALLOCATABLE   IN USE   DRIVER   REV   STATE
 NODE    CARDS   ALLOCATABLE   IN USE   DRIVER   REV   SURVEYED   STATE
 n0001   4 x1    3             3        5.1      2     3h         Degraded (Short)
 
-` + short + "n0000, n0001, n0002 and 497 more: CDI is off\n",
+` + short + "n0000, n0001, n0002, n0003, n0004 and 495 more: CDI is off\n",
 	} {
 		var got, wide strings.Builder
 		report := mustReport(t, fleet(size))

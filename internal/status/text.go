@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -145,17 +146,8 @@ func remarks(w io.Writer, nodes []Node, all bool) {
 			fmt.Fprintf(w, "and %d more remarks; -o wide shows them all\n", len(names)-maxRows)
 			return
 		}
-		fmt.Fprintln(w, cluster.Printable(NameSome(names[text])+": "+strings.ReplaceAll(text, "\n", "\n  ")))
+		fmt.Fprintln(w, cluster.Printable(plan.SomeOf(names[text])+": "+strings.ReplaceAll(text, "\n", "\n  ")))
 	}
-}
-
-// NameSome names the first few nodes and counts the rest.
-func NameSome(nodes []string) string {
-	const few = 3
-	if len(nodes) <= few+1 {
-		return strings.Join(nodes, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(nodes[:few], ", "), len(nodes)-few)
 }
 
 func (n *Node) cards() string {

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/doctor"
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
+)
+
+type doctorResult struct {
+	Findings []doctor.Finding `json:"findings"`
+	Smoke    []doctor.Trial   `json:"smoke,omitempty"`
+}
+
+func newDoctorCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var look lookFlags
+	var smoke bool
+	var archive string
+	cmd := &cobra.Command{
+		Use:   "doctor [NAME]",
+		Short: "Find out why devices are missing, and what to do",
+		Long: `Find out why devices or metrics are missing, and what to do.
+
+Doctor reads the nodes' records, the pods' states and events, and the logs of up
+to ten pods for each DaemonSet and symptom. It knows the failures that any
+bundle can have, and those that the bundle's recipe lists. Without --smoke or
+--refresh it changes nothing, and it needs no registry.
+
+Warnings leave the exit status 0. With an error it is 3 if some node serves
+devices, and 1 if none does.`,
+		Example: `  # Examine every bundle
+  kubectl accel doctor
+
+  # Also run a pod that asks for a device, on one node of each kind
+  kubectl accel doctor ascend --smoke
+
+  # Write an archive to attach to a support request
+  kubectl accel doctor --collect support.tar.gz`,
+		Args: positional(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			seen, err := look.take(ctx, args)
+			if err != nil {
+				return err
+			}
+			d := &doctor.Doctor{Cluster: seen.cluster, Snapshot: seen.snapshot, Report: seen.report}
+			var result doctorResult
+			if result.Findings, err = d.Examine(ctx); err != nil {
+				return err
+			}
+			if smoke {
+				var more []doctor.Finding
+				if result.Smoke, more, err = d.Smoke(ctx, look.timeout); err != nil {
+					return err
+				}
+				result.Findings = doctor.Merge(append(result.Findings, more...))
+			}
+			if err := printResult(streams.Out, look.output, result, func(w io.Writer) { result.print(w, len(seen.report.Bundles)) }); err != nil {
+				return err
+			}
+			if archive != "" {
+				if err := collect(ctx, d, result.Findings, archive); err != nil {
+					return fmt.Errorf("writing %s: %w", archive, err)
+				}
+				fmt.Fprintf(streams.ErrOut, "Wrote %s. It holds node names, addresses and pod logs, with what may be a credential hidden.\n", archive)
+			}
+			return seen.verdict(len(slices.DeleteFunc(result.Findings, func(f doctor.Finding) bool { return f.Severity != doctor.Error })), "problem")
+		},
+	}
+	look.register(cmd, streams)
+	cmd.Flags().BoolVar(&smoke, "smoke", false, "Run a pod that asks for a free device, on one node of each kind")
+	cmd.Flags().StringVar(&archive, "collect", "", "Write a support archive (a gzipped tar) to `FILE`")
+	return cmd
+}
+
+func (r doctorResult) print(w io.Writer, bundles int) {
+	var blocks []string
+	for _, f := range r.Findings {
+		block := fmt.Sprintf("%s: %s: %s", f.Severity, f.Bundle, f.Problem)
+		if len(f.Nodes) > 0 {
+			block += " on " + plan.SomeOf(f.Nodes)
+		}
+		for _, part := range [][2]string{{"Cause:", f.Cause}, {"Seen: ", f.Evidence}, {"Cure: ", f.Cure}} {
+			if part[1] != "" {
+				block += "\n  " + part[0] + " " + strings.ReplaceAll(part[1], "\n", "\n         ")
+			}
+		}
+		blocks = append(blocks, block)
+	}
+	for _, trial := range r.Smoke {
+		if len(trial.Devices) > 0 {
+			blocks = append(blocks, fmt.Sprintf("ok: %s: a pod on %s asked for %s and got %s", trial.Bundle, trial.Node, trial.Resource, plan.SomeOf(trial.Devices)))
+		}
+	}
+	switch {
+	case bundles == 0:
+		blocks = append(blocks, "No bundle is installed.")
+	case len(r.Findings) == 0:
+		blocks = append(blocks, "No problem found.")
+	}
+	fmt.Fprintln(w, cluster.Printable(strings.Join(blocks, "\n\n")))
+}
+
+// collect writes the archive, which only its owner can read, by rename.
+func collect(ctx context.Context, d *doctor.Doctor, findings []doctor.Finding, path string) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file; give a file's name, such as support.tar.gz")
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	if err := errors.Join(d.Collect(ctx, file, findings), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

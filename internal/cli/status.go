@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/status"
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+)
+
+func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	var look lookFlags
+	var watch bool
+	cmd := &cobra.Command{
+		Use:   "status [NAME]",
+		Short: "Show how each node stands",
+		Long: `Show each node's cards, the devices allocatable and in use, its driver, its
+revision and the step that it is stuck at.
+
+What the last run recorded is checked against the nodes and pods as they are
+now. Above 30 nodes, those that are alike are summed up and only the exceptions
+are listed; -o wide lists them all. No registry is needed.
+
+The exit status is 0 if no node needs attention, 3 if some do while others
+serve devices, and 1 if none serves or NAME is not installed.`,
+		Example: `  # Show every bundle
+  kubectl accel status
+
+  # Survey the hosts again first, to find a changed driver or a stale file
+  kubectl accel status amd --refresh
+
+  # Follow an install from another terminal
+  kubectl accel status ascend --watch`,
+		Args: positional(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if watch {
+				return look.watch(cmd.Context(), args)
+			}
+			seen, err := look.take(cmd.Context(), args)
+			if err != nil {
+				return err
+			}
+			if err := look.print(streams.Out, seen.report); err != nil {
+				return err
+			}
+			var unsound int
+			for _, b := range seen.report.Bundles {
+				unsound += len(slices.DeleteFunc(slices.Clone(b.Nodes), func(n status.Node) bool { return n.Sound() }))
+			}
+			return seen.verdict(unsound, "node")
+		},
+	}
+	look.register(cmd, streams, "wide")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the status again whenever it changes, until interrupted")
+	return cmd
+}
+
+// lookFlags is what status and doctor share.
+type lookFlags struct {
+	streams genericiooptions.IOStreams
+	cluster clusterFlags
+	output  outputFlag
+	refresh bool
+	timeout time.Duration
+}
+
+func (f *lookFlags) register(cmd *cobra.Command, streams genericiooptions.IOStreams, formats ...string) {
+	f.streams = streams
+	f.cluster.register(cmd)
+	f.output.register(cmd, formats...)
+	cmd.Flags().BoolVar(&f.refresh, "refresh", false, "Survey the nodes first, and record what is found")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", install.DefaultTimeout, "How long a pod that is started may take on each node")
+}
+
+// sight is one look at a cluster.
+type sight struct {
+	cluster *cluster.Cluster
+	// name is the bundle that was asked for, if one was.
+	name     string
+	snapshot *status.Snapshot
+	report   status.Report
+	// stale says on which nodes a refresh failed.
+	stale error
+}
+
+// connect reaches the cluster, and refreshes its records if that was asked for.
+func (f *lookFlags) connect(ctx context.Context, args []string) (*sight, error) {
+	if f.timeout <= 0 {
+		return nil, usagef("--timeout must be above zero, such as 10m")
+	}
+	config, err := f.cluster.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	seen := new(sight)
+	if len(args) > 0 {
+		seen.name = args[0]
+	}
+	if seen.cluster, err = cluster.New(config); err != nil {
+		return nil, err
+	}
+	if _, err := seen.cluster.Version(ctx); err != nil || !f.refresh {
+		return seen, err
+	}
+
+	progress := newNodeProgress(f.streams.ErrOut)
+	defer progress.close()
+	client, err := f.cluster.client(progress)
+	if err == nil && len(args) == 0 {
+		args, err = client.Installed(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range args {
+		result, err := client.Refresh(ctx, name, install.RunOptions{Timeout: f.timeout})
+		if result == nil {
+			return nil, err
+		}
+		seen.stale = errors.Join(seen.stale, err)
+	}
+	return seen, nil
+}
+
+func (f *lookFlags) take(ctx context.Context, args []string) (*sight, error) {
+	seen, err := f.connect(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	if seen.snapshot, err = status.Take(ctx, seen.cluster); err != nil {
+		return nil, err
+	}
+	seen.report, err = seen.snapshot.Report(seen.name)
+	return seen, err
+}
+
+// verdict is the command's error when this many things need attention.
+func (s *sight) verdict(count int, thing string) error {
+	err := s.stale
+	switch {
+	case count == 1:
+		err = errors.Join(err, fmt.Errorf("1 %s needs attention", thing))
+	case count > 1:
+		err = errors.Join(err, fmt.Errorf("%d %ss need attention", count, thing))
+	}
+	if err != nil && slices.ContainsFunc(s.report.Bundles, func(b status.Bundle) bool { return b.States[record.Ready]+b.States[status.Degraded] > 0 }) {
+		return partialError{err}
+	}
+	return err
+}
+
+func (f *lookFlags) print(w io.Writer, report status.Report) error {
+	if f.output.format == "" || f.output.format == "wide" {
+		return status.Text{Wide: f.output.format == "wide", Now: time.Now()}.Write(w, report)
+	}
+	return printResult(w, f.output, report, nil)
+}
+
+// watch redraws a terminal. Elsewhere it prints each report after the last, as a stream of documents.
+func (f *lookFlags) watch(ctx context.Context, args []string) error {
+	seen, err := f.connect(ctx, args)
+	if err != nil {
+		return err
+	}
+	if seen.stale != nil {
+		fmt.Fprintf(f.streams.ErrOut, "warning: %v\n", seen.stale)
+	}
+	err = status.Watch(ctx, seen.cluster, func(snapshot *status.Snapshot) error {
+		report := status.Report{Bundles: []status.Bundle{}}
+		// A bundle that is not there may be about to be installed.
+		if seen.name == "" || slices.Contains(snapshot.Names(), seen.name) {
+			if report, err = snapshot.Report(seen.name); err != nil {
+				return err
+			}
+		}
+		if reflect.DeepEqual(report, seen.report) {
+			return nil
+		}
+		var out bytes.Buffer
+		switch {
+		case f.output.format == "yaml":
+			out.WriteString("---\n")
+		case f.output.format == "json":
+		case isTerminal(f.streams.Out):
+			out.WriteString("\x1b[H\x1b[2J")
+		case seen.report.Bundles != nil:
+			out.WriteString("\n")
+		}
+		seen.report = report
+		if err := f.print(&out, report); err != nil {
+			return err
+		}
+		_, err := out.WriteTo(f.streams.Out)
+		return err
+	})
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // An interrupt is how a watch ends.
+	}
+	return err
+}
