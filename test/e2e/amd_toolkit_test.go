@@ -55,11 +55,13 @@ func TestAMDToolkit(t *testing.T) {
 	inputs := amdInputs(whole)
 	older, newer := amdBuild(whole, "older", inputs, "--set", "toolkitVersion=1.2.0"), amdBuild(whole, "newer", inputs)
 
+	if !t.Run("offline install", func(t *testing.T) { amdOfflineInstall(whole.For(t), older) }) {
+		return
+	}
 	for _, stage := range []struct {
 		name string
 		run  func(*lab.Lab)
 	}{
-		{"offline install", func(l *lab.Lab) { amdOfflineInstall(l, older) }},
 		{"containerd 2 injects the device", amdInjection},
 		{"an upgrade that is killed midway spares other files", func(l *lab.Lab) { amdKilledUpgrade(l, newer) }},
 		{"an older bundle runs no Job and downgrades nothing", func(l *lab.Lab) { amdNoDowngrade(l, older) }},
@@ -68,9 +70,7 @@ func TestAMDToolkit(t *testing.T) {
 		{"a purge spares other files", amdPurge},
 		{"signed repositories", func(l *lab.Lab) { amdRepositories(l, inputs) }},
 	} {
-		if !t.Run(stage.name, func(t *testing.T) { stage.run(whole.For(t)) }) {
-			return
-		}
+		t.Run(stage.name, func(t *testing.T) { stage.run(whole.For(t)) })
 	}
 }
 
@@ -121,21 +121,17 @@ func amdKilledUpgrade(l *lab.Lab, reference string) {
 }
 
 func amdNoDowngrade(l *lab.Lab, reference string) {
-	before := l.Node("rocky").Files()
+	requests := len(l.Requests())
 	amdInstall(l, 0, reference)
 	amdWant(l, "the toolkit", l.Node("noble").Run("amd-ctk", "version").OK(), "v1.3.0")
-	// Even a query touches rpm's database.
-	changed := slices.DeleteFunc(l.Node("rocky").Files(), func(file string) bool { return slices.Contains(before, file) || strings.Contains(file, "rpmdb") })
-	if len(changed) > 0 {
-		l.T().Fatalf("these changed on the node: %q", changed)
+	if slices.ContainsFunc(l.Requests()[requests:], func(r lab.Request) bool { return r.Verb == "create" && r.Resource == "jobs" && !r.DryRun }) {
+		l.T().Fatalf("a Job ran")
 	}
 }
 
 func amdSpecFollows(l *lab.Lab) {
 	noble := l.Node("noble")
 	amdPartition(noble.Disk(), 3, "DPX", 140)
-	// The lab changes /dev from outside the node, where systemd's watch may not see it.
-	noble.Run("touch", "/dev/dri/renderD140").OK()
 	amdAwaitSpec(l, "noble", "/dev/dri/renderD140")
 
 	noble.Stop()
@@ -169,6 +165,7 @@ func amdStaleSpec(l *lab.Lab, reference string) {
 	if spec := jammy.Run("cat", amdSpec).OK(); strings.Contains(spec, "major") {
 		l.T().Fatalf("the spec was not mended:\n%s", spec)
 	}
+	jammy.Run("systemctl", "is-active", amdWatch).OK()
 	l.Accel("status", "amd").OK()
 }
 

@@ -161,7 +161,7 @@ func TestAMDWorkloads(t *testing.T) {
 		l := whole.For(t)
 		l.AddNode(lab.Node{Name: "idle", Card: lab.MI300X, Count: 1, Prepare: func(d lab.Disk) { d.Write("/sys/module/amdgpu/idle", "", 0o444) }})
 		requests := len(l.Requests())
-		outcome := amdInstall(l, 1, reference, "-l", "kubernetes.io/hostname=idle", "--set", "toolkit=false", "--set", "labeller=false", "--set", "exporter=false")["idle"]
+		outcome := amdInstall(l, 1, reference, "-l", "kubernetes.io/hostname=idle", "--set", "toolkit=false", "--set", "labeller=false", "--set", "exporter=false", "--timeout", "40s")["idle"]
 		amdWant(l, "the outcome", outcome, "Failed", "AMD GPU device plugin for Kubernetes")
 		restarts := slices.DeleteFunc(l.Requests()[requests:], func(r lab.Request) bool {
 			return r.Verb != "delete" || r.Resource != "pods" || r.Namespace != "kube-system"

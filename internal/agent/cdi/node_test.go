@@ -32,7 +32,9 @@ type testNode struct {
 	// fault, if set, spoils what amd-ctk generates.
 	fault func(*specs.Spec)
 	// verdict is what amd-ctk's validate prints.
-	verdict  string
+	verdict string
+	// watch is the state of the path unit.
+	watch    string
 	commands []string
 }
 
@@ -133,6 +135,10 @@ func (n *testNode) run(_ context.Context, c host.Command) (string, error) {
 		n.write(hosttest.Files{last: n.vendorSpec()})
 	case "validate":
 		return n.verdict, nil
+	case "is-active":
+		return n.watch + "\n", nil
+	case "restart":
+		n.watch = "active"
 	case "enable":
 		return "", n.Host.Symlink(step.UnitDir+"/"+last, link)
 	case "disable":

@@ -35,7 +35,7 @@ type Step struct {
 }
 
 // Check implements [step.Step].
-func (s Step) Check(_ context.Context, env *step.Env) (step.Status, error) {
+func (s Step) Check(ctx context.Context, env *step.Env) (step.Status, error) {
 	n, err := s.observe(env)
 	if err != nil {
 		return step.Status{}, err
@@ -50,7 +50,7 @@ func (s Step) Check(_ context.Context, env *step.Env) (step.Status, error) {
 	if !env.Host.HasSystemd() {
 		return step.Kept("the node has no systemd, so only install makes %s anew when devices change", s.Path), nil
 	}
-	switch lack, err := s.checkUnits(env); {
+	switch lack, err := s.checkUnits(ctx, env); {
 	case err != nil:
 		return step.Status{}, err
 	case lack != "":

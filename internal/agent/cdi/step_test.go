@@ -40,7 +40,7 @@ func TestApplyRerunAndPurge(t *testing.T) {
 	n.commands = nil
 	n.mknod("/dev/kfd", 62, 0)
 	n.apply(ok, "")
-	if len(n.commands) > 0 {
+	if slices.ContainsFunc(n.commands, func(c string) bool { return !strings.Contains(c, "is-active") }) {
 		t.Errorf("a new major for /dev/kfd needs no work, but got %q", n.commands)
 	}
 
@@ -70,6 +70,7 @@ func TestStaleSpecsAreFoundAndMended(t *testing.T) {
 		{"the watch was disabled", "cdi.path is not enabled", func(n *testNode) {
 			must(n.t, n.Host.Remove(step.UnitDir+"/multi-user.target.wants/kubectl-accel-amd-cdi.path"))
 		}},
+		{"the watch was stopped", "cdi.path is not running", func(n *testNode) { n.watch = "inactive" }},
 		{"a newer agent", "from another release", func(n *testNode) { n.write(hosttest.Files{"/agent": "release 2"}) }},
 	}
 	for _, test := range tests {

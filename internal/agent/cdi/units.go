@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/host"
@@ -47,6 +48,8 @@ type unit struct{ name, text string }
 
 func (u unit) file() string { return path.Join(step.UnitDir, u.name) }
 
+func (u unit) watches() bool { return path.Ext(u.name) == ".path" }
+
 func (s Step) units(env *step.Env) ([]unit, error) {
 	refresh := s.CDI
 	refresh.Refresh = true
@@ -72,7 +75,7 @@ func (s Step) units(env *step.Env) ([]unit, error) {
 }
 
 // checkUnits returns what is lacking, or "".
-func (s Step) checkUnits(env *step.Env) (string, error) {
+func (s Step) checkUnits(ctx context.Context, env *step.Env) (string, error) {
 	units, err := s.units(env)
 	if err != nil {
 		return "", err
@@ -83,6 +86,13 @@ func (s Step) checkUnits(env *step.Env) (string, error) {
 		}
 		if !env.Host.Exists(path.Join(step.UnitDir, "multi-user.target.wants", u.name)) {
 			return u.name + " is not enabled", nil
+		}
+		if !u.watches() {
+			continue
+		}
+		// Only systemd's own word counts: where it cannot be asked, a Job could not mend anything either.
+		if state, _ := env.Host.Output(ctx, "systemctl", "is-active", u.name); slices.Contains([]string{"inactive", "failed"}, strings.TrimSpace(state)) {
+			return u.name + " is not running", nil
 		}
 	}
 	installed, err := env.Host.ReadFile(step.AgentOnHost)
@@ -106,7 +116,7 @@ func (s Step) checkUnits(env *step.Env) (string, error) {
 }
 
 func (s Step) installUnits(ctx context.Context, tx *step.Tx) error {
-	if lack, err := s.checkUnits(tx.Env); err != nil || lack == "" {
+	if lack, err := s.checkUnits(ctx, tx.Env); err != nil || lack == "" {
 		return err
 	}
 	units, err := s.units(tx.Env)
@@ -120,9 +130,14 @@ func (s Step) installUnits(ctx context.Context, tx *step.Tx) error {
 		if err := tx.WriteFile(ctx, u.file(), []byte(u.text), host.Perm{Mode: 0o644}); err != nil {
 			return err
 		}
-		// The spec is true by now, so only the watch needs to start.
-		if err := tx.EnableUnit(ctx, u.name, path.Ext(u.name) == ".path"); err != nil {
+		if err := tx.EnableUnit(ctx, u.name, false); err != nil {
 			return err
+		}
+		// The spec is true by now, so only the watch needs to start. It runs no agent, so it can be waited for.
+		if u.watches() {
+			if _, err := tx.Host.Output(ctx, "systemctl", "restart", u.name); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
