@@ -2,8 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/mitchellh/go-wordwrap"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -56,8 +58,8 @@ func printHelp(cmd *cobra.Command, _ []string) {
 	add("Commands:", commandList(cmd, ""))
 	add("Examples:", cmd.Example)
 	flags := sortFlags(cmd)
-	add("Options:", flags.own.FlagUsagesWrapped(helpWidth))
-	add("Registry Options:", flags.registry.FlagUsagesWrapped(helpWidth))
+	add("Options:", flagList(&flags.own))
+	add("Registry Options:", flagList(&flags.registry))
 	add("Usage:", "  "+usageLine(cmd))
 	if flags.cluster.HasFlags() {
 		sections = append(sections, "It also takes kubectl's own options, such as --context and --kubeconfig.\nUse \"kubectl options\" for a list.")
@@ -90,6 +92,30 @@ func commandList(parent *cobra.Command, group string) string {
 		}
 	}
 	return list.String()
+}
+
+func flagList(flags *pflag.FlagSet) string {
+	const indent = "      "
+	var list strings.Builder
+	flags.VisitAll(func(f *pflag.Flag) {
+		form, meaning := describeFlag(f)
+		meaning = wordwrap.WrapString(meaning, uint(helpWidth-len(indent)))
+		fmt.Fprintf(&list, "  %s\n%s%s\n", form, indent, strings.ReplaceAll(meaning, "\n", "\n"+indent))
+	})
+	return list.String()
+}
+
+// describeFlag returns how a flag is written, and what it means.
+func describeFlag(f *pflag.Flag) (form, meaning string) {
+	argument, meaning := pflag.UnquoteUsage(f)
+	form = strings.TrimSpace("--" + f.Name + " " + argument)
+	if f.Shorthand != "" {
+		form = "-" + f.Shorthand + ", " + form
+	}
+	if !slices.Contains([]string{"", "0", "0s", "false", "[]"}, f.DefValue) {
+		meaning += " (default " + f.DefValue + ")"
+	}
+	return form, meaning
 }
 
 // flagKinds parts a command's flags, so that the many shared ones do not bury its own.

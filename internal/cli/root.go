@@ -74,6 +74,7 @@ A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
 	root.SetHelpCommand(help)
 	walk(root, requireSubcommand)
 	walk(root, checkFlagsAsUsage)
+	walk(root, addCompletions)
 	return root
 }
 
