@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -11,14 +10,19 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 )
 
-const maxConcurrency = 256
+const (
+	maxConcurrency = 256
+	maxSummarySize = 64 << 20
+)
 
 type mirrorFlags struct {
 	registry     registryFlags
@@ -170,12 +174,12 @@ func samePlace(a, b bundle.Location) bool {
 func readSummary(ctx context.Context, arg string, opts bundle.RegistryOptions) (*bundle.Summary, error) {
 	_, archive := store.ArchivePath(arg)
 	if info, err := os.Stat(arg); !archive && (err == nil && !info.IsDir() || strings.HasSuffix(arg, ".json")) {
-		data, err := os.ReadFile(arg)
+		data, err := textfile.Read(arg, maxSummarySize)
 		if err != nil {
 			return nil, err
 		}
 		var summary bundle.Summary
-		if json.Unmarshal(data, &summary) != nil || summary.Digest.Validate() != nil || len(summary.Blobs) == 0 {
+		if yaml.Unmarshal(data, &summary) != nil || summary.Digest.Validate() != nil || len(summary.Blobs) == 0 {
 			return nil, fmt.Errorf("%s is not the whole output of `kubectl accel inspect BUNDLE -o json`", arg)
 		}
 		return &summary, nil

@@ -3,12 +3,12 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
@@ -70,6 +70,8 @@ func override[T any](f *sideFlags, name string, shared *T, own T) {
 	}
 }
 
+const maxKeySize = 64 << 10
+
 // keyFlag is --key, the public key that must have signed a bundle.
 type keyFlag struct {
 	path  string
@@ -93,7 +95,7 @@ func (f *keyFlag) read() ([]byte, error) {
 }
 
 func readKey(path string) ([]byte, error) {
-	key, err := os.ReadFile(path)
+	key, err := textfile.Read(path, maxKeySize)
 	if err != nil {
 		return nil, fmt.Errorf("reading --key: %w", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -53,7 +54,9 @@ func (t *Tree) attach(ctx context.Context, src store.Source, found []store.Attac
 		if err := t.expand(ctx, level, depth); err != nil {
 			return err
 		}
-		level = slices.DeleteFunc(level, func(p *store.Piece) bool { return p.Subject == "" || wholeOnly && !whole(ctx, src, p) })
+		level = slices.DeleteFunc(level, func(p *store.Piece) bool {
+			return p.Subject == "" || deleted(p) || wholeOnly && !whole(ctx, src, p)
+		})
 		for _, p := range level {
 			if err := t.enter(p); err != nil {
 				return err
@@ -90,6 +93,12 @@ func (t *Tree) addAttachments(src store.Source, found []store.Attachment) (fresh
 		}
 	}
 	return fresh, nil
+}
+
+// deleted recognises a referrer that was removed from a registry. Nothing takes it off the fallback index.
+func deleted(p *store.Piece) bool {
+	_, local := p.From.(*store.Layout)
+	return !local && errors.Is(p.Err, store.ErrNotFound)
 }
 
 func whole(ctx context.Context, src store.Source, top *store.Piece) bool {

@@ -29,8 +29,8 @@ const (
 	MaxEntries = 1024
 	// MaxPieces bounds all manifests and blobs together.
 	MaxPieces = 20_000
-	// MaxMetadataSize bounds all manifests together, and the bundle's own files together.
-	MaxMetadataSize = 32 << 20
+	// MaxJSONSize bounds the lock, and the recipe.
+	MaxJSONSize = 4 << 20
 	// MaxDepth bounds chains of attachments, and indexes inside them.
 	MaxDepth = 8
 )

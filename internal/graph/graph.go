@@ -115,7 +115,7 @@ func (g *Graph) ReadFiles(ctx context.Context) error {
 	}
 	files := Files{Manifests: map[string][]byte{}}
 	inline := map[digest.Digest][]byte{ocispec.DescriptorEmptyJSON.Digest: ocispec.DescriptorEmptyJSON.Data}
-	room := int64(MaxMetadataSize)
+	room := int64(store.MaxMetadataSize)
 	for _, layer := range artifact.Layers {
 		content := layer.Data
 		if int64(len(content)) != layer.Size || digest.FromBytes(content) != layer.Digest {
@@ -136,6 +136,9 @@ func (g *Graph) ReadFiles(ctx context.Context) error {
 	}
 	if files.Lock == nil || files.Recipe == nil {
 		return errors.New("the first entry of its index has no lock or no recipe")
+	}
+	if size := max(len(files.Lock), len(files.Recipe)); size > MaxJSONSize {
+		return fmt.Errorf("its lock or recipe has %d bytes, and the limit is %d", size, MaxJSONSize)
 	}
 	images, err := g.readImages(files.Lock)
 	if err != nil {
@@ -160,9 +163,10 @@ func (g *Graph) readImages(data []byte) ([]imageIndex, error) {
 	for _, entry := range g.Index.Manifests {
 		entries[entry.Digest] = entry
 	}
+	var images []imageIndex
 	for _, image := range lock.Images {
 		var index ocispec.Index
-		if len(image.Index) > store.MaxManifestSize || digest.FromBytes(image.Index) != image.Digest ||
+		if digest.FromBytes(image.Index) != image.Digest ||
 			!store.IsIndex(image.MediaType) || json.Unmarshal(image.Index, &index) != nil {
 			return nil, fmt.Errorf("the index of image %.80q does not match its digest or type", image.Name)
 		}
@@ -171,6 +175,10 @@ func (g *Graph) readImages(data []byte) ([]imageIndex, error) {
 				return nil, fmt.Errorf("image %.80q names %.80q, which is not in the bundle", image.Name, child.Digest)
 			}
 		}
+		// Trimming can leave an image with no platform, and so with nothing for a registry.
+		if len(index.Manifests) > 0 {
+			images = append(images, image)
+		}
 	}
-	return lock.Images, nil
+	return images, nil
 }

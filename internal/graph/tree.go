@@ -127,8 +127,8 @@ func (t *Tree) add(desc ocispec.Descriptor, name string, from store.Source) (p *
 	if store.IsManifest(desc.MediaType) {
 		t.metadataSize += desc.Size
 	}
-	if len(t.known) >= MaxPieces || t.metadataSize > MaxMetadataSize {
-		return nil, false, fmt.Errorf("the bundle passes the limits of %d manifests and blobs and %d bytes of manifests", MaxPieces, MaxMetadataSize)
+	if len(t.known) >= MaxPieces || t.metadataSize > store.MaxMetadataSize {
+		return nil, false, fmt.Errorf("the bundle passes the limits of %d manifests and blobs and %d bytes of manifests", MaxPieces, store.MaxMetadataSize)
 	}
 	desc = ocispec.Descriptor{MediaType: desc.MediaType, Digest: desc.Digest, Size: desc.Size, Platform: desc.Platform}
 	if content := t.graph.inline[desc.Digest]; int64(len(content)) == desc.Size {

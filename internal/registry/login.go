@@ -9,21 +9,20 @@ import (
 
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 )
 
 // logins reads Docker's config, and runs its credential helpers, once a
 // registry asks for a login and not before.
 type logins struct {
-	store func() (*credentials.DynamicStore, error)
+	store func() (credentials.Store, error)
 
 	mu    sync.Mutex
 	found map[string]auth.Credential
 }
 
 func newLogins(configFile string) (*logins, error) {
-	open := func() (*credentials.DynamicStore, error) {
-		return credentials.NewStoreFromDocker(credentials.StoreOptions{})
-	}
 	if configFile != "" {
 		info, err := os.Stat(configFile)
 		if err != nil {
@@ -32,11 +31,28 @@ func newLogins(configFile string) (*logins, error) {
 		if info.IsDir() {
 			configFile = filepath.Join(configFile, "config.json")
 		}
-		open = func() (*credentials.DynamicStore, error) {
-			return credentials.NewStore(configFile, credentials.StoreOptions{})
+	}
+	return &logins{
+		store: sync.OnceValues(func() (credentials.Store, error) { return openConfig(configFile) }),
+		found: map[string]auth.Credential{},
+	}, nil
+}
+
+func openConfig(path string) (credentials.Store, error) {
+	if path == "" {
+		return credentials.NewStoreFromDocker(credentials.StoreOptions{})
+	}
+	store, err := credentials.NewStore(path, credentials.StoreOptions{})
+	if err == nil {
+		return store, nil
+	}
+	// PowerShell saves a config that was taken out of a pull secret as UTF-16.
+	if text, textErr := textfile.Read(path, maxFileSize); textErr == nil {
+		if store, textErr := credentials.NewMemoryStoreFromDockerConfig(text); textErr == nil {
+			return store, nil
 		}
 	}
-	return &logins{store: sync.OnceValues(open), found: map[string]auth.Credential{}}, nil
+	return nil, err
 }
 
 func (l *logins) find(ctx context.Context, host string) (auth.Credential, error) {
@@ -55,7 +71,7 @@ func (l *logins) find(ctx context.Context, host string) (auth.Credential, error)
 	}
 	login, err := credentials.Credential(store)(ctx, name)
 	if err != nil {
-		return auth.EmptyCredential, fmt.Errorf("reading the login for %s from %s or its credential helper: %w", host, store.ConfigPath(), err)
+		return auth.EmptyCredential, fmt.Errorf("reading the login for %s from Docker's config or its credential helper: %w", host, err)
 	}
 	l.found[host] = login
 	return login, nil

@@ -3,6 +3,7 @@ package registry
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -12,7 +13,12 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 )
+
+// maxFileSize bounds files of certificates, keys and logins.
+const maxFileSize = 4 << 20
 
 // newNetwork builds the layer that opens connections.
 func newNetwork(opts Options) (http.RoundTripper, error) {
@@ -64,7 +70,7 @@ func tlsConfig(opts Options) (*tls.Config, error) {
 		ClientSessionCache: tls.NewLRUClientSessionCache(0),
 	}
 	if opts.CAFile != "" {
-		data, err := readPEM(opts.CAFile)
+		data, err := readCAs(opts.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("reading the registry's CA: %w", err)
 		}
@@ -72,9 +78,7 @@ func tlsConfig(opts Options) (*tls.Config, error) {
 		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
 			config.RootCAs = x509.NewCertPool()
 		}
-		if cert, err := x509.ParseCertificate(data); err == nil {
-			config.RootCAs.AddCert(cert)
-		} else if !config.RootCAs.AppendCertsFromPEM(data) {
+		if !config.RootCAs.AppendCertsFromPEM(data) {
 			return nil, fmt.Errorf("%s holds no certificate: give the CA's certificate in PEM or DER form", opts.CAFile)
 		}
 	}
@@ -93,11 +97,11 @@ func LoadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
 	if certFile == "" || keyFile == "" {
 		return tls.Certificate{}, errors.New("a certificate and its key go together: give both files")
 	}
-	cert, err := readPEM(certFile)
+	cert, err := textfile.Read(certFile, maxFileSize)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	key, err := readPEM(keyFile)
+	key, err := textfile.Read(keyFile, maxFileSize)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
@@ -108,4 +112,14 @@ func LoadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
 	return pair, nil
 }
 
-func readPEM(path string) ([]byte, error) { return os.ReadFile(path) }
+// readCAs returns certificates in PEM form. Windows exports a CA in DER form unless told otherwise.
+func readCAs(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() <= maxFileSize {
+		if der, err := os.ReadFile(path); err == nil {
+			if _, err := x509.ParseCertificate(der); err == nil {
+				return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), nil
+			}
+		}
+	}
+	return textfile.Read(path, maxFileSize)
+}

@@ -119,15 +119,29 @@ func (a *archive) open(name string, offset int64) (io.ReadCloser, int64, error) 
 	case a.broken != "" && (!ok || entry.size > a.parts.size-entry.offset):
 		return nil, 0, fmt.Errorf("%w: %s", ErrNotFound, a.broken)
 	case !ok && name == ocispec.ImageIndexFile:
-		return nil, 0, fmt.Errorf("%w at the top of the archive", ErrNotFound)
+		return nil, 0, fmt.Errorf("%w at the top of the archive%s", ErrNotFound, a.blameAll())
 	case !ok:
-		return nil, 0, ErrNotFound
+		return nil, 0, absence{a}
 	}
 	at := a.parts.at(entry.offset+offset, os.O_RDONLY)
 	return struct {
 		io.Reader
 		io.Closer
 	}{io.LimitReader(at, entry.size-offset), at}, entry.size, nil
+}
+
+// absence is a file that an archive lacks. A part that has turned to zeros reads
+// like the archive's end, so its message has the parts checked, if it is asked for.
+type absence struct{ archive *archive }
+
+func (e absence) Error() string { return ErrNotFound.Error() + e.archive.blameAll() }
+func (e absence) Unwrap() error { return ErrNotFound }
+
+func (a *archive) blameAll() string {
+	if len(a.parts.intact) == 0 {
+		return ""
+	}
+	return a.parts.blame(0, a.parts.size)
 }
 
 func (a *archive) blame(name string) string {

@@ -188,7 +188,7 @@ func (s *archiveSink) unchanged() bool {
 	}
 	old := s.old.files.(*archive) // with no earlier archive, every piece was written
 	return bytes.Equal(s.old.raw, s.index) && old.broken == "" && old.parts.size == s.out.size &&
-		old.parts.split == s.out.split && old.parts.partSize == s.out.partSize && old.parts.split == (len(old.parts.intact) > 0)
+		old.parts.split == s.out.split && old.parts.partSize == s.out.partSize && old.parts.split == (len(old.parts.intact) > 0) && old.blameAll() == ""
 }
 
 // publish gives the files their names. For a split archive the first part

@@ -17,6 +17,8 @@ const (
 	fileMode   = 0o644
 	folderMode = 0o755
 	lockPoll   = 50 * time.Millisecond
+	// windowsDiskFull is ERROR_DISK_FULL.
+	windowsDiskFull = syscall.Errno(112)
 )
 
 // lockFile keeps other processes from writing to the same output. The system
@@ -87,7 +89,7 @@ func syncDir(path string) {
 
 func explainDisk(err error) error {
 	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), runtime.GOOS == "windows" && errors.Is(err, windowsDiskFull):
 		return fmt.Errorf("%w; free some space and run the command again: what was finished is kept", err)
 	case errors.Is(err, syscall.EFBIG):
 		return fmt.Errorf("%w; the file system limits the size of a file (FAT32: 4 GiB): write a .tar with --split 4GB", err)

@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 )
 
 const (
@@ -111,10 +113,10 @@ func lastPart(archive string) int {
 // readSums returns the parts' checksums, or none if the list is absent or is not one.
 // The names in it are not used, so the parts can be renamed.
 func readSums(archive string) []digest.Digest {
-	if info, err := os.Stat(archive + sumsSuffix); err != nil || !info.Mode().IsRegular() || info.Size() > maxSumsSize {
+	if info, err := os.Stat(archive + sumsSuffix); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	data, err := os.ReadFile(archive + sumsSuffix)
+	data, err := textfile.Read(archive+sumsSuffix, maxSumsSize)
 	if err != nil {
 		return nil
 	}

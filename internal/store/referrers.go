@@ -19,6 +19,8 @@ import (
 const (
 	// MaxAttachments bounds the signatures and other referrers of a bundle.
 	MaxAttachments = 1024
+	// MaxMetadataSize bounds all manifests of a bundle together, and its own files together.
+	MaxMetadataSize = 32 << 20
 	// maxListedTags is where listing a repository becomes dearer than asking for each tag.
 	maxListedTags = 20000
 )
@@ -49,11 +51,13 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 
 	var mu sync.Mutex
 	var found []Attachment
+	var size int
 	add := func(a Attachment) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if found = append(found, a); len(found) > MaxAttachments {
-			return fmt.Errorf("it has more than the limit of %d signatures and other referrers", MaxAttachments)
+		found, size = append(found, a), size+len(a.Descriptor.Data)
+		if len(found) > MaxAttachments || size > MaxMetadataSize {
+			return fmt.Errorf("its signatures and other referrers pass the limits of %d manifests and %d bytes", MaxAttachments, MaxMetadataSize)
 		}
 		return nil
 	}
@@ -87,7 +91,8 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 			})
 		}
 	}
-	return found, group.Wait()
+	err := group.Wait()
+	return found, err
 }
 
 // hasReferrersAPI asks once, and tells oras-go, which takes only a 404 for a no.

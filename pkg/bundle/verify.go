@@ -114,7 +114,7 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 		for _, image := range b.Lock.Images {
 			if found, err := b.HasIndex(ctx, image); err != nil {
 				return nil, err
-			} else if !found {
+			} else if !found && len(image.Platforms) > 0 {
 				report.Unindexed = append(report.Unindexed, image.Name)
 			}
 		}

@@ -4,13 +4,16 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 
 	"github.com/distribution/distribution/v3/registry/api/errcode"
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 )
+
+const maxHtpasswdSize = 4 << 20
 
 // gate asks every request for a login from an htpasswd file. It stands in for
 // distribution's own, which pays for bcrypt on each request, takes a file of
@@ -25,7 +28,7 @@ type gate struct {
 }
 
 func newGate(path string, next http.Handler) (*gate, error) {
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path, maxHtpasswdSize)
 	if err != nil {
 		return nil, fmt.Errorf("reading the logins: %w", err)
 	}
