@@ -147,7 +147,7 @@ func (e *expander) table(table map[string]string) map[string]string {
 	expanded := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		value := table[key]
-		e.text(&key, &value)
+		e.text(&value)
 		expanded[key] = value
 	}
 	return expanded

@@ -61,7 +61,7 @@ func (c checker) walk(v reflect.Value, path keyPath, s scope) {
 		keys := v.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 		for _, key := range keys {
-			c.text(key.String(), path.key(key.String()), s)
+			c.text(key.String(), path.key(key.String()), scope{fixed: true})
 			c.walk(v.MapIndex(key), path.key(key.String()), s)
 		}
 	case reflect.Struct:
@@ -80,15 +80,26 @@ func (c checker) walk(v reflect.Value, path keyPath, s scope) {
 
 // scopeOf returns the scope of one field of part, or false if its text is taken literally.
 func scopeOf(part any, f field, s scope) (scope, bool) {
-	if extra := f.Tag.Get("vars"); extra != "" {
-		s = s.with(strings.Split(extra, ",")...)
-	}
 	build := scope{recipe: s.recipe, values: s.values}
 	switch part := part.(type) {
 	case *Recipe:
 		return s, f.Type.Kind() != reflect.String
 	case *Diagnosis:
-		return s, f.key != "log"
+		return scope{fixed: true}, f.key != "log"
+	case *ClusterFact:
+		s.fixed = true
+	case *Device:
+		s.fixed = f.key != "labels" && f.key != "units"
+	case *Workload:
+		if f.key == "manifests" {
+			s = build
+		}
+	case *Patch:
+		s.fixed = f.key == "kind" || f.key == "name"
+	case *Predecessor:
+		s.fixed = f.key != "flags"
+	case *FlagRule:
+		s.fixed = f.key != "when"
 	case *Download:
 		s = build.with("arch", "machine")
 	case *Image:
@@ -104,8 +115,13 @@ func scopeOf(part any, f field, s scope) (scope, bool) {
 	case *HostStep:
 		s.node = f.key == "when" || f.key == "skip"
 	case *HostPackages:
-		if f.key == "repositories" {
-			s = build.with("arch", "machine").with(s.extra...)
+		switch f.key {
+		case "repositories":
+			s = build.with("arch", "machine")
+		case "names", "version", "systems", "assume":
+			s = build
+		case "platforms":
+			s.fixed = true
 		}
 	}
 	return s, f.Tag.Get("recipe") != "literal"
@@ -143,7 +159,7 @@ func (c checker) patch(data json.RawMessage, path keyPath, s scope) {
 		}
 	case json.Unmarshal(data, &object) == nil:
 		for _, key := range slices.Sorted(maps.Keys(object)) {
-			c.text(key, path.key(key), s)
+			c.text(key, path.key(key), scope{fixed: true})
 			c.patch(object[key], path.key(key), s)
 		}
 	}

@@ -58,10 +58,10 @@ func TestHolds(t *testing.T) {
 	const start = header + "values:\n- {name: systems, type: list, stage: build, description: d}\n" +
 		"- {name: none, type: list, stage: build, description: d}\nlabels:\n- set: {a: b}\n  when: "
 	for when, want := range map[string]bool{
-		"[]":                                         true,
-		"{node.role: worker}":                        true,
-		"{node.role: [a, b]}":                        false,
-		"{node.role: {notIn: master}}":               false,
+		"[]":                           true,
+		"{node.role: worker}":          true,
+		"{node.role: [a, b]}":          false,
+		"{node.role: {notIn: master}}": false,
 		"{node.role: worker, node.os.system: el8}":   false,
 		"[{node.role: none}, {node.os.system: el*}]": true,
 		"{node.name: '*'}":                           false,

@@ -55,7 +55,7 @@ func TestScalarsMeanWhatWasWritten(t *testing.T) {
 	equal(t, "env", image.Env["LEVEL"], "010")
 	equal(t, "merged key", image.Files[1].Archive, image.Files[0].Archive)
 	equal(t, "scalar for a source", image.Base[1], Source{Image: "registry.example/os:2"})
-	equal(t, "pci", r.Devices[0].PCI, PCI{Vendor: "19e5", Device: Strings{"00a1", "1e10", "d802"}, Class: Strings{"0300"}, Subsystem: Strings{"0200:0100"}})
+	equal(t, "pci", r.Devices[0].PCI, PCI{Vendor: "19e5", Device: Strings{"00a1", "1e10", "d802"}, Except: Strings{"d803"}, Class: Strings{"0300"}, Subsystem: Strings{"0200:0100"}})
 	equal(t, "test of a bool", r.Workloads[1].Patches[0].When, Condition{{"volcano": {In: Strings{"true"}}}})
 	equal(t, "patch", string(r.Workloads[1].Patches[2].Merge),
 		`{"spec":{"gone":null,"minReadySeconds":"${port}","mode":420,"paused":false,"since":"2024-01-02"}}`)
@@ -130,6 +130,10 @@ func TestMistakesGiveFileLineAndKey(t *testing.T) {
 		{when + "{arch: a}", "use node.arch"},
 		{when + "{cluster.volcano: true}", `unknown fact "cluster.volcano"`},
 		{when + "{amd.gfx: a}", "add amd to probes"},
+		{"probes: amd\n" + when + "{amd.gxf: a}", `unknown fact "amd.gxf"; did you mean "amd.gfx"?`},
+		{"labels:\n- set: {'a-${version}': b}", "variables are not substituted here"},
+		{device + "{vendor: 1234}\n  resource: a/${version}", "devices[0].resource[0]: variables are not substituted here"},
+		{values + "workloads: [{name: a, manifests: '${mode}'}]", "mode is an install value"},
 		{when + "{node.arch: []}", "there is no test"},
 		{when + "{node.arch: }", "found nothing"},
 		{when + "{}", "the clause tests nothing"},

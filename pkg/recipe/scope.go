@@ -1,7 +1,9 @@
 package recipe
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,8 +23,21 @@ func nodeFacts() []string {
 	}
 }
 
-// probes lists the vendor probes that the agent has. Each reports facts under its own name.
-func probes() []string { return []string{"amd", "ascend"} }
+// probeFacts lists the agent's vendor probes, and the facts that each reports under its own name.
+func probeFacts() map[string][]string {
+	return map[string][]string{
+		"amd": {
+			"state", "type", "gfx", "rocmVersion", "driverVersion", "partitionModes", "partitionsDiffer",
+			"ready", "withoutCompute", "passedThrough", "unbound", "units",
+		},
+		"ascend": {
+			"root", "driverVersion", "driverLoaded", "firmwareVersion", "firmwareFits", "runtimeVersion", "runtimeActive",
+			"localtime", "soc", "chips", "smi", "smiError", "boardID",
+		},
+	}
+}
+
+func probes() []string { return slices.Sorted(maps.Keys(probeFacts())) }
 
 // scope says which variables a part of a recipe can see.
 type scope struct {
@@ -33,6 +48,8 @@ type scope struct {
 	install, cluster, node bool
 	// extra names variables of that part alone, such as arch.
 	extra []string
+	// fixed is set where nothing is substituted.
+	fixed bool
 }
 
 func (s scope) with(extra ...string) scope {
@@ -42,6 +59,9 @@ func (s scope) with(extra ...string) scope {
 
 // admit explains why name cannot be used in the scope.
 func (s scope) admit(name string) error {
+	if s.fixed {
+		return errors.New("variables are not substituted here; write the text out, and choose between entries with when")
+	}
 	if name == versionVar || slices.Contains(s.extra, name) {
 		return nil
 	}
@@ -71,16 +91,19 @@ func (s scope) admitFact(name string) error {
 	for _, fact := range s.recipe.Cluster {
 		known = append(known, "cluster."+fact.Name)
 	}
+	for _, fact := range probeFacts()[group] {
+		known = append(known, group+"."+fact)
+	}
 	label, isLabel := strings.CutPrefix(name, "node.label.")
 	switch {
 	case group == "cluster" && !s.cluster, group != "cluster" && !s.node:
 		return fmt.Errorf("the fact %s is not known yet where it is used; use a value", name)
 	case isLabel:
 		return checkLabelKey(label)
-	case slices.Contains(known, name), slices.Contains(s.recipe.Probes, group):
-		return nil
-	case slices.Contains(probes(), group):
+	case slices.Contains(probes(), group) && !slices.Contains(s.recipe.Probes, group):
 		return fmt.Errorf("%s comes from a probe; add %s to probes", name, group)
+	case slices.Contains(known, name):
+		return nil
 	}
 	return fmt.Errorf("unknown fact %q; %s", name, suggest.Hint(name, known))
 }

@@ -15,7 +15,7 @@ func (d *Device) validate() error {
 			if prefix, ok := strings.CutSuffix(name, "*"); ok {
 				name = prefix + "0"
 			}
-			if !strings.Contains(name, "/") && !strings.Contains(name, "${") || checkLabelKey(name) != nil {
+			if !strings.Contains(name, "/") || checkLabelKey(name) != nil {
 				return fmt.Errorf("%q is not a resource name, such as example.com/x1", *resource)
 			}
 			return nil
@@ -31,6 +31,7 @@ func (p *PCI) validate() error {
 	return errors.Join(
 		blame("vendor", normalizeID(&p.Vendor)),
 		each("device", p.Device, normalizeID),
+		each("except", p.Except, normalizeID),
 		each("class", p.Class, func(class *string) error {
 			digits, ok := hexDigits(*class)
 			if !ok || len(digits)%2 != 0 || len(digits) > 6 {

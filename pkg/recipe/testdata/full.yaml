@@ -1,4 +1,4 @@
-# A recipe with every key.
+# A recipe with every kind of key, in the spellings that people use.
 apiVersion: kubectl-accel.dev/v1
 kind: Bundle
 name: example
@@ -84,7 +84,7 @@ images:
     labels: {org.opencontainers.image.version: "${version}"}
 devices:
   - name: example-x1
-    pci: {vendor: 0x19E5, device: [00a1, 1e10, 0xD802], class: 0x0300, subsystem: "0200:0100"}
+    pci: {vendor: 0x19E5, device: [00a1, 1e10, 0xD802], except: 0xD803, class: 0x0300, subsystem: "0200:0100"}
     labels: {accelerator: example-x1}
     resource: example.com/x*
     units: ${device.count}
