@@ -22,7 +22,7 @@ func (l *Lab) dumpIfFailed() {
 		return
 	}
 	l.t.Logf("the cluster:\n%s", tail(kubectl("get", "nodes,daemonsets,jobs,pods", "--all-namespaces"), 4*dumpLines))
-	l.t.Logf("warnings:\n%s", tail(kubectl("get", "events", "--all-namespaces", "--field-selector=type=Warning", "--sort-by=.lastTimestamp"), dumpLines))
+	l.t.Logf("warnings:\n%s", tail(kubectl("get", "events", "--all-namespaces", "--field-selector=type=Warning,reason!=MissingClusterDNS,reason!=CgroupV1", "--sort-by=.lastTimestamp"), dumpLines))
 	if len(l.machines) == 0 {
 		return
 	}
