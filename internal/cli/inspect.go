@@ -3,9 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/mitchellh/go-wordwrap"
@@ -159,12 +160,40 @@ func printValues(w io.Writer, values []recipe.Value, stage recipe.Stage, title s
 		fmt.Fprintf(w, "  %s\n", printable(fmt.Sprintf("%s=%s  (%s)", value.Name, strings.Join(value.Default, ","), kind)))
 		lines := []string{strings.Join(strings.Fields(value.Description), " ")}
 		for _, other := range value.Defaults {
-			if when, err := json.Marshal(other.When); err == nil && stage == recipe.StageInstall {
-				lines = append(lines, fmt.Sprintf("The default is %q when %s.", strings.Join(other.Value, ","), strings.ReplaceAll(string(when), `"`, "")))
+			if stage == recipe.StageInstall {
+				lines = append(lines, fmt.Sprintf("The default is %q when %s.", strings.Join(other.Value, ","), describeCondition(other.When)))
 			}
 		}
 		for line := range strings.Lines(wordwrap.WrapString(strings.Join(lines, "\n"), uint(width-len(indent)))) {
 			fmt.Fprintf(w, "%s%s\n", indent, strings.TrimSpace(printable(line)))
 		}
 	}
+}
+
+// describeCondition puts a condition into words: "toolkit=false and version is at least 7.2".
+func describeCondition(condition recipe.Condition) string {
+	var clauses []string
+	for _, clause := range condition {
+		var tests []string
+		for _, name := range slices.Sorted(maps.Keys(clause)) {
+			match := clause[name]
+			for _, test := range []struct {
+				given bool
+				text  string
+			}{
+				{len(match.In) > 0, "=" + strings.Join(match.In, "|")},
+				{len(match.NotIn) > 0, " is not " + strings.Join(match.NotIn, "|")},
+				{match.Exists != nil && *match.Exists, " is set"},
+				{match.Exists != nil && !*match.Exists, " is not set"},
+				{match.AtLeast != "", " is at least " + match.AtLeast},
+				{match.Below != "", " is below " + match.Below},
+			} {
+				if test.given {
+					tests = append(tests, name+test.text)
+				}
+			}
+		}
+		clauses = append(clauses, strings.Join(tests, " and "))
+	}
+	return strings.Join(clauses, ", or ")
 }

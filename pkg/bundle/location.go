@@ -17,6 +17,9 @@ import (
 // ErrBareName is returned by [ParseLocation] for a single word, which is kept for the names of built-in bundles.
 var ErrBareName = errors.New("a bare word is the name of a built-in bundle")
 
+// errLogin does not repeat the location, since the text before its @ may be a password.
+var errLogin = errors.New("a registry reference holds no login, and after an @ comes sha256: and 64 hexadecimal digits; to log in, use `docker login` or --registry-config")
+
 // Location is where a bundle is, or is to be: in a registry, a .tar file or an OCI layout folder.
 type Location struct {
 	// Path is the file or folder. It is empty for a registry.
@@ -56,6 +59,8 @@ func ParseLocation(s string) (Location, error) {
 		return Location{}, errors.New("the location is empty: give HOST/REPOSITORY:TAG, a .tar file or a folder")
 	case explicit:
 		return loc, checkSuffix(loc.Path, statErr == nil)
+	case statErr != nil && strings.Contains(first, ":") && strings.Contains(loc.Path, "@"):
+		return Location{}, errLogin
 	case archive && !strings.Contains(first, ":"):
 		return loc, nil
 	case nested && (strings.ContainsAny(first, ".:") || first == "localhost"):
@@ -84,19 +89,14 @@ func checkSuffix(path string, exists bool) error {
 
 func parseReference(s string) (Location, error) {
 	name, pin, pinned := strings.Cut(s, "@")
-	if pinned && strings.Contains(pin, "/") {
-		// The text before the @ may be a password, so it is not repeated.
-		return Location{}, errors.New("a registry reference holds no login: use `docker login` or --registry-config")
+	if pinned && (digest.Digest(pin).Validate() != nil || digest.Digest(pin).Algorithm() != digest.SHA256) {
+		return Location{}, errLogin
 	}
 	ref, err := orasregistry.ParseReference(name)
 	if err != nil || strings.HasSuffix(name, ":") {
 		return Location{}, fmt.Errorf("%q is not a registry reference: write HOST/REPOSITORY:TAG, with the repository in lower case", name)
 	}
-	loc := Location{Registry: ref.Registry, Repository: ref.Repository, Tag: ref.Reference, Digest: digest.Digest(pin)}
-	if pinned && (loc.Digest.Validate() != nil || loc.Digest.Algorithm() != digest.SHA256) {
-		return Location{}, fmt.Errorf("%s: after the @ comes sha256: and 64 hexadecimal digits", name)
-	}
-	return loc, nil
+	return Location{Registry: ref.Registry, Repository: ref.Repository, Tag: ref.Reference, Digest: digest.Digest(pin)}, nil
 }
 
 // IsRegistry reports whether the location is in a registry.

@@ -16,12 +16,12 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/test/tools"
 )
 
-// peer runs another tool in dir. Its proxy is a port that cannot be dialled, so it reaches only loopback.
+// peer runs another tool in dir.
 func peer(t *testing.T, dir, tool string, args ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), tools.Need(t, tool), args...)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "HOME="+dir, "XDG_DATA_HOME="+dir, "COSIGN_PASSWORD=open sesame", "HTTPS_PROXY=127.0.0.1:0", "NO_PROXY=")
+	cmd.Env = append(registrytest.PeerEnv(dir), "COSIGN_PASSWORD=open sesame")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s %q: %v\n%s", tool, args, err, out)
 	}

@@ -55,3 +55,10 @@ func WithoutLogins(m *testing.M) int {
 	}
 	return m.Run()
 }
+
+// PeerEnv returns the environment for running oras, crane, skopeo or cosign. It
+// keeps their caches in home, also for root, and lets them reach only loopback.
+func PeerEnv(home string) []string {
+	return append(os.Environ(), "HOME="+home, "XDG_DATA_HOME="+home, "_CONTAINERS_ROOTLESS_UID=1000",
+		"HTTPS_PROXY=127.0.0.1:0", "HTTP_PROXY=127.0.0.1:0", "NO_PROXY=", "GOGC=")
+}
