@@ -1,11 +1,13 @@
 package registry
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -37,12 +39,33 @@ func newNetwork(opts Options) (http.RoundTripper, error) {
 	// packet or a cut holds up every one of them.
 	return &http.Transport{
 		Proxy:               proxy,
-		DialContext:         (&net.Dialer{KeepAlive: 15 * time.Second}).DialContext,
+		DialContext:         dial,
 		TLSClientConfig:     config,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true, // Range offsets count the bytes on the wire
 	}, nil
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{KeepAlive: 15 * time.Second}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return &bulkConn{Conn: conn}, nil
+}
+
+// bulkConn sends a request's body in larger writes than the 32 KiB of net/http, which saves CPU time at both ends.
+type bulkConn struct {
+	net.Conn
+	buffer []byte
+}
+
+func (c *bulkConn) ReadFrom(r io.Reader) (int64, error) {
+	if c.buffer == nil {
+		c.buffer = make([]byte, 256<<10)
+	}
+	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, r, c.buffer)
 }
 
 func proxyFunc(setting string) (func(*http.Request) (*url.URL, error), error) {

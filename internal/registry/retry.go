@@ -88,7 +88,7 @@ func temporary(err error) bool {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return temporaryStatus(refusal.Status) && refusal.retryAfter <= maxRetryAfter
 	}
-	return errors.As(err, &linkError{}) && !isTLSFailure(err)
+	return errors.As(err, &linkError{})
 }
 
 func temporaryStatus(status int) bool {
@@ -157,9 +157,13 @@ func isUnreachable(err error) bool {
 	return ok && (op.Op == "dial" || op.Op == "proxyconnect") || errors.Is(err, ErrStalled)
 }
 
-// asLinkError marks err, unless it is the plain end of a body or the caller gave up.
+// asLinkError marks err, unless it is the plain end of a body, the caller gave up, or no retry can help.
 func asLinkError(ctx context.Context, err error) error {
 	if err == nil || err == io.EOF || ctx.Err() != nil { //nolint:errorlint // a wrapped EOF is a cut
+		return err
+	}
+	// http.Client finds plain HTTP on a TLS connection only in an error that is not wrapped.
+	if isTLSFailure(err) {
 		return err
 	}
 	return linkError{err}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -70,10 +71,17 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 			return err != nil || slices.Contains(tags, tag)
 		}
 		group.Go(func() error {
-			if api, err := hasAPI(); err != nil || !api && !mayExist(DigestTag(subject.Digest, "")) {
+			if api, err := hasAPI(); err != nil || !api {
 				return err
 			}
 			return r.referrers(ctx, subject, add)
+		})
+		// The fallback index is read either way: a registry may have gained the API since it was written.
+		group.Go(func() error {
+			if tag := DigestTag(subject.Digest, ""); mayExist(tag) {
+				return r.fallbackReferrers(ctx, subject.Digest, add)
+			}
+			return nil
 		})
 		for _, suffix := range cosignSuffixes() {
 			group.Go(func() error {
@@ -95,7 +103,7 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 	return found, err
 }
 
-// hasReferrersAPI asks once, and tells oras-go, which takes only a 404 for a no.
+// hasReferrersAPI takes any refusal for a no; oras-go takes only a 404.
 func (r *Remote) hasReferrersAPI(ctx context.Context, subject digest.Digest) (bool, error) {
 	resp, err := r.get(ctx, http.MethodGet, "referrers/"+subject.String(), 0)
 	if _, refused := registry.AsRefusal(err); err != nil && !refused && !errors.Is(err, ErrNotFound) {
@@ -104,10 +112,6 @@ func (r *Remote) hasReferrersAPI(ctx context.Context, subject digest.Digest) (bo
 	supported := err == nil && strings.HasPrefix(resp.Header.Get("Content-Type"), ocispec.MediaTypeImageIndex)
 	if err == nil {
 		_ = resp.Body.Close()
-	}
-	// A registry may answer 404 for a repository that does not exist yet, so a push finds out for itself.
-	if !r.access.Push {
-		_ = r.repo.SetReferrersCapability(supported) // fails only if it is known already
 	}
 	return supported, nil
 }
@@ -128,6 +132,24 @@ func (r *Remote) referrers(ctx context.Context, subject ocispec.Descriptor, add 
 	})
 	if err != nil && !absent(err) {
 		return r.access.Explain(err)
+	}
+	return nil
+}
+
+func (r *Remote) fallbackReferrers(ctx context.Context, subject digest.Digest, add func(Attachment) error) error {
+	list, err := r.manifest(ctx, DigestTag(subject, ""))
+	if err != nil && !absent(err) {
+		return err
+	}
+	var index ocispec.Index
+	if err != nil || json.Unmarshal(list.Data, &index) != nil {
+		return nil // something else has that tag, or nothing has
+	}
+	for _, desc := range index.Manifests {
+		desc.Data = nil
+		if err := add(Attachment{Descriptor: desc, Subject: subject}); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -20,17 +20,22 @@ type remoteSink struct {
 	*Remote
 	recheck bool
 	plan    Plan
+	// tagHolder is the digest that the location's tag names. It is asked for among
+	// the first look-ups and needed last, which takes a round trip off the end of a copy.
+	tagHolder func() (string, error)
 	// damaged holds the digests that the registry has with the wrong content.
 	damaged sync.Map
 }
 
-func openRemoteSink(loc Location, opts SinkOptions) (*remoteSink, error) {
+func openRemoteSink(ctx context.Context, loc Location, opts SinkOptions) (*remoteSink, error) {
 	remote, err := openRemote(loc, opts.Registry)
 	if err != nil {
 		return nil, err
 	}
 	remote.access.Push = true
-	return &remoteSink{Remote: remote, recheck: opts.Recheck}, nil
+	s := &remoteSink{Remote: remote, recheck: opts.Recheck}
+	s.tagHolder = sync.OnceValues(func() (string, error) { return s.holder(ctx, loc.Tag) })
+	return s, nil
 }
 
 func (s *remoteSink) Existing() Source { return s.Remote }
@@ -41,6 +46,11 @@ func (s *remoteSink) Begin(plan Plan) error {
 }
 
 func (s *remoteSink) Holds(ctx context.Context, p *Piece) (bool, error) {
+	var ahead sync.WaitGroup
+	defer ahead.Wait()
+	if IsIndex(p.MediaType) && s.loc.Tag != "" {
+		ahead.Go(func() { _, _ = s.tagHolder() }) // Commit takes the result
+	}
 	var err error
 	switch {
 	case s.recheck:
@@ -56,8 +66,9 @@ func (s *remoteSink) Holds(ctx context.Context, p *Piece) (bool, error) {
 	} else if err != nil || !p.IsManifest() {
 		return err == nil, err
 	}
-	tagged, err := s.tagged(ctx, p, ownTag(p))
-	if !tagged || p.Subject == "" || p.Tag != "" {
+	// Asking by tag also shows whether a plain copy has dropped the tag.
+	holder, err := s.holder(ctx, ownTag(p))
+	if tagged := holder == p.Digest.String(); !tagged || p.Subject == "" || p.Tag != "" {
 		return tagged, err
 	}
 	// A run may have died between a referrer and the fallback index that lists it.
@@ -71,16 +82,16 @@ func (s *remoteSink) Holds(ctx context.Context, p *Piece) (bool, error) {
 
 func ownTag(p *Piece) string { return cmp.Or(p.Tag, DigestTag(p.Digest, keepSuffix)) }
 
-// tagged asks by tag, which also shows whether a plain copy has dropped the tag.
-func (s *remoteSink) tagged(ctx context.Context, p *Piece, tag string) (bool, error) {
+// holder returns the digest that a tag names, or nothing.
+func (s *remoteSink) holder(ctx context.Context, tag string) (string, error) {
 	resp, err := s.get(ctx, http.MethodHead, "manifests/"+tag, 0)
 	if absent(err) {
-		return false, nil
+		return "", nil
 	} else if err != nil {
-		return false, err
+		return "", err
 	}
 	defer resp.Body.Close()
-	return resp.Header.Get("Docker-Content-Digest") == p.Digest.String(), nil
+	return resp.Header.Get("Docker-Content-Digest"), nil
 }
 
 func (s *remoteSink) Put(ctx context.Context, p *Piece, progress func(int64)) (outcome Outcome, err error) {
@@ -100,7 +111,7 @@ func (s *remoteSink) Commit(ctx context.Context) (bool, error) {
 	if s.plan.Tag == "" {
 		return false, nil
 	}
-	if tagged, err := s.tagged(ctx, s.plan.Root, s.plan.Tag); tagged || err != nil {
+	if holder, err := s.tagHolder(); holder == s.plan.Root.Digest.String() || err != nil {
 		return false, err
 	}
 	if err := s.putManifest(ctx, s.plan.Root, s.plan.Tag); err != nil {

@@ -140,7 +140,7 @@ type SinkOptions struct {
 // OpenSink opens a location for writing.
 func OpenSink(ctx context.Context, loc Location, opts SinkOptions) (Sink, error) {
 	if loc.Path == "" {
-		return openRemoteSink(loc, opts)
+		return openRemoteSink(ctx, loc, opts)
 	}
 	info, err := os.Stat(loc.Path)
 	path, named := ArchivePath(loc.Path)
