@@ -1,7 +1,10 @@
 // Package redact takes credentials out of text that is to be shown or stored.
 package redact
 
-import "strings"
+import (
+	"net/url"
+	"strings"
+)
 
 // URL returns an HTTP URL without its login and query, where tokens travel.
 // Other text is returned as it is. It also serves URLs that do not parse.
@@ -11,6 +14,9 @@ func URL(text string) string {
 		return text
 	}
 	host, _, _ := strings.Cut(rest, "/")
+	if _, err := url.Parse(scheme + "://" + host); err != nil {
+		host = rest // perhaps a password with a slash in it
+	}
 	rest, _, _ = strings.Cut(rest[strings.LastIndex(host, "@")+1:], "?")
 	return scheme + "://" + rest
 }

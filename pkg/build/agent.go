@@ -58,6 +58,17 @@ func (b *builder) packages(ctx context.Context) ([]hostPackage, error) {
 	return all, nil
 }
 
+// forgetRepositories keeps out of the bundle what only the build reads, and may have a login in its URL.
+func (b *builder) forgetRepositories() {
+	for i, step := range b.recipe.Host {
+		if step.Packages != nil {
+			packages := *step.Packages // the original is the caller's
+			packages.Repositories = nil
+			b.recipe.Host[i].Packages = &packages
+		}
+	}
+}
+
 // agentImages returns the agent's image, for every platform that a node may
 // have, and if there are packages, the image that has them beside the agent.
 func (b *builder) agentImages(ctx context.Context, packages []hostPackage) ([]pack.Image, error) {

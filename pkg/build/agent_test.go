@@ -88,7 +88,11 @@ func TestPackagesTravelBesideTheAgent(t *testing.T) {
 	f := newFixture(t, `
 host:
   - name: toolkit
-    packages: {names: toolkit, systems: [ubuntu-22.04, ubuntu-24.04], platforms: linux/amd64}
+    packages:
+      names: toolkit
+      systems: [ubuntu-22.04, ubuntu-24.04]
+      platforms: linux/amd64
+      repositories: [{system: el9, url: "https://me:secret@127.0.0.1:1/el9", key: key.gpg}]
 `)
 	deb := func(control string) string {
 		archive := "!<arch>\n"
@@ -106,6 +110,7 @@ host:
 		f.input("packages/"+system+"/zlib_1.0_amd64.deb", deb("Package: zlib\n"))
 	}
 	b := f.build()
+	f.equal("repositories in the bundle", len(b.Recipe.Host[0].Packages.Repositories), 0)
 	var paths []string
 	for _, p := range b.Lock.Packages {
 		paths = append(paths, p.Step+" "+p.Path)

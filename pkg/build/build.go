@@ -70,6 +70,7 @@ func Bundle(ctx context.Context, src *Source, opts Options) (*bundle.Bundle, err
 		return nil, err
 	}
 	b.cache.Trim()
+	b.forgetRepositories()
 
 	slices.SortFunc(b.used, func(x, y bundle.Input) int {
 		return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.Digest, y.Digest), cmp.Compare(x.Source, y.Source))
@@ -113,12 +114,18 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 	if err != nil {
 		return nil, err
 	}
+	// A registry's client certificate, and leave to trust it blindly, do not extend to downloads.
+	r := opts.Registry
+	web, err := registry.New(registry.Options{CAFile: r.CAFile, ConfigFile: r.ConfigFile, Proxy: r.Proxy, Timeout: r.Timeout, Retries: r.Retries, Transport: r.Transport})
+	if err != nil {
+		return nil, err
+	}
 	b := &builder{downloads: src.Recipe.Downloads, said: map[string]bool{}}
 	b.progress, b.warn = b.reporter(opts.Progress), b.reporter(opts.Warn)
 	if b.cache, err = cache.Open(opts.CacheDir); err != nil {
 		return nil, err
 	}
-	b.inputs = &inputs.Finder{Inputs: under, Recipe: beside, Cache: b.cache, Client: client.HTTPClient(), Progress: b.progress, Warn: b.warn}
+	b.inputs = &inputs.Finder{Inputs: under, Recipe: beside, Cache: b.cache, Client: web.HTTPClient(), Progress: b.progress, Warn: b.warn}
 	b.layers = layer.NewMaker(b.cache)
 	b.origins = &origin.Finder{Inputs: b.inputs, Layers: b.layers, Remote: client.RemoteOptions(ctx)}
 

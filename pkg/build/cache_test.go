@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -152,11 +153,11 @@ func TestBrokenCacheHeals(t *testing.T) {
 		}
 		group.Wait()
 	}
-	flip := func(path string, from int) {
-		data, err := os.ReadFile(path)
+	flip := func(file string, from int) {
+		data, err := os.ReadFile(file)
 		f.must(err)
 		data[from] ^= 1
-		f.must(os.WriteFile(path, data, 0o600))
+		f.must(os.WriteFile(file, data, 0o600))
 	}
 	f.must(os.Truncate(filepath.Join(f.CacheDir, "blobs", manifest.Layers[0].Digest.Hex), 1000))
 	flip(filepath.Join(f.CacheDir, "blobs", manifest.Layers[1].Digest.Hex), 20)
@@ -169,6 +170,29 @@ func TestBrokenCacheHeals(t *testing.T) {
 		}
 	}
 	twiceInParallel()
+}
+
+func TestSharedBaseIsFetchedOnce(t *testing.T) {
+	var fetches sync.Map
+	host := registrytest.Serve(t, server.Options{}, func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodGet {
+				count, _ := fetches.LoadOrStore(path.Base(r.URL.Path), &atomic.Int32{})
+				count.(*atomic.Int32).Add(1)
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
+	f := newFixture(t, "images:\n- &a {name: a, platforms: amd64, base: '"+host+"/os:1', files: [{content: a, to: /a}]}\n- {<<: *a, name: b}")
+	base := f.baseImage("amd64")
+	f.push(host+"/os:1", base)
+	for range 2 {
+		f.copy(f.build(), t.TempDir())
+	}
+	manifest, err := base.Manifest()
+	f.must(err)
+	count, _ := fetches.LoadOrStore(manifest.Layers[0].Digest.String(), &atomic.Int32{})
+	f.equal("fetches of the layer", count.(*atomic.Int32).Load(), int32(1))
 }
 
 func TestCacheIsTrimmed(t *testing.T) {

@@ -135,4 +135,8 @@ func TestDownloadsThatAreRefused(t *testing.T) {
 		err := f.fails(tc.want)
 		f.equal("a login in "+fmt.Sprint(err), strings.Contains(fmt.Sprint(err), "secret"), false)
 	}
+
+	f.Registry = bundle.RegistryOptions{Insecure: true}
+	f.Set = map[string]string{"url": secure + "/data"}
+	f.fails("certificate")
 }

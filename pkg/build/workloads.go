@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -74,6 +75,12 @@ func (b *builder) loadWorkload(w recipe.Workload, known []string) (objects []man
 		}
 	}
 	for _, patch := range w.Patches {
+		kind := cmp.Or(patch.Kind, "DaemonSet")
+		if !slices.ContainsFunc(objects, func(o manifests.Object) bool {
+			return o.GetKind() == kind && cmp.Or(patch.Name, o.GetName()) == o.GetName()
+		}) {
+			return nil, nil, fmt.Errorf("a patch selects %s, but %s has none; correct its kind or name", strings.TrimSpace(kind+" "+patch.Name), b.inputs.Recipe.Display(dir))
+		}
 		var content map[string]any
 		if len(patch.Merge) > 0 {
 			if err := json.Unmarshal(patch.Merge, &content); err != nil {

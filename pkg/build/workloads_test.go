@@ -65,8 +65,10 @@ func TestBadManifestsAreNamed(t *testing.T) {
 		f.fails("workload plugin", want)
 	}
 	f.beside("m/a.yaml", pod("plugin"))
-	f.recipe(withWorkload + "  patches: [{merge: {spec: {containers: [{name: side, image: busybox}]}}}]")
+	f.recipe(withWorkload + "  patches: [{kind: Pod, merge: {spec: {containers: [{name: side, image: busybox}]}}}]")
 	f.fails("a patch in the recipe names the image busybox")
+	f.recipe(withWorkload + "  patches: [{kind: Pod, name: b, args: -v}]")
+	f.fails("a patch selects Pod b, but")
 }
 
 func TestKustomization(t *testing.T) {

@@ -220,6 +220,8 @@ func (a *Archive) add(entry Entry) error {
 		return fmt.Errorf("entry %q is a link to %q, which climbs out of the archive's root; do not trust this file", written, entry.Link)
 	case entry.Name == ".":
 		return nil
+	case a.entries[entry.Name].Type == fs.ModeDir && entry.Type != fs.ModeDir:
+		return fmt.Errorf("entry %q replaces a folder; do not trust this file", written)
 	}
 	a.entries[entry.Name] = entry
 	for dir := path.Dir(entry.Name); dir != "."; dir = path.Dir(dir) {

@@ -92,6 +92,7 @@ func TestClimbingEntriesAreRefused(t *testing.T) {
 		`"a/../../x" climbs out`:     {{Name: "a/../../x"}},
 		`"/etc/x" climbs out`:        {{Name: "/etc/x"}},
 		`"a/x" is a link to "../.."`: {{Name: "a/x", Link: "../.."}},
+		`"a" replaces a folder`:      {{Name: "a/x"}, {Name: "a", Link: "/etc"}},
 		`"a/x" lies under "a"`:       {{Name: "a", Link: "/etc"}, {Name: "a/x"}},
 	} {
 		for _, content := range bothFormats(t, entries...) {

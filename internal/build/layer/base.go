@@ -27,16 +27,16 @@ const (
 
 // ReadBase returns the file system that layers make up. Of its files' content it keeps only the accounts.
 func ReadBase(ctx context.Context, layers []Layer) (*Tree, error) {
-	t, room := NewTree(), maxBaseEntries
+	t := NewTree()
 	for i, l := range layers {
-		if err := t.apply(ctx, l, i+1, &room); err != nil {
+		if err := t.apply(ctx, l, i+1); err != nil {
 			return nil, fmt.Errorf("reading layer %s: %w", l.Descriptor.Digest, err)
 		}
 	}
 	return t, nil
 }
 
-func (t *Tree) apply(ctx context.Context, l Layer, depth int, room *int) error {
+func (t *Tree) apply(ctx context.Context, l Layer, depth int) error {
 	layer, err := l.V1()
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func (t *Tree) apply(ctx context.Context, l Layer, depth int, room *int) error {
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // a runtime, too, keeps such a path under the root
 			return err
 		}
-		if *room--; *room < 0 || len(header.Name) > maxPath || len(header.Linkname) > maxPath {
+		if t.size++; t.size > maxBaseEntries || len(header.Name) > maxPath || len(header.Linkname) > maxPath {
 			return fmt.Errorf("the image passes the limit of %d files, or of %d bytes in a path", maxBaseEntries, maxPath)
 		}
 		if err := t.applyEntry(header, r, plain); err != nil {

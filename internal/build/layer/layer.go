@@ -17,6 +17,7 @@ import (
 	"github.com/klauspost/pgzip"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/build/once"
 	"github.com/kubectl-accel/kubectl-accel/internal/cache"
 )
 
@@ -49,6 +50,7 @@ func (c compressed) Compressed() (io.ReadCloser, error)  { return c.l.Open() }
 type Maker struct {
 	cache  *cache.Cache
 	plugin string
+	kept   once.Map[cache.Blob]
 }
 
 // NewMaker returns a Maker that shares layers only with runs of the same
@@ -61,7 +63,7 @@ func NewMaker(c *cache.Cache) *Maker {
 			identity += fmt.Sprint(file.Size(), file.ModTime().UnixNano())
 		}
 	}
-	return &Maker{c, digest.FromString(identity).String()}
+	return &Maker{cache: c, plugin: digest.FromString(identity).String()}
 }
 
 // Writer writes a layer's tar stream, and returns what the user should be warned of.
@@ -108,7 +110,7 @@ func (m *Maker) Make(ctx context.Context, key string, write Writer) (Layer, []st
 // Keep returns l backed by the cache, so that it is fetched at most once, and only if it is read.
 func (m *Maker) Keep(ctx context.Context, l Layer) Layer {
 	want, fetch := digest.Digest(l.Descriptor.Digest.String()), l.Open
-	l.Open = opener(sync.OnceValues(func() (cache.Blob, error) {
+	load := func() (cache.Blob, error) {
 		if blob, ok := m.cache.Get(ctx, want); ok {
 			return blob, nil
 		}
@@ -121,7 +123,9 @@ func (m *Maker) Keep(ctx context.Context, l Layer) Layer {
 			_, err = cache.Copy(ctx, w, io.LimitReader(r, l.Descriptor.Size))
 			return err
 		})
-	}))
+	}
+	// Images often share a base, and are assembled at the same time.
+	l.Open = opener(func() (cache.Blob, error) { return m.kept.Do(want.String(), load) })
 	return l
 }
 

@@ -46,10 +46,14 @@ func newDir(owner Owner) *node {
 // Tree is an image's file system: what its base has, and the changes that the
 // new layer makes. Knowing the base lets the layer follow a link such as /bin
 // where it would otherwise replace it, and leave the mode of /tmp as it is.
-type Tree struct{ root *node }
+type Tree struct {
+	root *node
+	// size counts the entries read and the folders that they implied.
+	size int
+}
 
 // NewTree returns an empty file system.
-func NewTree() *Tree { return &Tree{newDir(Owner{Mode: 0o755})} }
+func NewTree() *Tree { return &Tree{root: newDir(Owner{Mode: 0o755})} }
 
 // resolve returns the real path of p as its parts, following every link in it.
 func (t *Tree) resolve(p string) ([]string, error) {
@@ -112,7 +116,8 @@ func (t *Tree) folder(p string, visit func(*node)) (*node, error) {
 			return nil, reservedName(p)
 		}
 		if n.children[part] == nil {
-			n.children[part] = newDir(Owner{Mode: 0o755})
+			n.children[strings.Clone(part)] = newDir(Owner{Mode: 0o755})
+			t.size++
 		}
 		if n = n.children[part]; n.kind != tar.TypeDir {
 			return nil, fmt.Errorf("/%s is a file in the image, and cannot also be a folder", path.Join(parts[:i+1]...))
