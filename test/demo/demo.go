@@ -31,10 +31,11 @@ const Registry = lab.Hub + ":5050"
 
 // Spec is the demo's lab.
 func Spec() lab.Spec {
+	trust := func(d lab.Disk) { d.Trust(Registry, "") }
 	return lab.Spec{Nodes: []lab.Node{
-		{Name: AscendNode, Card: lab.Ascend910B, Count: 8},
-		{Name: AMDNode, Card: lab.MI300X, Count: 4},
-		{Name: PlainNode},
+		{Name: AscendNode, Card: lab.Ascend910B, Count: 8, Prepare: trust},
+		{Name: AMDNode, Card: lab.MI300X, Count: 4, Prepare: trust},
+		{Name: PlainNode, Prepare: trust},
 	}}
 }
 
@@ -56,9 +57,6 @@ type show struct {
 func OnLab(l *lab.Lab, out io.Writer) {
 	s := show{t: l.T(), out: out, dir: l.TempDir(), accel: l.AccelCommand}
 	s.serve(Registry, "--allow-anonymous-push")
-	for _, node := range Spec().Nodes {
-		l.Node(node.Name).Disk().Trust(Registry, "")
-	}
 	s.build(Registry, "--registry-plain-http")
 
 	s.heading("Install both")
@@ -68,12 +66,13 @@ func OnLab(l *lab.Lab, out io.Writer) {
 	l.Apply(devicePod("npu-user", AscendResource) + "---\n" + devicePod("gpu-user", AMDResource))
 	l.Kubectl("wait", "--for=condition=Ready", "pod/npu-user", "pod/gpu-user", "--timeout=90s").OK()
 	for _, pod := range []string{"npu-user", "gpu-user"} {
+		l.Wait("the log of "+pod, func() bool { return l.Kubectl("logs", pod).OK() != "" })
 		s.print("kubectl logs "+pod, l.Command("kubectl", "logs", pod))
 	}
 
 	s.heading("The result")
 	s.run("status")
-	s.print(AMDNode+"# amd-ctk cdi validate", l.Node(AMDNode).Command("amd-ctk", "cdi", "validate"))
+	s.print("head /etc/cdi/amd.json # on "+AMDNode, l.Node(AMDNode).Command("head", "/etc/cdi/amd.json"))
 }
 
 // WithoutLab runs the half of the demo that needs no cluster, in dir.
