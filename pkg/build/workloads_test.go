@@ -56,7 +56,7 @@ func TestBadManifestsAreNamed(t *testing.T) {
 		pod("plugin") + "---\nkind: Pod":                          "m/a.yaml:10: a Kubernetes object needs apiVersion",
 		pod("plugin") + "---\n- a":                                "m/a.yaml:10: this is not a Kubernetes object",
 		pod("a") + "---\n" + pod("a"):                             "Pod a is in both",
-		pod("plugin") + "  a: [":                                  "m/a.yaml: yaml: line 9",
+		pod("plugin") + "  a: [":                                  "m/a.yaml:9: ",
 		pod("plugin") + "  a: &a {<<: *a}":                        "contains itself",
 		pod("plugin") + "  initContainers: [{image: busybox}]":    "names the image busybox",
 		pod("plugin") + "  volumes: [{image: {reference: data}}]": "names the image data",

@@ -111,6 +111,8 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, path keyPath) {
 		err = d.decodeList(n, v, path)
 	case n.Kind != yaml.ScalarNode:
 		err = wrongKind(n, "a single value")
+	case n.Style == 0 && inCurlyQuotes(n.Value):
+		err = fmt.Errorf("%s has curly quotes, which would be part of the text; use straight ones", n.Value)
 	case !isNull(n):
 		err = decodeScalar(n.Value, v)
 	}
@@ -283,6 +285,10 @@ func decodeScalar(text string, v reflect.Value) error {
 		v.SetString(text)
 	}
 	return nil
+}
+
+func inCurlyQuotes(text string) bool {
+	return strings.HasPrefix(text, "“") && strings.HasSuffix(text, "”") || strings.HasPrefix(text, "‘") && strings.HasSuffix(text, "’")
 }
 
 func isNull(n *yaml.Node) bool {

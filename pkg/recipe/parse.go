@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,7 +33,7 @@ func Parse(name string, data []byte) (*Recipe, error) {
 	}
 	root, err := readDocument(text)
 	if err != nil {
-		return nil, syntaxError(name, text, err)
+		return nil, textfile.YAMLError(name, text, err)
 	}
 
 	found := &mistakes{file: name, lines: map[keyPath]int{"": root.Line}}
@@ -71,27 +70,6 @@ func readDocument(text []byte) (*yaml.Node, error) {
 			root = doc.Content[0]
 		}
 	}
-}
-
-// syntaxError puts the YAML library's error in our form, and adds the cure for the common slips.
-func syntaxError(name string, text []byte, err error) error {
-	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
-	if m := regexp.MustCompile(`(?s)^line (\d+): (.*)`).FindStringSubmatch(message); m != nil {
-		line, _ = strconv.Atoi(m[1]) // the pattern admits only digits
-		message = m[2]
-	}
-	// The library names the line at which the broken construct starts, or the one before.
-	lines := strings.Split(string(text), "\n")
-	near := strings.Join(lines[min(max(line-1, 0), len(lines)):min(line+2, len(lines))], "\n")
-	switch {
-	case regexp.MustCompile(`(?m)^ *\t`).MatchString(near):
-		message += "; indent with spaces, not tabs"
-	case strings.Contains(near, "\u00a0"):
-		message += "; replace the no-break spaces with plain ones"
-	case strings.Contains(message, "did not find expected ','") && strings.Contains(near, "${"):
-		message += "; inside [...] and {...}, put quotes around text that has ${name}"
-	}
-	return fmt.Errorf("%s:%d: %s", name, line, message)
 }
 
 // checkHeader runs first, so that another kind of file gets one error and not one for each of its keys.

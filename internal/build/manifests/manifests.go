@@ -121,7 +121,7 @@ func parse(file string, text []byte) ([]Object, error) {
 		if err := dec.Decode(&document); errors.Is(err, io.EOF) {
 			return objects, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
+			return nil, textfile.YAMLError(file, text, err)
 		}
 		if document.Content[0].ShortTag() == "!!null" {
 			continue

@@ -1,0 +1,33 @@
+package textfile
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// YAMLError rewrites a YAML library's syntax error as "name:line: cause", and adds the cure for the common slips.
+func YAMLError(name string, text []byte, err error) error {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if m := regexp.MustCompile(`(?s)^line (\d{1,9}): (.*)`).FindStringSubmatch(message); m != nil {
+		line, _ = strconv.Atoi(m[1]) // the pattern admits only digits
+		message = m[2]
+	}
+	// The library names a line next to the mistake as often as the mistake's own.
+	lines := strings.Split(string(text), "\n")
+	near := strings.Join(lines[min(max(line-2, 0), len(lines)):min(line+2, len(lines))], "\n")
+	switch {
+	case regexp.MustCompile("(?m)^```").MatchString(near):
+		message += "; remove the ``` lines that came with the text"
+	case regexp.MustCompile(`(?m)^ *\t`).MatchString(near):
+		message += "; indent with spaces, not tabs"
+	case strings.ContainsAny(near, "\u00a0\u3000"):
+		message += "; replace the no-break or wide spaces near this line with plain ones"
+	case strings.Contains(near, "："):
+		message += "; replace the wide colon (：) near this line with a colon and a space"
+	case strings.Contains(message, "did not find expected ','") && strings.Contains(near, "${"):
+		message += "; inside [...] and {...}, put quotes around text that has ${name}"
+	}
+	return fmt.Errorf("%s:%d: %s", name, line, message)
+}
