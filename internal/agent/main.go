@@ -23,8 +23,8 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	switch {
 	case err != nil:
 		summary.Error = err.Error()
-	case task.Action == protocol.WriteStore:
-		if err := writeStore(ctx, stdin, stdout); err != nil {
+	case task.Action == protocol.WriteStore || task.Action == protocol.PingStore:
+		if err := runExec(ctx, task, stdin, stdout); err != nil {
 			fmt.Fprintln(stderr, "error:", err)
 			return 1
 		}

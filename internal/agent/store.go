@@ -24,6 +24,10 @@ func runStore(ctx context.Context, task protocol.Task) (isStore bool, err error)
 	return false, nil
 }
 
-func writeStore(ctx context.Context, in io.Reader, out io.Writer) error {
+// runExec does the tasks that are run inside another's container, and so must leave its termination message alone.
+func runExec(ctx context.Context, task protocol.Task, in io.Reader, out io.Writer) error {
+	if task.Action == protocol.PingStore {
+		return store.Ping(ctx, task.Upstream)
+	}
 	return store.ServeStream(ctx, in, out, store.Store{Dir: protocol.StoreDir, SeedDir: protocol.AgentPartsDir}.Writer())
 }

@@ -3,27 +3,29 @@ package cli
 import (
 	"context"
 	"errors"
-	"maps"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/internal/cache"
+	"github.com/kubectl-accel/kubectl-accel/pkg/build"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
-	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 type installCommand struct {
 	run       nodeRun
 	source    sourceFlags
 	overrides overrideFlags
+	inputs    string
 }
 
 func newInstallCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var c installCommand
 	cmd := &cobra.Command{
-		Use:   "install BUNDLE...",
+		Use:   "install [BUNDLE...]",
 		Short: "Install or upgrade bundles, and wait for the devices",
 		Long: `Install or upgrade bundles, and wait until their devices are allocatable.
 
@@ -32,9 +34,24 @@ workloads: on one canary node of each kind first, then in batches. A node that
 fails is moved back. Running it again finishes an interrupted install, serves
 nodes that have joined and mends drift.
 
+A BUNDLE may be the name of a built-in recipe (` + strings.Join(build.Builtins(), ", ") + `), which is then
+built for the nodes that have its cards, from --inputs or by download. With no
+BUNDLE, it does so for every recipe whose cards it finds; on a cluster that has
+bundles, it installs those again as they were recorded, and upgrades nothing.
+
+Nodes pull from --registry, or from the registry that the bundle is in. With
+neither, a registry is started inside the cluster and filled through the API
+server.
+
 The registry, the pull secret, the key, the node scope, values and overrides are
 remembered, and need not be given again.`,
-		Example: `  # Copy a bundle to the cluster's registry and install it
+		Example: `  # Find the cards, build what they need, and install it
+  kubectl accel install
+
+  # Offline, with no registry
+  kubectl accel install ascend.tar
+
+  # Copy a bundle to the cluster's registry and install it
   kubectl accel install ascend.tar --registry registry.example/accel/ascend
 
   # See what an upgrade would change
@@ -46,14 +63,21 @@ remembered, and need not be given again.`,
 
   # Take over from the vendor's own installer
   kubectl accel install ascend.tar --adopt --inventory inventory_file`,
-		Args: positional(maxBundles-1, "BUNDLE"),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.execute(cmd.Context(), args) },
+		Args: positional(maxBundles),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("inputs") && c.inputs == "" {
+				return usagef("--inputs is empty; give a folder, or leave the flag out")
+			}
+			return c.execute(cmd.Context(), args)
+		},
 	}
 	c.run.register(cmd, streams)
 	c.run.registerRollout(cmd)
 	c.source.register(cmd)
 	c.overrides.register(cmd)
 	flags, opts := cmd.Flags(), &c.source.opts
+	flags.StringVar(&c.inputs, "inputs", "", "Look for the built-in recipes' files at any depth under `DIR`")
+	_ = cmd.MarkFlagDirname("inputs") // fails only for a flag that does not exist
 	flags.BoolVar(&opts.ResetValues, "reset-values", false, "Forget the values that earlier installs set")
 	flags.BoolVar(&opts.Adopt, "adopt", false, "Take over from another installer's DaemonSets, saving them as revision 0")
 	flags.BoolVar(&opts.OverwriteLabels, "overwrite-labels", false, "Replace node labels that someone set to another value")
@@ -72,21 +96,61 @@ func (c *installCommand) execute(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if len(args) > 1 && c.overrides.namesWorkloads() {
-		return usagef("--arg, --resources and --patch speak of one bundle's workloads: install the bundles one at a time")
+	targets, err := namedTargets(ctx, args, &opts)
+	if err != nil {
+		return err
 	}
 	client, run, err := c.run.start()
 	if err != nil {
 		return err
 	}
 	opts.RunOptions = run
-	jobs, err := installJobs(ctx, args, opts)
+	if len(args) == 0 {
+		if targets, err = c.impliedTargets(ctx, client); err != nil {
+			return err
+		}
+	}
+	if len(targets) > 1 && c.overrides.namesWorkloads() {
+		return usagef("--arg, --resources and --patch speak of one bundle's workloads: name the bundles, and install them one at a time")
+	}
+	late, err := shareValues(targets, opts.Values)
 	if err != nil {
 		return err
 	}
+	builtins := slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return t.source == nil })
+	switch {
+	case len(builtins) > 0:
+		dir, err := scratchDir()
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		builder := builtinBuilder{opts: opts, inputs: c.inputs, progress: c.run.progress, dir: dir}
+		if err := builder.buildAll(ctx, client, builtins); err != nil {
+			return c.run.finishOne(nil, err)
+		}
+	case len(args) > 0 && c.inputs != "":
+		return usagef("--inputs is for building a built-in recipe (%s), and a bundle is built already", strings.Join(build.Builtins(), ", "))
+	case len(late) > 0 || c.inputs != "":
+		c.run.progress.update(install.Event{Warning: true, Message: "with no argument, install keeps the installed bundles as they were built, " +
+			"so --inputs and build values are not used; to build and install one anew, name it: kubectl accel install NAME"})
+	}
+	return c.installAll(ctx, client, targets, opts)
+}
+
+func (c *installCommand) installAll(ctx context.Context, client *install.Client, targets []*target, opts install.Options) error {
 	var rep report
-	for _, job := range jobs {
-		result, err := client.Install(ctx, job.from, job.opts)
+	for _, t := range targets {
+		var result *install.Result
+		var err error
+		switch opts.Values = t.installValues; {
+		case t.from != nil:
+			result, err = client.Install(ctx, *t.from, opts)
+		case t.source == nil:
+			result, err = client.Reconcile(ctx, t.recipe.Name, opts)
+		default:
+			continue // a recipe whose cards were not found
+		}
 		if rep.add(result, err); ctx.Err() != nil || errors.Is(err, install.ErrDeclined) {
 			break
 		}
@@ -94,51 +158,11 @@ func (c *installCommand) execute(ctx context.Context, args []string) error {
 	return c.run.finish(&rep)
 }
 
-// installJob is one bundle with its share of the options.
-type installJob struct {
-	from bundle.Location
-	opts install.Options
-}
-
-// installJobs gives each bundle the values that it declares. Several bundles are all checked before any is installed.
-func installJobs(ctx context.Context, args []string, opts install.Options) ([]installJob, error) {
-	jobs := make([]installJob, len(args))
-	for i, arg := range args {
-		from, err := parseLocation(arg)
-		if err != nil {
-			return nil, err
-		}
-		jobs[i] = installJob{from, opts}
+// scratchDir returns a new folder in the cache, which clears it away should the command be killed.
+func scratchDir() (string, error) {
+	c, err := cache.Open("")
+	if err != nil {
+		return "", err
 	}
-	if len(jobs) == 1 {
-		return jobs, nil
-	}
-	unclaimed := maps.Clone(opts.Values)
-	var names []string
-	for i := range jobs {
-		b, err := bundle.Open(ctx, jobs[i].from, bundle.OpenOptions{Registry: opts.Registry, PublicKey: opts.PublicKey})
-		if err != nil {
-			return nil, err
-		}
-		if err := b.Close(); err != nil {
-			return nil, err
-		}
-		if slices.Contains(names, b.Recipe.Name) {
-			return nil, usagef("two of the bundles are called %s, and a cluster has one of a name", b.Recipe.Name)
-		}
-		names, jobs[i].from, jobs[i].opts.Values = append(names, b.Recipe.Name), b.Location, map[string]string{}
-		for _, value := range b.Recipe.Values {
-			if setting, ok := opts.Values[value.Name]; ok && value.Stage == recipe.StageInstall {
-				jobs[i].opts.Values[value.Name] = setting
-				delete(unclaimed, value.Name)
-			}
-		}
-		if _, err := b.Recipe.Resolve(recipe.StageInstall, jobs[i].opts.Values, nil); err != nil {
-			return nil, err
-		}
-	}
-	if len(unclaimed) > 0 {
-		return nil, usagef("none of the bundles has an install value %q; 'kubectl accel inspect' lists a bundle's values", slices.Min(slices.Collect(maps.Keys(unclaimed))))
-	}
-	return jobs, nil
+	return c.TempDir()
 }

@@ -69,7 +69,7 @@ func (v *nodeProgress) update(e install.Event) {
 		clear(v.active)
 		v.println(fmt.Sprintf("%s: %s %s", e.Bundle, describeRunStep(e.Step), countOf(e.Nodes, "node")))
 	case e.Node == "":
-		v.println(e.Bundle + ": " + e.Message)
+		v.println(strings.TrimPrefix(e.Bundle+": "+e.Message, ": "))
 	case e.State != "":
 		v.finishNode(e, few)
 	case e.Step != "":

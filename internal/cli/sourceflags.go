@@ -34,6 +34,9 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	f.flags.StringVar(&f.opts.NodeAddress, "registry-node-address", "", "`HOST:PORT` at which nodes reach the registry, where it differs")
 	f.flags.StringVar(&f.pullSecret, "registry-pull-secret", "", "`NAMESPACE/NAME` of the pull secret to copy to each namespace that we use")
 	f.flags.BoolVar(&f.opts.PullSecretFromLogin, "registry-pull-secret-from-login", false, "Make the pull secret from your own login, which may carry push rights")
+	f.flags.StringVar(&f.opts.Store.Node, "store-node", "", "With no registry, keep the images on this `NODE` (default: the worker with the largest disk)")
+	f.flags.IntVar(&f.opts.Store.Port, "store-port", 0, fmt.Sprintf("With no registry, serve the images on this `PORT` (default %d)", install.DefaultStorePort))
+	f.flags.StringVar(&f.opts.Store.Image, "store-image", "", "With no registry, run on this `IMAGE`, which every node has (default: the node's pause image)")
 	f.flags.BoolVar(&f.opts.DropKey, "drop-key", false, "Forget the key that the installed bundle was verified with")
 	f.flags.StringVarP(&f.selector, "selector", "l", "", "Work only on the nodes with these `LABELS`")
 	f.flags.StringVar(&f.inventory, "inventory", "", "Work only on the hosts of this ascend-deployer inventory `FILE`, with its roles")
@@ -50,6 +53,10 @@ func (f *sourceFlags) options() (install.Options, error) {
 		if namespace, name, _ := strings.Cut(f.pullSecret, "/"); f.pullSecret != "" && (namespace == "" || name == "") {
 			return opts, usagef("--registry-pull-secret %q: write it as NAMESPACE/NAME", f.pullSecret)
 		}
+	}
+	// The store's listeners are not root.
+	if port := opts.Store.Port; f.flags.Changed("store-port") && (port < 1024 || port > 65535) {
+		return opts, usagef("--store-port %d is not between 1024 and 65535", port)
 	}
 	if f.flags.Changed("selector") {
 		// An unset shell variable must not turn a canary into the whole cluster.

@@ -58,6 +58,9 @@ serve devices, and 1 if none serves or NAME is not installed.`,
 			for _, b := range seen.report.Bundles {
 				unsound += len(slices.DeleteFunc(slices.Clone(b.Nodes), func(n status.Node) bool { return n.Sound() }))
 			}
+			if seen.report.Store.Ailing() {
+				seen.stale = errors.Join(seen.stale, errors.New("the store needs attention"))
+			}
 			return seen.verdict(unsound, "node")
 		},
 	}
@@ -90,7 +93,7 @@ type sight struct {
 	name     string
 	snapshot *status.Snapshot
 	report   status.Report
-	// stale says on which nodes a refresh failed.
+	// stale says on which nodes a refresh failed, and what else is wrong beside the nodes.
 	stale error
 }
 

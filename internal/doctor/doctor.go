@@ -48,6 +48,9 @@ type Doctor struct {
 // Examine returns the problems that it finds, errors first. It changes nothing.
 func (d *Doctor) Examine(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
+	if store := d.Report.Store; store.Ailing() {
+		findings = append(findings, Finding{Bundle: "store", Severity: Error, Problem: "Store" + store.State, Cause: store.Message})
+	}
 	for i := range d.Report.Bundles {
 		e := &exam{Doctor: d, bundle: &d.Report.Bundles[i], latest: d.Snapshot.Histories[d.Report.Bundles[i].Name].Latest()}
 		e.checkNodes()

@@ -70,6 +70,9 @@ func StartTrouble(node *corev1.Node, pod *corev1.Pod) error {
 			registry, _, _ := strings.Cut(status.Image, "/")
 			return Failf(ReasonCannotPull, "the node cannot pull from %s. The kubelet says: %s\n%s",
 				registry, waiting.Message, PullAdvice(node, registry, waiting.Message))
+		case "ErrImageNeverPull":
+			return Failf("CannotStart", "with no registry the agent runs on an image that the node has, and it lacks %s. "+
+				"Name one that all nodes have with --store-image", status.Image)
 		case "CreateContainerConfigError", "CreateContainerError":
 			return Failf("CannotStart", "container %s of pod %s/%s cannot start: %s", status.Name, pod.Namespace, pod.Name, waiting.Message)
 		}

@@ -23,7 +23,7 @@ func SurveyTask(content *record.Content, values recipe.Vars) (protocol.Task, err
 		}
 		resolved, err := hoststep.Resolve(step, values, &content.Lock)
 		if err != nil {
-			return task, fmt.Errorf("host step %s: %w", step.Name, err)
+			return task, err
 		}
 		task.Steps = append(task.Steps, resolved)
 	}

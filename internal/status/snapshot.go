@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/clusterstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -19,6 +20,8 @@ type Snapshot struct {
 	Nodes     []*corev1.Node
 	// Pods holds, by node, the unfinished pods that are ours or hold devices. Like the nodes they are slimmed.
 	Pods map[string][]*corev1.Pod
+	// Store is nil unless the cluster has a registry of ours.
+	Store *clusterstore.Status
 }
 
 func unfinishedPods() cluster.PodQuery {
@@ -30,7 +33,7 @@ func Take(ctx context.Context, c *cluster.Cluster) (*Snapshot, error) {
 	s := &Snapshot{Pods: map[string][]*corev1.Pod{}}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		s.Histories, err = c.Revisions().All(ctx)
+		s.Histories, s.Store, err = readRecords(ctx, c)
 		return err
 	})
 	group.Go(func() (err error) {
@@ -47,6 +50,15 @@ func Take(ctx context.Context, c *cluster.Cluster) (*Snapshot, error) {
 		return err
 	})
 	return s, group.Wait()
+}
+
+func readRecords(ctx context.Context, c *cluster.Cluster) (map[string]record.History, *clusterstore.Status, error) {
+	histories, err := c.Revisions().All(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	store, err := clusterstore.Inspect(ctx, c, histories)
+	return histories, store, err
 }
 
 func matters(pod *corev1.Pod) bool {
@@ -70,14 +82,14 @@ func Watch(ctx context.Context, c *cluster.Cluster, show func(*Snapshot) error) 
 	if err := view.WatchPods(ctx, unfinishedPods()); err != nil {
 		return err
 	}
-	histories, err := c.Revisions().All(ctx)
+	histories, store, err := readRecords(ctx, c)
 	if err != nil {
 		return err
 	}
 	// A revision is closed after the last change to a node, so it is also read on a timer.
 	const revisionsEvery = 5 * time.Second
 	for {
-		s := &Snapshot{Histories: histories, Nodes: view.Nodes(), Pods: map[string][]*corev1.Pod{}}
+		s := &Snapshot{Histories: histories, Store: store, Nodes: view.Nodes(), Pods: map[string][]*corev1.Pod{}}
 		for _, node := range s.Nodes {
 			s.Pods[node.Name] = slices.DeleteFunc(view.State(node.Name).Pods, func(pod *corev1.Pod) bool { return !matters(pod) })
 		}
@@ -94,8 +106,8 @@ func Watch(ctx context.Context, c *cluster.Cluster, show func(*Snapshot) error) 
 		case <-time.After(revisionsEvery):
 		}
 		// Like the view, the watch rides out an API server that is away.
-		if fresh, err := c.Revisions().All(ctx); err == nil {
-			histories = fresh
+		if fresh, freshStore, err := readRecords(ctx, c); err == nil {
+			histories, store = fresh, freshStore
 		}
 	}
 }

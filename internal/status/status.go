@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/clusterstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -20,6 +21,8 @@ const Degraded record.State = "Degraded"
 // Report is the status of a cluster.
 type Report struct {
 	Bundles []Bundle `json:"bundles"`
+	// Store is the registry inside the cluster, if there is one.
+	Store *clusterstore.Status `json:"store,omitempty"`
 }
 
 // Bundle is the status of one bundle. One that was only discovered has no revision.
@@ -79,7 +82,7 @@ func (s *Snapshot) Report(name string) (Report, error) {
 		}
 		names = []string{name}
 	}
-	report := Report{Bundles: []Bundle{}}
+	report := Report{Bundles: []Bundle{}, Store: s.Store}
 	for _, name := range names {
 		bundle, err := s.bundle(name)
 		if err != nil {

@@ -41,6 +41,9 @@ func (t Text) Write(w io.Writer, report Report) error {
 		}
 		t.bundle(table, &report.Bundles[i])
 	}
+	if report.Store != nil {
+		fmt.Fprintf(table, "\n%s\n", report.Store)
+	}
 	return table.Flush()
 }
 

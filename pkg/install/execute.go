@@ -44,7 +44,7 @@ func (s *session) carryOut(ctx context.Context, a *attempt) (*Result, error) {
 	if err := s.moveNodes(ctx, p, result); err != nil {
 		return result, err
 	}
-	return result, errors.Join(result.verdict(), s.conclude(ctx, p, result))
+	return result, errors.Join(result.verdict(), s.conclude(ctx, p, result), s.tidyStore(ctx))
 }
 
 // disturbs reports whether the plan changes a serving node, or an object that its pods may depend on.

@@ -38,6 +38,7 @@ func (c *Client) Install(ctx context.Context, from bundle.Location, opts Options
 
 // Reconcile installs a bundle again as its latest revision has it, which serves
 // the nodes that have joined and mends drift. It needs only the nodes' registry.
+// With a Repository, it copies the bundle there and moves the nodes over.
 func (c *Client) Reconcile(ctx context.Context, name string, opts Options) (*Result, error) {
 	return c.inRevision(ctx, name, opts.RunOptions, func(ctx context.Context, s *session, latest *record.Revision) (*Result, error) {
 		if latest.Withdrawn() {
@@ -125,12 +126,19 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 		return nil, err
 	}
 
-	if b != nil {
-		if rev.Settings.Source, err = s.stage(ctx, b, opts); err != nil {
-			return nil, err
-		}
-	} else {
+	switch {
+	case b != nil:
+		rev.Settings.Source, err = s.stage(ctx, b, opts)
+	case opts.Repository != "":
+		rev.Settings.Source, err = s.restage(ctx, rev, opts)
+	case !rev.Settings.Source.Embedded:
 		chooseLogin(&rev.Settings.Source, opts)
+	}
+	if err == nil && rev.Settings.Source.Embedded && !s.run.DryRun {
+		err = s.serveFromStore(ctx, a, b, opts)
+	}
+	if err != nil {
+		return nil, err
 	}
 	s.nextRevision(rev)
 	if a.login, err = s.login(ctx, rev, opts); err != nil {
@@ -138,7 +146,7 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 	}
 	if !s.run.DryRun {
 		// With no bundle at hand nothing new has to be pulled, and the registry may be down.
-		if err := s.useAgent(ctx, rev, a.login, b != nil); err != nil {
+		if err := s.useAgent(ctx, rev, a.login, b != nil || opts.Repository != ""); err != nil {
 			return nil, err
 		}
 		if err := s.survey(ctx, content, task, a.in.Nodes); err != nil {

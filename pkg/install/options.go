@@ -50,6 +50,9 @@ type Options struct {
 	// PullSecretFromLogin makes the pull secret from the local login, which may carry push rights.
 	PullSecretFromLogin bool
 
+	// Store configures the registry that is started inside the cluster if Repository has no default.
+	Store StoreOptions
+
 	// PublicKey is a PEM key that this bundle, and every later one, must be signed with.
 	PublicKey []byte
 	// DropKey forgets the remembered key.

@@ -42,6 +42,10 @@ func (s *session) rollback(ctx context.Context, target *record.Revision) (*Resul
 	}
 	// Going back is no way round the key that later bundles must be signed with.
 	rev.Settings.Key = latest.Settings.Key
+	// Nor is it a way back into a store that the cluster has left: its bundles were copied out.
+	if rev.Settings.Source.Embedded && !latest.Settings.Source.Embedded {
+		rev.Settings.Source = latest.Settings.Source
+	}
 	since := *rev.RollbackTo
 	s.nextRevision(rev)
 

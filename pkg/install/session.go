@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/clusterstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
@@ -25,6 +26,9 @@ type session struct {
 	view    *cluster.View
 	// tasks is set once the agent is needed.
 	tasks *nodetask.Runner
+	// embedded is set once the cluster's store is needed, and unserved says why some nodes cannot reach it.
+	embedded *clusterstore.Store
+	unserved map[string]error
 	// vacate says that our namespace goes if no bundle has anything in it once the run ends.
 	vacate bool
 	// cleanUps run when the session ends, last first, even if it was cancelled.

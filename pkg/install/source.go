@@ -30,7 +30,7 @@ func (s *session) stage(ctx context.Context, b *bundle.Bundle, opts *Options) (r
 	case old.PushRepository != "" && !old.Embedded:
 		repository = old.PushRepository
 	default:
-		return s.stageEmbedded(ctx, b, opts)
+		return s.stageEmbedded(ctx, opts)
 	}
 	if !strings.Contains(strings.TrimPrefix(repository, "oci://"), "/") {
 		repository += "/" + s.name
@@ -58,6 +58,9 @@ func (s *session) stage(ctx context.Context, b *bundle.Bundle, opts *Options) (r
 	case !s.run.DryRun:
 		s.say("copying %s %s to %s", s.name, b.Lock.Version, dst.Name())
 		_, err = mirror.Copy(ctx, b, dst, mirror.Options{Registry: opts.Registry, Progress: s.opts.MirrorProgress})
+	}
+	if err == nil && old.Embedded && !s.run.DryRun {
+		s.leaveStore(ctx, dst, b.Digest, opts)
 	}
 	return source, err
 }

@@ -92,7 +92,7 @@ func (s *session) uninstall(ctx context.Context, opts UninstallOptions) (*Result
 			return r.result, err
 		}
 	}
-	return r.result, nil
+	return r.result, s.tidyStore(ctx)
 }
 
 // plan finds the nodes to clear and the DaemonSets to delete, and refuses while the devices are in use.

@@ -9,10 +9,18 @@ const (
 	// WriteStore speaks HTTP on standard input and output, until the input ends.
 	// It is the only way to change the store, so it takes the right to exec into its pod.
 	WriteStore Action = "write-store"
+	// PingStore succeeds if the store, and no other program, answers at Upstream. It writes no summary.
+	PingStore Action = "ping-store"
 	// RemoveStore removes [StoreDir].
 	RemoveStore Action = "remove-store"
 	// Wait does nothing until it is stopped. It keeps a container open for exec.
 	Wait Action = "wait"
+)
+
+// Words by which the plugin knows two of the store's errors, in a termination message or an event.
+const (
+	StorePortTaken = "another program on the node listens on"
+	StoreSilent    = "the store does not answer"
 )
 
 // Places in the store's containers.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,12 +13,16 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 )
 
 const (
 	// handOver is how long an address may stay taken, since the pod that this one replaces may still be ending.
 	handOver    = 3 * time.Second
-	dialTimeout = 5 * time.Second
+	dialTimeout = 4 * time.Second
+	// causeHeader says why a forwarder got no answer.
+	causeHeader = "Store-Error"
 )
 
 // Forwarder passes reads on to the store. It listens on loopback, the one
@@ -30,9 +35,28 @@ func Forwarder(upstream string) http.Handler {
 			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, ResponseHeaderTimeout: time.Minute, IdleConnTimeout: 30 * time.Second, DisableCompression: true,
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			w.Header().Set(causeHeader, err.Error())
 			refuse(w, http.StatusBadGateway, "UNAVAILABLE", fmt.Sprintf("the store of kubectl accel does not answer (%v): see kubectl accel status", err))
 		},
 	})
+}
+
+// Ping checks that it is the store that answers at an address, itself or through a forwarder.
+func Ping(ctx context.Context, address string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/v2/", nil)
+	if err != nil {
+		return err
+	}
+	// Not the default transport, which would obey a proxy that the image or a policy has set.
+	resp, err := (&http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: 2 * dialTimeout}).RoundTrip(req)
+	if err != nil {
+		return fmt.Errorf("%s: %w", protocol.StoreSilent, err)
+	}
+	defer resp.Body.Close()
+	if resp.Header.Get("Server") != serverName {
+		return fmt.Errorf("%s: %s", protocol.StoreSilent, cmp.Or(resp.Header.Get(causeHeader), "another program does"))
+	}
+	return nil
 }
 
 // ListenAndServe serves at a TCP address until ctx ends.
@@ -45,7 +69,7 @@ func ListenAndServe(ctx context.Context, address string, handler http.Handler) e
 		case !errors.Is(err, syscall.EADDRINUSE):
 			return err
 		case time.Since(start) > handOver || ctx.Err() != nil:
-			return fmt.Errorf("another program on the node listens on %s: stop it, or choose another port with --store-port", address)
+			return fmt.Errorf("%s %s: stop it, or on a first install choose another port with --store-port", protocol.StorePortTaken, address)
 		}
 	}
 }

@@ -23,6 +23,7 @@ const (
 	maxManifestSize = 4 << 20
 	// partialSuffix marks a blob that has not arrived in full.
 	partialSuffix = ".partial"
+	serverName    = "kubectl-accel-store"
 )
 
 // Store is a folder of blobs.
@@ -80,6 +81,7 @@ func readManifest(r io.Reader) (manifest, error) {
 // Reader returns the pull half of the distribution API. Every repository name leads to the same content.
 func (s Store) Reader() http.Handler {
 	return readOnly(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Server", serverName)
 		w.Header().Set("Docker-Distribution-API-Version", "registry/2.0")
 		switch parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/"); {
 		case len(parts) == 1 && parts[0] == "v2":

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/build"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// systemsValue is the build value by which a built-in recipe narrows its host packages.
+const systemsValue = "systems"
+
+// builtinBuilder builds built-in recipes for a cluster.
+type builtinBuilder struct {
+	opts     install.Options
+	inputs   string
+	progress *nodeProgress
+	// dir holds the bundles until the command ends.
+	dir string
+}
+
+// buildAll surveys the cluster, and builds each recipe for the nodes that have its cards.
+func (b *builtinBuilder) buildAll(ctx context.Context, client *install.Client, targets []*target) error {
+	if len(b.opts.PublicKey) > 0 {
+		return usagef("--key checks a bundle's signature, and one that is built on the spot has none: build and sign it first")
+	}
+	if b.opts.DryRun && !targets[0].ifFound {
+		for _, t := range targets {
+			if err := b.build(ctx, t, install.Detected{}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// A recipe with nothing in it makes a bundle of just the agent.
+	bare := *targets[0].source
+	bare.Recipe = &recipe.Recipe{APIVersion: recipe.APIVersion, Kind: recipe.Kind, Name: "accel-detect", Version: "1"}
+	agent, err := build.Bundle(ctx, &bare, b.options())
+	if err != nil {
+		return err
+	}
+	defer agent.Close()
+	var recipes []*recipe.Recipe
+	for _, t := range targets {
+		recipes = append(recipes, t.recipe)
+	}
+	return client.Detect(ctx, agent, recipes, b.opts, func(ctx context.Context, found []install.Detected) error {
+		// Every recipe is tried, so that whoever has to fetch files learns of all at once.
+		var errs []error
+		for _, t := range targets {
+			if i := slices.IndexFunc(found, func(d install.Detected) bool { return d.Recipe == t.recipe }); i >= 0 {
+				b.say(false, "found the cards of %s on %s", t.recipe.Name, countOf(len(found[i].Nodes), "node"))
+				errs = append(errs, b.build(ctx, t, found[i]))
+			} else if !t.ifFound {
+				errs = append(errs, fmt.Errorf("no node has a card of %s: leave it out", t.recipe.Name))
+			}
+		}
+		if err := errors.Join(errs...); err != nil {
+			return fmt.Errorf("nothing was installed: %w", err)
+		}
+		return nil
+	})
+}
+
+// build writes the bundle out, and so reads every input before anything is installed.
+func (b *builtinBuilder) build(ctx context.Context, t *target, found install.Detected) error {
+	opts := b.options()
+	opts.Inputs, opts.Set, opts.Platforms = b.inputs, t.buildValues, found.Platforms
+	if _, given := opts.Set[systemsValue]; !given && len(found.Nodes) > 0 {
+		for _, value := range t.recipe.Values {
+			if value.Name == systemsValue {
+				present := slices.DeleteFunc(slices.Clone(found.Systems), func(system string) bool { return !slices.Contains(value.Choices, system) })
+				opts.Set[systemsValue] = strings.Join(present, ",")
+			}
+		}
+	}
+	built, err := build.Bundle(ctx, t.source, opts)
+	if err != nil {
+		return fmt.Errorf("building %s: %w", t.recipe.Name, err)
+	}
+	defer built.Close()
+	written, err := mirror.Copy(ctx, built, bundle.Location{Path: filepath.Join(b.dir, t.recipe.Name)}, mirror.Options{Progress: b.progress.updateBlobs})
+	if err != nil {
+		return fmt.Errorf("building %s: %w", t.recipe.Name, err)
+	}
+	b.say(false, "built %s %s for %s", built.Lock.Name, built.Lock.Version, strings.Join(built.Lock.Platforms, ", "))
+	t.from = &written.Location
+	return nil
+}
+
+func (b *builtinBuilder) options() build.Options {
+	return build.Options{
+		Registry: b.opts.Registry,
+		Progress: func(message string) { b.say(false, "%s", message) },
+		Warn:     func(message string) { b.say(true, "%s", message) },
+	}
+}
+
+func (b *builtinBuilder) say(warning bool, format string, args ...any) {
+	b.progress.update(install.Event{Message: printable(fmt.Sprintf(format, args...)), Warning: warning})
+}

@@ -1,0 +1,55 @@
+package clusterstore
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/nodetask"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+)
+
+// Launcher returns a way to start the agent with no registry at all, as the store's own
+// pods do. The agent is the store's, or if there is none yet, the bundle's.
+// Call [Store.Release] when no store follows.
+func (s *Store) Launcher(ctx context.Context, b *bundle.Bundle, nodes []*corev1.Node) (nodetask.Launcher, error) {
+	if s.opts.Image != "" {
+		s.state.Image = s.opts.Image
+	}
+	l := launcher{store: s, lender: newLender(nodes, s.state.Image)}
+	var archs []string
+	for _, node := range nodes {
+		if base, err := l.lender.baseOf(node); err == nil && !slices.Contains(archs, base.Arch) {
+			archs = append(archs, base.Arch)
+		}
+	}
+	return l, s.provideAgents(ctx, archs, func() (*bundle.Bundle, error) { return b, nil }, func(agent) bool { return s.state.Node == "" })
+}
+
+// Release removes what [Store.Launcher] put into the cluster, unless a store uses it.
+func (s *Store) Release(ctx context.Context) error {
+	if s.state.Node != "" {
+		return nil
+	}
+	return s.Tidy(ctx)
+}
+
+type launcher struct {
+	store  *Store
+	lender lender
+}
+
+// Launch implements [nodetask.Launcher].
+func (l launcher) Launch(node *corev1.Node, task protocol.Task) (corev1.PodSpec, error) {
+	b, err := l.lender.baseOf(node)
+	if err != nil {
+		return corev1.PodSpec{}, err
+	}
+	argument, err := protocol.EncodeTask(task)
+	pod, c := borrowedPod(b, l.store.state.Agents[b.Arch]), container(b, "agent", root)
+	c.Command = []string{program, argument}
+	pod.Containers = []corev1.Container{c}
+	return pod, err
+}

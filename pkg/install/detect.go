@@ -1,0 +1,192 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/nodetask"
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// intentLabel marks a ConfigMap that stands for a bundle that was detected, and is yet to be installed.
+const intentLabel = record.Prefix + "detected"
+
+// Detected is a recipe whose cards the cluster has.
+type Detected struct {
+	Recipe *recipe.Recipe
+	// Nodes have its cards. Platforms and Systems are theirs, such as linux/arm64 and ubuntu-24.04.
+	Nodes, Platforms, Systems []string
+}
+
+// Detect surveys the nodes for the recipes' cards before there is a bundle or a
+// registry, and calls build with the recipes that it finds. agent is any bundle:
+// only its name and its node agent are used. Of opts it uses which nodes to survey, and Store.
+//
+// If it finds no card, or build fails, it leaves nothing in the cluster.
+// Otherwise each recipe is [Client.Unfinished] until it is installed.
+func (c *Client) Detect(ctx context.Context, agent *bundle.Bundle, recipes []*recipe.Recipe, opts Options,
+	build func(context.Context, []Detected) error,
+) error {
+	if opts.DryRun {
+		return errors.New("finding the cards takes a pod on each node, which a dry run does not start: name a bundle or a recipe")
+	}
+	_, err := c.inSession(ctx, agent.Lock.Name, opts.RunOptions, nil, func(ctx context.Context, s *session) (*Result, error) {
+		store, err := s.storeToChange(ctx, opts.Store)
+		if err != nil {
+			return nil, err
+		}
+		built := false
+		s.cleanUps = append(s.cleanUps, func(ctx context.Context) error {
+			account := record.ObjectRef{APIVersion: "v1", Kind: "ServiceAccount", Namespace: record.Namespace, Name: nodetask.ServiceAccount(s.name)}
+			// What is in the cluster by now serves the install that follows.
+			if s.vacate = !built; built {
+				return s.cluster.Delete(ctx, account)
+			}
+			return errors.Join(store.Release(ctx), s.cluster.Delete(ctx, account))
+		})
+		nodes, err := s.surveyFor(ctx, agent, recipes, &opts)
+		if err != nil {
+			return nil, err
+		}
+		found := detected(recipes, nodes)
+		if len(found) == 0 {
+			return nil, noCards(recipes, nodes)
+		}
+		// The survey's pods need not stay for the length of a build.
+		if err := errors.Join(s.tasks.Close(ctx), build(ctx, found)); err != nil {
+			return nil, err
+		}
+		built = true
+		return nil, s.noteIntent(ctx, found)
+	})
+	return err
+}
+
+func (s *session) surveyFor(ctx context.Context, agent *bundle.Bundle, recipes []*recipe.Recipe, opts *Options) (nodes []plan.Snapshot, err error) {
+	var scope record.Scope
+	var roles map[string][]string
+	if opts.Selector != nil {
+		scope.Selector = *opts.Selector
+	}
+	if opts.Inventory != nil {
+		if roles, scope.Inventory, err = s.matchInventory(opts.Inventory); err != nil {
+			return nil, err
+		}
+	}
+	if nodes, _, err = s.inScope(scope, roles); err != nil {
+		return nil, err
+	}
+	launcher, err := s.embedded.Launcher(ctx, agent, s.view.Nodes())
+	if err == nil {
+		err = s.useLauncher(ctx, launcher)
+	}
+	if err != nil {
+		return nil, err
+	}
+	task := protocol.Task{Action: protocol.Survey}
+	for _, r := range recipes {
+		task.Cards = append(task.Cards, plan.CardFilters(r.Devices)...)
+	}
+	return nodes, s.survey(ctx, contentOf(agent), task, nodes)
+}
+
+func detected(recipes []*recipe.Recipe, nodes []plan.Snapshot) []Detected {
+	var found []Detected
+	for _, r := range recipes {
+		d := Detected{Recipe: r}
+		for _, node := range nodes {
+			if node.Survey != nil && node.Survey.Summary != nil && len(plan.Match(r.Devices, node.Survey.Summary.Facts.Cards)) > 0 {
+				d.Nodes = append(d.Nodes, node.Node.Name)
+				d.Platforms, d.Systems = append(d.Platforms, plan.Platform(node.Node)), append(d.Systems, node.Survey.Summary.Facts.OS.System)
+			}
+		}
+		if len(d.Nodes) > 0 {
+			slices.Sort(d.Platforms)
+			slices.Sort(d.Systems)
+			d.Platforms, d.Systems = slices.Compact(d.Platforms), slices.Compact(d.Systems)
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// noCards says what was looked for, and where.
+func noCards(recipes []*recipe.Recipe, nodes []plan.Snapshot) error {
+	var surveyed, unknown []string
+	for _, node := range nodes {
+		if node.Survey != nil && node.Survey.Summary != nil {
+			surveyed = append(surveyed, node.Node.Name)
+		} else {
+			unknown = append(unknown, node.Node.Name)
+		}
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "no card was found on %s, so nothing was installed. It looked for:", cmp.Or(plan.SomeOf(surveyed), "any node"))
+	for _, r := range recipes {
+		for _, device := range r.Devices {
+			fmt.Fprintf(&text, "\n  %s: %s, PCI vendor %s", r.Name, device.Name, device.PCI.Vendor)
+			if ids := device.PCI.Device; len(ids) > 0 {
+				fmt.Fprintf(&text, ", device %s", strings.Join(ids, " "))
+			}
+			if classes := device.PCI.Class; len(classes) > 0 {
+				fmt.Fprintf(&text, ", class %s", strings.Join(classes, " "))
+			}
+		}
+	}
+	if len(unknown) > 0 {
+		fmt.Fprintf(&text, "\nNot surveyed: %s.", plan.SomeOf(unknown))
+	}
+	text.WriteString("\nCompare with 'lspci -nn' on a node; other cards take a recipe of your own ('kubectl accel init')")
+	return errors.New(text.String())
+}
+
+// Unfinished lists the recipes that [Client.Detect] found, and whose install has not come to an end.
+func (c *Client) Unfinished(ctx context.Context) ([]string, error) {
+	list, err := c.cluster.Client.CoreV1().ConfigMaps(record.Namespace).List(ctx, metav1.ListOptions{LabelSelector: intentLabel})
+	if apierrors.IsForbidden(err) {
+		return nil, nil // Detect takes this right
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking for an interrupted install: %w", err)
+	}
+	var names []string
+	for i := range list.Items {
+		names = append(names, list.Items[i].Labels[record.BundleLabel])
+	}
+	return names, nil
+}
+
+func intentName(bundle string) string { return "accel-detected-" + bundle }
+
+// noteIntent lets a run that is killed between two bundles be finished by the same command.
+func (s *session) noteIntent(ctx context.Context, found []Detected) error {
+	for _, d := range found {
+		_, err := s.cluster.Client.CoreV1().ConfigMaps(record.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+			Name: intentName(d.Recipe.Name), Labels: map[string]string{intentLabel: "true", record.BundleLabel: d.Recipe.Name},
+		}}, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("noting that %s is to be installed: %w", d.Recipe.Name, err)
+		}
+	}
+	return nil
+}
+
+func (s *session) dropIntent(ctx context.Context) error {
+	names, err := s.Unfinished(ctx)
+	if err != nil || !slices.Contains(names, s.name) {
+		return err
+	}
+	return s.cluster.Delete(ctx, record.ObjectRef{APIVersion: "v1", Kind: "ConfigMap", Namespace: record.Namespace, Name: intentName(s.name)})
+}
