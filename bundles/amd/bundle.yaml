@@ -21,6 +21,12 @@ values:
     stage: build
     default: docker.io/rocm
     description: Registry and namespace that hold AMD's images
+  - name: imagePlatforms
+    type: list
+    stage: build
+    default: [linux/amd64]
+    choices: [linux/amd64, linux/arm64]
+    description: Platforms that the images in imageRepository are built for
   - name: toolkitVersion
     type: string
     stage: build
@@ -154,13 +160,13 @@ values:
 images:
   - name: amd-device-plugin
     from: ${imageRepository}/k8s-device-plugin:${version}
-    platforms: [linux/amd64]
+    platforms: ["${imagePlatforms}"]
   - name: amd-node-labeller
     from: ${imageRepository}/k8s-device-plugin:labeller-${version}
-    platforms: [linux/amd64]
+    platforms: ["${imagePlatforms}"]
   - name: amd-metrics-exporter
     from: ${imageRepository}/device-metrics-exporter:${exporterVersion}
-    platforms: [linux/amd64]
+    platforms: ["${imagePlatforms}"]
 
 devices:
   - name: amd-gpu

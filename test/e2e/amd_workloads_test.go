@@ -20,7 +20,7 @@ func TestAMDSkips(t *testing.T) {
 		amdOneFunction("vfio", lab.Function{Vendor: "1002", Device: "66a1", Class: "038000", Driver: "vfio-pci"}),
 		amdOneFunction("unbound", lab.Function{Vendor: "1002", Device: "74a5", Class: "120000"}),
 		{Name: "no-kfd", Card: lab.MI300X, Count: 1, Prepare: func(d lab.Disk) { d.Remove("/dev/kfd") }},
-		{Name: "no-rocm", Card: lab.MI300X, Count: 1, Prepare: func(d lab.Disk) { d.Remove("/opt/rocm") }},
+		{Name: "no-rocm", Card: lab.MI300X, Count: 1, Containerd: 2, Prepare: func(d lab.Disk) { d.Remove("/opt/rocm") }},
 		{Name: "debian", Card: lab.MI300X, Count: 1, OS: "debian-12"},
 		{Name: "rocky", Card: lab.MI300X, Count: 1, OS: lab.Rocky9},
 	}})
@@ -55,8 +55,14 @@ func TestAMDSkips(t *testing.T) {
 		})
 	}
 
-	amdInstall(l, 0, reference, "-l", "kubernetes.io/hostname=no-rocm", "--set", "skipRocmCheck=true")
-	amdWant(l, "the spec with skipRocmCheck", l.Node("no-rocm").Run("cat", amdSpec).OK(), "renderD128")
+	t.Run("skipRocmCheck, on a runtime with CDI off", func(t *testing.T) {
+		l := l.For(t)
+		node := l.Node("no-rocm")
+		node.Shell(`sed -i '/disable_apparmor/a enable_cdi = false' /etc/containerd/config.toml; systemctl restart containerd`).OK()
+		outcome := amdInstall(l, 0, reference, "-l", "kubernetes.io/hostname=no-rocm", "--set", "skipRocmCheck=true")["no-rocm"]
+		amdWant(l, "the outcome", outcome, "Ready", "runtimeCDI:off", "/etc/containerd/config.toml", `change enable_cdi to true under [plugins."io.containerd.grpc.v1.cri"]`)
+		amdWant(l, "the node", node.Run("cat", amdSpec, "/etc/containerd/config.toml").OK(), "renderD128", "enable_cdi = false")
+	})
 }
 
 // amdPredecessors are Olares' DaemonSet on one node, and AMD's own with health checks and mixed names on another.
