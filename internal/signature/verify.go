@@ -72,7 +72,7 @@ func newVerifier(public crypto.PublicKey) (*Verifier, error) {
 func (v *Verifier) Verify(ctx context.Context, src store.Source, root ocispec.Descriptor) error {
 	attachments, err := src.Attachments(ctx, []ocispec.Descriptor{root})
 	if err != nil {
-		return fmt.Errorf("looking for signatures: %w", err)
+		return err
 	}
 	seen := 0
 	for _, a := range attachments {

@@ -90,12 +90,10 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 					return nil
 				}
 				desc, err := r.manifest(ctx, tag)
-				if err == nil {
+				if err == nil || errors.Is(err, ErrDamaged) { // the damage shows when it is read by digest
 					return add(Attachment{Descriptor: desc, Subject: subject.Digest, Tag: tag})
-				} else if absent(err) {
-					return nil
 				}
-				return err
+				return r.unlessNone(err)
 			})
 		}
 	}
@@ -130,20 +128,26 @@ func (r *Remote) referrers(ctx context.Context, subject ocispec.Descriptor, add 
 		}
 		return nil
 	})
-	if err != nil && !absent(err) {
-		return r.access.Explain(err)
+	return r.unlessNone(r.access.Explain(err))
+}
+
+// unlessNone drops the error of a look-up that found no attachment. What a
+// destination cannot read gets replaced, but a source that fails must not pass for unsigned.
+func (r *Remote) unlessNone(err error) error {
+	if err == nil || absent(err) && (r.access.Push || errors.Is(err, ErrNotFound) || !IsFault(err)) {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("looking for signatures and other referrers: %w", err)
 }
 
 func (r *Remote) fallbackReferrers(ctx context.Context, subject digest.Digest, add func(Attachment) error) error {
 	list, err := r.manifest(ctx, DigestTag(subject, ""))
-	if err != nil && !absent(err) {
-		return err
+	if err != nil {
+		return r.unlessNone(err)
 	}
 	var index ocispec.Index
-	if err != nil || json.Unmarshal(list.Data, &index) != nil {
-		return nil // something else has that tag, or nothing has
+	if json.Unmarshal(list.Data, &index) != nil {
+		return nil // something else has that tag
 	}
 	for _, desc := range index.Manifests {
 		desc.Data = nil

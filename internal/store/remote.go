@@ -95,7 +95,8 @@ func (r *Remote) manifest(ctx context.Context, reference string) (ocispec.Descri
 	desc := NewPiece(mediaType, data, "").Descriptor
 	claimed := digest.Digest(resp.Header.Get("Docker-Content-Digest"))
 	if claimed.Validate() == nil && claimed.Algorithm().FromBytes(data) != claimed {
-		return desc, fmt.Errorf("%w: the registry calls it %s, and its content hashes to %s", ErrDamaged, claimed, desc.Digest)
+		return ocispec.Descriptor{MediaType: mediaType, Digest: claimed, Size: desc.Size},
+			fmt.Errorf("%w: the registry calls it %s, and its content hashes to %s", ErrDamaged, claimed, desc.Digest)
 	}
 	return desc, nil
 }

@@ -1,9 +1,13 @@
 package bundle
 
-import "github.com/opencontainers/go-digest"
+import (
+	"github.com/opencontainers/go-digest"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
+)
 
 // FormatVersion is the version of the bundle format that this package writes.
-const FormatVersion = 1
+const FormatVersion = graph.FormatVersion
 
 // Names of the images that the build adds to those of the recipe.
 const (

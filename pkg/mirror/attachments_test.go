@@ -22,6 +22,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry/registrytest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 )
 
 // sign signs with a new key, and returns its public half.
@@ -223,4 +224,30 @@ func TestLostSignatureIsAFault(t *testing.T) {
 	must(t, os.Remove(blobFile(loc, piece(t, open(t, loc), name).Digest)))
 	wantFaults(t, loc, map[string]string{name: "missing"})
 	wantTrusted(t, loc, sign(t, loc))
+}
+
+func TestUnreadableSignatureIsNotLeftBehindInSilence(t *testing.T) {
+	t.Parallel()
+	f, b := newFront(t), oneBigLayer(t, 100)
+	signed := put(t, b, inTemp(t, "signed.tar")).Location
+	public := sign(t, signed)
+	loc := put(t, open(t, signed), f.at("example", "v1")).Location
+	name := "cosign sig of " + b.Digest.String()[:19] + " manifest"
+	path := f.dataFile(piece(t, open(t, loc), name).Digest)
+	flipByte(t, path, bytes.Index(read(t, path), []byte("cosignproject")))
+	wantFaults(t, loc, map[string]string{name: "damaged"})
+	put(t, open(t, signed), loc, mirror.Options{Recheck: true})
+	wantTrusted(t, loc, public)
+
+	f.use(func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
+		if strings.HasSuffix(r.URL.Path, ".sig") {
+			w.WriteHeader(http.StatusInternalServerError)
+		} else {
+			registry.ServeHTTP(w, r)
+		}
+	})
+	src, err := bundle.Open(t.Context(), loc, bundle.OpenOptions{Registry: bundle.RegistryOptions{Retries: -1}})
+	must(t, err)
+	_, err = mirror.Copy(t.Context(), src, inTemp(t, "out.tar"), mirror.Options{})
+	wantError(t, err, "looking for signatures", "500")
 }
