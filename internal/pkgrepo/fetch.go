@@ -11,18 +11,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/redact"
 )
 
-const (
-	// maxSmallFile bounds what is read before a signature vouches for it: keys, Release files and repomd.xml.
-	maxSmallFile = 16 << 20
-	attempts     = 3
-	// stallTimeout is how long a server may send nothing.
-	stallTimeout = time.Minute
-)
+// maxSmallFile bounds what is read before a signature vouches for it: keys, Release files and repomd.xml.
+const maxSmallFile = 16 << 20
 
 // fetcher downloads for one call of [Find].
 type fetcher struct {
@@ -56,9 +52,7 @@ func parseURL(text string) (*url.URL, error) {
 }
 
 // public is a URL as messages and the lock show it: with no login and no query.
-func public(address *url.URL) string {
-	return (&url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}).String()
-}
+func public(address *url.URL) string { return redact.URL(address.String()) }
 
 // get returns a small file. The error for a missing one is [fs.ErrNotExist].
 func (f *fetcher) get(ctx context.Context, address *url.URL) ([]byte, error) {
@@ -67,7 +61,6 @@ func (f *fetcher) get(ctx context.Context, address *url.URL) ([]byte, error) {
 	}
 	var data bytes.Buffer
 	err := f.request(ctx, address, func(body io.Reader) error {
-		data.Reset()
 		_, err := data.ReadFrom(io.LimitReader(body, maxSmallFile+1))
 		return err
 	})
@@ -98,10 +91,7 @@ func (f *fetcher) fetch(ctx context.Context, address *url.URL, size int64, want 
 
 	var got digest.Digest
 	err = f.request(ctx, address, func(body io.Reader) (err error) {
-		if err := part.Truncate(0); err != nil {
-			return err
-		}
-		got, err = want.Algorithm().FromReader(io.TeeReader(io.LimitReader(body, size+1), io.NewOffsetWriter(part, 0)))
+		got, err = want.Algorithm().FromReader(io.TeeReader(io.LimitReader(body, size+1), part))
 		return err
 	})
 	if err := errors.Join(err, part.Close()); err != nil {
@@ -124,52 +114,35 @@ func holds(name string, want digest.Digest) bool {
 	return err == nil && got == want
 }
 
-// request passes a response's body to read, and starts over if the transfer breaks or the server is busy.
-func (f *fetcher) request(ctx context.Context, address *url.URL, read func(io.Reader) error) error {
-	for attempt := 1; ; attempt++ {
-		again, err := f.try(ctx, address, read)
-		if err == nil {
-			return nil
+// request passes a response's body to read.
+func (f *fetcher) request(ctx context.Context, address *url.URL, read func(io.Reader) error) (err error) {
+	defer func() {
+		// The text of a url.Error repeats the URL, query and all.
+		if failure, ok := errors.AsType[*url.Error](err); ok {
+			err = failure.Err
 		}
-		if !again || attempt == attempts {
-			return fmt.Errorf("downloading %s: %w", public(address), err)
+		if err != nil {
+			err = fmt.Errorf("downloading %s: %w", public(address), err)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Duration(attempt) * 250 * time.Millisecond):
-		}
-	}
-}
-
-func (f *fetcher) try(ctx context.Context, address *url.URL, read func(io.Reader) error) (again bool, err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("the server sent nothing for %s", stallTimeout)) })
-	defer watchdog.Stop()
-
+	}()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), http.NoBody)
 	if err != nil {
-		return false, err
+		return err
 	}
 	// Some servers label a .gz file as gzip-encoded, and Go would then unpack it before its checksum is taken.
 	request.Header.Set("Accept-Encoding", "identity")
 	response, err := f.Client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		// Its text repeats the URL, query and all.
-		return false, failure.Err
-	}
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer response.Body.Close()
 	if address.Scheme == "https" && response.Request.URL.Scheme != "https" {
-		return false, errors.New("the server redirects to plain HTTP")
+		return errors.New("the server redirects to plain HTTP")
 	}
-	if code := response.StatusCode; code != http.StatusOK {
-		return code >= http.StatusInternalServerError || code == http.StatusTooManyRequests, statusError(code)
+	if response.StatusCode != http.StatusOK {
+		return statusError(response.StatusCode)
 	}
-	return true, read(watchedReader{response.Body, watchdog})
+	return read(response.Body)
 }
 
 // statusError is an HTTP status other than 200.
@@ -182,15 +155,4 @@ func (e statusError) Error() string {
 // Is counts 403 as missing too, which is how object stores answer for a key that they lack.
 func (e statusError) Is(target error) bool {
 	return target == fs.ErrNotExist && (e == http.StatusNotFound || e == http.StatusForbidden)
-}
-
-// watchedReader holds off a watchdog for as long as data arrives.
-type watchedReader struct {
-	body     io.Reader
-	watchdog *time.Timer
-}
-
-func (w watchedReader) Read(p []byte) (int, error) {
-	w.watchdog.Reset(stallTimeout)
-	return w.body.Read(p)
 }

@@ -27,7 +27,7 @@ type Options struct {
 	Platforms []string
 	// Dir holds downloads under their checksums. It may outlive the build, as a cache.
 	Dir string
-	// Client makes the requests; the default is [http.DefaultClient].
+	// Client makes the requests, and sees to retries; the default is [http.DefaultClient].
 	Client *http.Client
 	// Warn is told of keys that are not pinned, and of package files in the wrong place. It may be nil.
 	Warn func(message string)

@@ -193,6 +193,14 @@ func TestBrokenChainsOfTrustAreRefused(t *testing.T) {
 		}},
 		{"a pin that differs", "but is pinned to", false, func(s *site) { s.apt.KeySHA256 = strings.Repeat("0", 64) }},
 		{"a plain-HTTP key", "plain HTTP", false, func(s *site) { s.apt.Key = strings.Replace(s.apt.Key, "https", "http", 1) }},
+		{"a key that is redirected to plain HTTP", "redirects to plain HTTP", false, func(s *site) {
+			plain := httptest.NewServer(http.FileServer(http.Dir(s.dir)))
+			s.t.Cleanup(plain.Close)
+			s.intercept = func(w http.ResponseWriter, r *http.Request) bool {
+				http.Redirect(w, r, plain.URL+"/key.asc", http.StatusFound)
+				return true
+			}
+		}},
 		{"a web page for a key", "is not an OpenPGP public key", false, func(s *site) { s.write("key.asc", []byte("<html>Sign in</html>")) }},
 		{"a key outside the inputs", "nor a path inside --inputs", false, func(s *site) { s.apt.Key = "../key.asc" }},
 		{"an edited repomd.xml", "repomd.xml has no good signature", true, func(s *site) { s.edit("yum/repodata/repomd.xml", "primary", "other") }},
@@ -225,24 +233,19 @@ func TestTextAroundASignedReleaseIsIgnored(t *testing.T) {
 	expect(t, got, err, debClosure)
 }
 
-func TestDownloadsAreRetriedAndCached(t *testing.T) {
+func TestCacheHoldsOnlyWholeFiles(t *testing.T) {
 	s := newSite(t)
 	var requests atomic.Int32
 	s.intercept = func(w http.ResponseWriter, r *http.Request) bool {
-		if path.Ext(r.URL.Path) != ".deb" {
+		if path.Ext(r.URL.Path) != ".deb" || requests.Add(1) > 1 {
 			return false
 		}
-		switch requests.Add(1) {
-		case 1:
-			w.WriteHeader(http.StatusServiceUnavailable)
-		case 3:
-			w.Header().Set("Content-Length", "100000")
-			_, _ = w.Write([]byte("cut short"))
-		default:
-			return false
-		}
+		w.Header().Set("Content-Length", "100000")
+		_, _ = w.Write([]byte("cut short"))
 		return true
 	}
+	_, err := s.find(s.apt)
+	expectError(t, err, "libonig5_6.9-1_amd64.deb: unexpected EOF")
 	got, err := s.find(s.apt)
 	expect(t, got, err, debClosure)
 

@@ -156,7 +156,7 @@ func amdStaleSpec(l *lab.Lab, reference string) {
 	jammy.Disk().Mknod("/dev/kfd", 62, 0)
 	amdWant(l, "amd-ctk, with status 0,", jammy.Run("amd-ctk", "cdi", "validate").OK(), "CDI spec is invalid")
 
-	status := l.Accel("status", "amd", "--refresh", plainHTTP)
+	status := l.Accel("status", "amd", "--refresh")
 	amdWant(l, "status", status.Stdout, "jammy", "amd.json is stale")
 	if status.Status == 0 {
 		l.T().Fatalf("status exits 0 on a stale spec")
