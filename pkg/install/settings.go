@@ -30,7 +30,8 @@ func (s *session) remembered() record.Settings {
 func (s *session) settings(content *record.Content, opts *Options) (record.Settings, error) {
 	settings := s.remembered()
 	settings.Values = s.values(&content.Recipe, opts)
-	if opts.AllNodes {
+	// A new inventory states the scope afresh: an earlier canary's selector must not narrow it unseen.
+	if opts.AllNodes || opts.Inventory != nil {
 		settings.Scope = record.Scope{}
 	}
 	if opts.Selector != nil {
