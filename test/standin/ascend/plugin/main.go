@@ -10,10 +10,14 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend/program"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/deviceplugin"
 )
+
+// scanTime stands for the driver's scan of the chips. It is long enough for a lab's kubelet to report the gap between two plugins.
+const scanTime = 1500 * time.Millisecond
 
 func main() {
 	program.Main("device-plugin", "/var/log/mindx-dl/devicePlugin/devicePlugin.log", run)
@@ -35,6 +39,7 @@ func run(ctx context.Context, p *program.Program) error {
 	if err := checkPod(); err != nil {
 		return err
 	}
+	time.Sleep(scanTime)
 	return deviceplugin.Plugin{Resource: "huawei.com/" + resource, Devices: devices, Allocate: allocate}.Serve(ctx)
 }
 

@@ -1,0 +1,266 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend/deployer"
+)
+
+const (
+	ascendPlugins   = "name=ascend-device-plugin-ds"
+	ascendExporters = "app=npu-exporter"
+	ascend910       = "huawei.com/Ascend910"
+	ascend310P      = "huawei.com/Ascend310P"
+)
+
+// ascendBuild builds a release from the deployer's resources tree into the lab's registry.
+func ascendBuild(l *lab.Lab, version string) string {
+	l.T().Helper()
+	resources := l.TempDir()
+	if err := (ascend.Inputs{Version: version, Archs: []string{runtime.GOARCH}, Tree: true}).Write(l.T().Context(), resources); err != nil {
+		l.T().Fatalf("writing the inputs: %v", err)
+	}
+	reference := lab.Registry + "/accel/ascend:" + version
+	l.Accel("build", "ascend", "--inputs", resources, "--platform", "linux/"+runtime.GOARCH, "--to", reference, plainHTTP).OK()
+	return reference
+}
+
+// ascendPods returns, by node, the selected pods that are not being deleted.
+func ascendPods(l *lab.Lab, selector string) map[string]corev1.Pod {
+	l.T().Helper()
+	list, err := l.Client.CoreV1().Pods("").List(l.T().Context(), metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		l.T().Fatalf("listing pods: %v", err)
+	}
+	pods := map[string]corev1.Pod{}
+	for _, pod := range list.Items {
+		if pod.DeletionTimestamp == nil {
+			pods[pod.Spec.NodeName] = pod
+		}
+	}
+	return pods
+}
+
+// ascendOwners says whose pod each node runs, as in "a=ours b=theirs".
+func ascendOwners(l *lab.Lab, selector string) string {
+	var owners []string
+	for node, pod := range ascendPods(l, selector) {
+		if pod.Labels[record.BundleLabel] == "" {
+			owners = append(owners, node+"=theirs")
+		} else {
+			owners = append(owners, node+"=ours")
+		}
+	}
+	slices.Sort(owners)
+	return strings.Join(owners, " ")
+}
+
+// ascendForbidTwoPlugins fails the test if a node ever has two device plugin pods at once.
+func ascendForbidTwoPlugins(t *testing.T, l *lab.Lab) {
+	t.Helper()
+	w, err := l.Client.CoreV1().Pods("").Watch(context.WithoutCancel(t.Context()), metav1.ListOptions{LabelSelector: ascendPlugins})
+	if err != nil {
+		t.Fatal(err)
+	}
+	done := make(chan struct{})
+	t.Cleanup(func() { w.Stop(); <-done })
+	go func() {
+		defer close(done)
+		holder := map[string]types.UID{}
+		for event := range w.ResultChan() {
+			pod, ok := event.Object.(*corev1.Pod)
+			if !ok || pod.Spec.NodeName == "" {
+				continue
+			}
+			switch other := holder[pod.Spec.NodeName]; {
+			case other != "" && other != pod.UID:
+				t.Errorf("%s came to %s while another plugin was there", pod.Name, pod.Spec.NodeName)
+			case event.Type == watch.Deleted:
+				delete(holder, pod.Spec.NodeName)
+			default:
+				holder[pod.Spec.NodeName] = pod.UID
+			}
+		}
+	}()
+}
+
+// ascendAwaitMetrics waits until the exporter's Service has answered a node with each of the texts.
+func ascendAwaitMetrics(l *lab.Lab, from string, texts ...string) {
+	l.T().Helper()
+	address := l.Kubectl("get", "service", "npu-exporter", "-n", "npu-exporter", "-o", "jsonpath={.spec.clusterIP}").OK()
+	const get = `exec 3<>"/dev/tcp/$0/8082" && printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3 && cat <&3`
+	l.WaitFor(30*time.Second, fmt.Sprintf("%q from /metrics", texts), func() bool {
+		body := l.Node(from).Run("timeout", "2", "bash", "-c", get, address).Stdout
+		texts = slices.DeleteFunc(texts, func(text string) bool { return strings.Contains(body, text) })
+		return len(texts) == 0
+	})
+}
+
+func ascendWantText(t *testing.T, got string, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(got, text) {
+			t.Errorf("%q is missing from:\n%s", text, got)
+		}
+	}
+}
+
+func ascendWantLabels(t *testing.T, l *lab.Lab, name string, want ...string) {
+	t.Helper()
+	node, err := l.Client.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for key, value := range node.Labels {
+		if !strings.Contains(key, "/") && key != "host-arch" || key == "node-role.kubernetes.io/worker" {
+			got = append(got, key+"="+value)
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Errorf("%s has the labels %v, want %v", name, got, want)
+	}
+}
+
+func TestAscendTakeOver(t *testing.T) {
+	const (
+		worker, role = "workerselector=dls-worker-node", "node-role.kubernetes.io/worker=worker"
+		password     = "s3cret-of-root"
+	)
+	cards := map[string]lab.Card{"train-1": lab.Ascend910B, "train-2": lab.Ascend910B, "infer": lab.Ascend310P, "plain": ""}
+	l := lab.Start(t, lab.Spec{Nodes: []lab.Node{
+		{Name: "plain", Proxy: lab.IPTables, Prepare: func(d lab.Disk) {
+			d.PCI(lab.Slot(0), lab.Function{Vendor: "19e5", Device: "1822", Class: "020000", Driver: "hinic"})
+		}},
+		{Name: "train-1", Card: lab.Ascend910B},
+		{Name: "train-2", Card: lab.Ascend910B},
+		{Name: "infer", Card: lab.Ascend310P, Count: 2},
+	}})
+	deployer.InstallRuntime(l, "train-1", "7.2.RC1")
+	deployer.Run{Version: "7.2.RC1", Masters: []string{"plain"}, Workers: cards, Edit: strings.NewReplacer(
+		"devicePlugin.log -logLevel=0", "devicePlugin.log -logLevel=-1 -hotReset=0",
+		"- {name: NODE_NAME,", "- {name: KUBELET_PORT, value: '10251'}\n            - {name: NODE_NAME,",
+	)}.Deploy(l)
+	bundle := ascendBuild(l, "7.2.RC1")
+	serving := func(l *lab.Lab) bool {
+		return l.Allocatable("train-1", ascend910) == 8 && l.Allocatable("train-2", ascend910) == 8 && l.Allocatable("infer", ascend310P) == 2
+	}
+	l.Wait("the deployer's plugins", func() bool { return serving(l) })
+	ascendForbidTwoPlugins(t, l)
+
+	inventory := filepath.Join(t.TempDir(), "inventory_file")
+	if err := os.WriteFile(inventory, fmt.Appendf(nil,
+		"[master]\r\n%[1]s ansible_ssh_pass=%[3]q\r\n[worker]\r\n%[1]s-%[2]s ansible_ssh_pass=%[3]q\r\n# gone\r\n10.200.0.99\r\n",
+		l.Node("plain").Address, l.Node("infer").Address, password), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	install := func(l *lab.Lab, reference string, flags ...string) lab.Result {
+		return l.Accel(append([]string{"install", reference, plainHTTP, "--yes"}, flags...)...)
+	}
+	oldSpecs := func(l *lab.Lab) string {
+		return l.Kubectl("get", "daemonsets", "-A", "-l", "!"+record.BundleLabel, "-o", "jsonpath={.items[*].spec}").OK()
+	}
+	asDeployed, firstPods := oldSpecs(l), ascendPods(l, ascendPlugins)
+	wantOwners := func(t *testing.T, l *lab.Lab, selector, want string) {
+		t.Helper()
+		l.WaitFor(20*time.Second, selector+" to be "+want, func() bool { return ascendOwners(l, selector) == want })
+	}
+	wantUntouched := func(t *testing.T, l *lab.Lab, nodes ...string) {
+		t.Helper()
+		pods := ascendPods(l, ascendPlugins)
+		for _, node := range nodes {
+			if pod := pods[node]; pod.UID != firstPods[node].UID || pod.Status.ContainerStatuses[0].RestartCount != 0 {
+				t.Errorf("the plugin on %s was restarted", node)
+			}
+		}
+	}
+	// Each step starts from what the one before left.
+	step := func(name string, run func(*testing.T, *lab.Lab)) {
+		if !t.Run(name, func(t *testing.T) { run(t, l.For(t)) }) {
+			t.FailNow()
+		}
+	}
+
+	step("install names the DaemonSets and stops", func(t *testing.T, l *lab.Lab) {
+		ascendWantText(t, install(l, bundle).Exits(1).Stderr, "--adopt",
+			"kube-system/ascend-device-plugin-daemonset-910", "kube-system/ascend-device-plugin3-daemonset-310p", "npu-exporter/npu-exporter")
+		if oldSpecs(l) != asDeployed {
+			t.Error("the deployer's DaemonSets were changed")
+		}
+	})
+	step("adoption honours the selector", func(t *testing.T, l *lab.Lab) {
+		install(l, bundle, "--adopt", "-l", "kubernetes.io/hostname=train-2").OK()
+		wantOwners(t, l, ascendPlugins, "infer=theirs train-1=theirs train-2=ours")
+		wantUntouched(t, l, "train-1", "infer")
+	})
+	step("rollback to 0 restores the deployer's DaemonSets", func(t *testing.T, l *lab.Lab) {
+		l.Accel("rollback", "ascend", "0", "--yes").OK()
+		wantOwners(t, l, ascendPlugins, "infer=theirs train-1=theirs train-2=theirs")
+		l.Wait("every device", func() bool { return serving(l) })
+		if got := oldSpecs(l); got != asDeployed {
+			t.Errorf("the DaemonSets are now\n%s\nand were\n%s", got, asDeployed)
+		}
+		wantUntouched(t, l, "train-1", "infer")
+	})
+	step("adoption from the inventory", func(t *testing.T, l *lab.Lab) {
+		result := install(l, bundle, "--adopt", "--inventory", inventory, "--set", "noded=true").Exits(0)
+		output := result.Stdout + result.Stderr
+		ascendWantText(t, output, "10.200.0.99", "ascend-docker-runtime is not installed")
+		if stored := l.Kubectl("get", "nodes,daemonsets,jobs", "-A", "-o", "yaml").OK(); strings.Contains(output+stored, password) {
+			t.Error("the inventory's password was printed or stored")
+		}
+		wantOwners(t, l, ascendPlugins, "infer=ours train-1=ours train-2=ours")
+		wantOwners(t, l, ascendExporters, "infer=ours train-1=ours train-2=ours")
+		if !serving(l) {
+			t.Error("install ended before every device was allocatable")
+		}
+		ascendWantLabels(t, l, "plain", worker, role, "nodeDEnable=on", "masterselector=dls-master-node")
+		ascendWantLabels(t, l, "train-1", worker, role, "nodeDEnable=on", "accelerator=huawei-Ascend910", "accelerator-type=module-910b-8")
+		ascendWantLabels(t, l, "infer", worker, role, "nodeDEnable=on", "accelerator=huawei-Ascend310P")
+		ascendWantText(t, l.Node("infer").Shell("cat /etc/vnpu.cfg; stat -c %u:%a /var/log/mindx-dl/devicePlugin").OK(), "recover:disable", "9000:750")
+		ascendAwaitMetrics(l, "plain", `exporterVersion="v7.2.RC1"`, `model_name="910B"`, `model_name="310P"`)
+	})
+	step("an upgrade waits for ascend-docker-runtime", func(t *testing.T, l *lab.Lab) {
+		bundle = ascendBuild(l, "26.1.0")
+		ascendWantText(t, install(l, bundle).Exits(1).Stderr, "train-1", "ascend-docker-runtime is 7.2.RC1", "allowOldRuntime")
+	})
+	step("an upgrade to 26.1 keeps what was carried over", func(t *testing.T, l *lab.Lab) {
+		deployer.InstallRuntime(l, "train-1", "26.1.0")
+		install(l, bundle).OK()
+		if !serving(l) {
+			t.Error("install ended before every device was allocatable")
+		}
+		plugins := ascendPods(l, ascendPlugins)
+		for _, pod := range plugins {
+			ascendWantText(t, l.Kubectl("logs", "-n", pod.Namespace, pod.Name).OK(), "v26.1.0", "-logLevel=-1", "-hotReset=0", "-volcanoType=true", "-enable-healthz=true")
+			ascendWantText(t, pod.Spec.String(), "KUBELET_PORT", "CriticalAddonsOnly")
+		}
+		if nodes := slices.Sorted(maps.Keys(plugins)); len(nodes) != 3 {
+			t.Errorf("plugins run on %v, want the three nodes with NPUs", nodes)
+		}
+		ascendAwaitMetrics(l, "plain", `exporterVersion="v26.1.0"`)
+		for _, pod := range ascendPods(l, ascendExporters) {
+			if log := l.Kubectl("logs", "-n", pod.Namespace, pod.Name).OK(); strings.Contains(log, "[ERROR]") {
+				t.Errorf("the exporter on %s complains:\n%s", pod.Spec.NodeName, log)
+			}
+		}
+		l.Accel("status", "ascend").OK()
+	})
+}
