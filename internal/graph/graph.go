@@ -46,15 +46,15 @@ type imageIndex struct {
 // Handle lets a public type carry a Graph, by embedding, without exporting it.
 type Handle struct{ graph *Graph }
 
-func (h *Handle) handle() *Handle { return h }
+func (h *Handle) self() *Handle { return h }
 
-type holder interface{ handle() *Handle }
+type holder interface{ self() *Handle }
 
 // Of returns the graph that h carries, or nil.
-func Of(h holder) *Graph { return h.handle().graph }
+func Of(h holder) *Graph { return h.self().graph }
 
 // Bind makes h carry g.
-func Bind(h holder, g *Graph) { h.handle().graph = g }
+func Bind(h holder, g *Graph) { h.self().graph = g }
 
 // Load reads and checks the root index, and nothing under it.
 func Load(ctx context.Context, src store.Source) (*Graph, error) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // source serves a new bundle: its small pieces from memory, and its layers from their images or from an older bundle.
@@ -57,12 +59,12 @@ func (s *source) addImage(image Image) (bundle.Image, error) {
 		if err != nil {
 			return locked, fmt.Errorf("%s: %w", child.Digest, err)
 		}
-		// Attestations call themselves unknown/unknown. Of several variants, a node takes the first.
-		if child.Platform == nil || child.Platform.OS == "unknown" {
+		if child.Platform == nil {
 			continue
 		}
-		platform := child.Platform.OS + "/" + child.Platform.Architecture
-		if !slices.ContainsFunc(locked.Platforms, func(p bundle.ImagePlatform) bool { return p.Platform == platform }) {
+		// This leaves out attestations, and variants such as amd64/v3 that not every node can run.
+		platform, err := recipe.ParsePlatform(path.Join(child.Platform.OS, child.Platform.Architecture, child.Platform.Variant))
+		if err == nil && !slices.ContainsFunc(locked.Platforms, func(p bundle.ImagePlatform) bool { return p.Platform == platform }) {
 			locked.Platforms = append(locked.Platforms, bundle.ImagePlatform{Platform: platform, Digest: digest.Digest(child.Digest.String()), Size: size})
 		}
 	}

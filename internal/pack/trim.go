@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // annotationAttests, on an entry of an index, names the manifest that a BuildKit attestation is about.
@@ -26,8 +27,8 @@ const annotationAttests = "vnd.docker.reference.digest"
 func Trim(ctx context.Context, b *bundle.Bundle, platforms []string) (*bundle.Bundle, error) {
 	keep := map[string]bool{}
 	for _, given := range platforms {
-		platform := plainPlatform(given)
-		if !slices.Contains(b.Lock.Platforms, platform) {
+		platform, err := recipe.ParsePlatform(given)
+		if err != nil || !slices.Contains(b.Lock.Platforms, platform) {
 			return nil, fmt.Errorf("the bundle has no platform %q: it has %s", given, strings.Join(b.Lock.Platforms, ", "))
 		}
 		keep[platform] = true
@@ -56,16 +57,6 @@ func Trim(ctx context.Context, b *bundle.Bundle, platforms []string) (*bundle.Bu
 	}
 	// The recipe goes in as it was read, so that keys which this release does not know are kept.
 	return trimmed, seal(ctx, trimmed, newSource(g.Source), g.Files.Recipe)
-}
-
-// plainPlatform drops a variant, and takes an architecture alone to be Linux's.
-func plainPlatform(given string) string {
-	fields := strings.Split(strings.ToLower(strings.TrimSpace(given)), "/")
-	if len(fields) == 1 {
-		fields = []string{"linux", fields[0]}
-	}
-	alias := map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
-	return fields[0] + "/" + cmp.Or(alias[fields[1]], fields[1])
 }
 
 func trimImage(image *bundle.Image, keep map[string]bool) error {

@@ -28,7 +28,7 @@ func (t *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(parent)
 	timer := time.AfterFunc(t.timeout, func() { cancel(fmt.Errorf("%w for %s", ErrStalled, t.timeout)) })
 	failure := func(err error) error {
-		if cause := context.Cause(ctx); errors.Is(cause, ErrStalled) {
+		if cause := context.Cause(ctx); err != nil && errors.Is(cause, ErrStalled) {
 			err = cause
 		}
 		return asLinkError(parent, err)
@@ -79,10 +79,7 @@ func (b *receivedBody) Read(p []byte) (int, error) {
 	b.timer.Reset(b.timeout)
 	n, err := b.body.Read(p)
 	b.timer.Stop()
-	if err != nil && err != io.EOF {
-		err = b.failure(err)
-	}
-	return n, err
+	return n, b.failure(err)
 }
 
 func (b *receivedBody) Close() error {

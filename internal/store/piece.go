@@ -187,7 +187,7 @@ func (v *verifier) Read(p []byte) (int, error) {
 		return 0, v.err
 	}
 	n, err := v.read(p)
-	if err != nil && err != io.EOF {
+	if broke(err) {
 		n, err = 0, SourceError{err}
 	}
 	v.err = err
@@ -203,7 +203,7 @@ func (v *verifier) read(p []byte) (int, error) {
 		v.hash.Hash().Write(p[:n])
 	}
 	switch {
-	case err != nil && err != io.EOF:
+	case broke(err):
 		return 0, err
 	case v.left < 0:
 		return 0, v.damaged("it is longer than its %d bytes", v.desc.Size)
@@ -236,3 +236,8 @@ func wrongSize(got, want int64) error {
 
 // AsSourceError marks err as a failure to read.
 func AsSourceError(err error) error { return SourceError{err} }
+
+// broke tells a failed read from one that went well or reached the end.
+func broke(err error) bool {
+	return err != nil && err != io.EOF //nolint:errorlint // a wrapped EOF is a broken connection
+}

@@ -113,7 +113,7 @@ func (r *Remote) HasManifest(ctx context.Context, desc ocispec.Descriptor) (bool
 
 // Open implements [Source].
 func (r *Remote) Open(ctx context.Context, desc ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
-	resp, err := r.get(ctx, http.MethodGet, contentPath(desc), offset)
+	resp, err := r.get(ctx, http.MethodGet, contentPath(desc), offset) //nolint:bodyclose // the caller closes it
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +127,7 @@ type explainedBody struct {
 
 func (b explainedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != nil && err != io.EOF {
+	if broke(err) {
 		err = b.access.Explain(err)
 	}
 	return n, err

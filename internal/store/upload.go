@@ -107,8 +107,8 @@ func (u *upload) start(ctx context.Context) (mounted bool, err error) {
 		query := url.Values{"mount": {u.piece.Digest.String()}, "from": {from.loc.Repository}}
 		withSource := auth.AppendRepositoryScope(ctx, from.repo.Reference, auth.ActionPull)
 		// The destination's login may have no right to the source, so any refusal means: upload it.
-		if resp, err := u.do(withSource, http.MethodPost, address+"?"+query.Encode(), 0); err == nil {
-			return resp.StatusCode == http.StatusCreated, nil
+		if got, err := u.do(withSource, http.MethodPost, address+"?"+query.Encode(), 0); err == nil && (got.created || u.session != nil) {
+			return got.created, nil
 		}
 	}
 	if _, err = u.do(ctx, http.MethodPost, address, 0); err == nil && u.session == nil {
@@ -137,24 +137,31 @@ func (u *upload) send(ctx context.Context) error {
 
 // locate asks how much of the blob the session holds, and reports whether it can go on.
 func (u *upload) locate(ctx context.Context) bool {
-	resp, err := u.do(ctx, http.MethodGet, u.session.String(), 0)
+	got, err := u.do(ctx, http.MethodGet, u.session.String(), 0)
 	if err != nil {
 		return false
 	}
 	// 0-0 stands for no byte as well as for one.
 	var last int64
-	if _, err := fmt.Sscanf(strings.TrimPrefix(resp.Header.Get("Range"), "bytes="), "0-%d", &last); err != nil || last <= 0 || last >= u.piece.Size {
+	if _, err := fmt.Sscanf(strings.TrimPrefix(got.held, "bytes="), "0-%d", &last); err != nil || last <= 0 || last >= u.piece.Size {
 		return false
 	}
 	u.offset = last + 1
 	return true
 }
 
+// answer is what a registry says when it accepts a request of a session.
+type answer struct {
+	created bool
+	// held is the range of bytes that it has.
+	held string
+}
+
 // do sends one request of the session with length bytes of the blob, and follows the session's Location.
-func (u *upload) do(ctx context.Context, method, address string, length int64) (*http.Response, error) {
+func (u *upload) do(ctx context.Context, method, address string, length int64) (answer, error) {
 	req, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
-		return nil, err
+		return answer{}, err
 	}
 	req.Header.Set("Content-Type", "application/octet-stream")
 	if offset := u.offset; length > 0 {
@@ -167,10 +174,10 @@ func (u *upload) do(ctx context.Context, method, address string, length int64) (
 	}
 	resp, err := u.sink.client.Do(req)
 	if err != nil {
-		return nil, err
+		return answer{}, err
 	}
 	if resp.StatusCode/100 != 2 || method == http.MethodPut && resp.StatusCode != http.StatusCreated {
-		return nil, registry.ReadRefusal(resp)
+		return answer{}, registry.ReadRefusal(resp)
 	}
 	defer resp.Body.Close()
 	if next, err := resp.Location(); err == nil {
@@ -180,7 +187,7 @@ func (u *upload) do(ctx context.Context, method, address string, length int64) (
 		}
 		u.session = next
 	}
-	return resp, nil
+	return answer{created: resp.StatusCode == http.StatusCreated, held: resp.Header.Get("Range")}, nil
 }
 
 func (u *upload) report() (sent int64, sourceErr error) {
@@ -225,7 +232,7 @@ func (b *uploadBody) Read(p []byte) (n int, err error) {
 	b.upload.progress(b.offset + b.done)
 	b.upload.mu.Lock()
 	defer b.upload.mu.Unlock()
-	if b.upload.sent = b.done; err != nil && err != io.EOF {
+	if b.upload.sent = b.done; broke(err) {
 		b.upload.sourceErr = err
 	}
 	return n, err

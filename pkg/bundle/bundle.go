@@ -30,7 +30,8 @@ var (
 	ErrUntrusted = signature.ErrUntrusted
 )
 
-type handle = graph.Handle
+// handle gives pkg/mirror the content behind a Bundle, without making it part of the API.
+type handle = graph.Handle //nolint:unused // reached through graph.Of
 
 // Bundle is an open bundle. All that is read through it is checked against
 // Digest, so a tag that moves or a file that is replaced cannot change it.
@@ -45,7 +46,7 @@ type Bundle struct {
 	// Manifests holds each workload's objects as multi-document YAML, by the workload's name.
 	Manifests map[string][]byte
 
-	handle
+	handle //nolint:unused // reached through graph.Of
 }
 
 // OpenOptions configures [Open].

@@ -56,7 +56,9 @@ func TestRefusalsNameTheirRemedy(t *testing.T) {
 		"proxy's size limit": {method("PUT"), 413, "", "", []string{"client_max_body_size"}},
 		"read-only":          {method("POST"), 405, "UNSUPPORTED", "", []string{"read-only"}},
 		"immutable tag": {
-			func(r *http.Request, _ []byte) bool { return r.Method == "PUT" && strings.HasSuffix(r.URL.Path, "/v1") }, 412, "PRECONDITION", "",
+			func(r *http.Request, _ []byte) bool {
+				return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/v1")
+			}, 412, "PRECONDITION", "",
 			[]string{"the tag v1", "immutable"},
 		},
 		"escape codes": {method("POST"), 403, "DENIED", "no\rforged line", []string{"no forged line"}},
