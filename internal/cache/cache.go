@@ -179,7 +179,9 @@ func (c *Cache) recordPath(key string) string {
 	return filepath.Join(c.dir, recordsDir, digest.FromString(key).Encoded())
 }
 
-func seal(key string, data []byte) string { return digest.FromString(key + "\n" + string(data)).Encoded() }
+func seal(key string, data []byte) string {
+	return digest.FromString(key + "\n" + string(data)).Encoded()
+}
 
 // publish gives what write wrote the name that it returns. There is no fsync, since readers check the content.
 func (c *Cache) publish(write func(io.Writer) (path string, err error)) error {

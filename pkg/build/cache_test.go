@@ -113,10 +113,10 @@ func TestBrokenCacheHeals(t *testing.T) {
 			whole := httptest.NewRecorder()
 			next.ServeHTTP(whole, r)
 			if whole.Body.Len() < 1<<16 {
-				w.Write(whole.Body.Bytes())
+				_, _ = w.Write(whole.Body.Bytes())
 				return
 			}
-			w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
+			_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
 			cancel()
 			<-r.Context().Done()
 		})

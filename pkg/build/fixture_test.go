@@ -114,11 +114,12 @@ func (f *fixture) build() *bundle.Bundle {
 	return b
 }
 
-func (f *fixture) fails(texts ...string) error {
+// fails builds, and returns the text of the error that it expects.
+func (f *fixture) fails(texts ...string) string {
 	f.Helper()
 	_, err := f.try(f.Context())
 	buildtest.WantError(f.T, err, texts...)
-	return err
+	return fmt.Sprint(err)
 }
 
 func (f *fixture) equal(what string, got, want any) {

@@ -2,7 +2,6 @@ package build
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -68,9 +67,9 @@ func (f *fixture) serveDownloads() (plain, secure string, requests *atomic.Int32
 		requests.Add(1)
 		switch r.URL.Path {
 		case "/data":
-			io.WriteString(w, "content")
+			_, _ = io.WriteString(w, "content")
 		case "/login":
-			io.WriteString(w, "<html>Sign in</html>")
+			_, _ = io.WriteString(w, "<html>Sign in</html>")
 		case "/downgrade":
 			http.Redirect(w, r, plain+"/data", http.StatusFound)
 		default:
@@ -132,8 +131,8 @@ func TestDownloadsThatAreRefused(t *testing.T) {
 		{secure + "/%zz", "", "not a valid URL"},
 	} {
 		f.Set = map[string]string{"url": strings.Replace(tc.url, "://", "://me:secret@", 1) + "?secret", "sum": tc.sum}
-		err := f.fails(tc.want)
-		f.equal("a login in "+fmt.Sprint(err), strings.Contains(fmt.Sprint(err), "secret"), false)
+		message := f.fails(tc.want)
+		f.equal("a login in "+message, strings.Contains(message, "secret"), false)
 	}
 
 	f.Registry = bundle.RegistryOptions{Insecure: true}

@@ -88,7 +88,7 @@ func (b *builder) resolveValues(r *recipe.Recipe, given map[string]string, platf
 			for i, setting := range settings {
 				settings[i] = fmt.Sprintf("%s (%s)", setting, candidates[setting])
 			}
-			return nil, fmt.Errorf("the inputs have more than one %s: %s; choose with --set %[1]s=...", value.Name, strings.Join(settings, " and "))
+			return nil, fmt.Errorf("the inputs have more than one %s: %s; choose with --set %[1]s=VALUE", value.Name, strings.Join(settings, " and "))
 		}
 		set[value.Name] = settings[0]
 		b.progress(fmt.Sprintf("%s is %s, going by %s", value.Name, settings[0], candidates[settings[0]]))

@@ -92,7 +92,7 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, path keyPath) {
 	}
 	defer d.leave()
 	if !strings.HasPrefix(n.ShortTag(), "!!") {
-		d.add(n.Line, path, fmt.Errorf("the tag %s has no meaning here; put quotes around text that starts with !", n.Tag))
+		d.add(n.Line, path, fmt.Errorf("the tag %s has no meaning here; put quotes around text that starts with '!'", n.Tag))
 		return
 	}
 	if v.Kind() == reflect.Pointer {

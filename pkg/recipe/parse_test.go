@@ -118,7 +118,7 @@ func TestMistakesGiveFileLineAndKey(t *testing.T) {
 		{image + "  files:\n  - {path: a, to: a}", `images[0].files[0].to: "a" must start with /`},
 		{image + "  files:\n  - {path: ../a, to: /a}", `images[0].files[0].path: "../a" leaves its folder`},
 		{image + "  files:\n  - {path: a, link: b, to: /a}", "exactly one of path, content and link"},
-		{image + "  env:\n    A: ${verison}", `:9: images[0].env.A: unknown variable "verison"; did you mean "version"?`},
+		{image + "  env:\n    A: ${vrsion}", `:9: images[0].env.A: unknown variable "vrsion"; did you mean "version"?`},
 		{image + "  env:\n    A: ${open", "write $${ for a literal ${"},
 		{image + "  user: ${node.name}", "the fact node.name is not known yet"},
 		{image + "  cmd: [${version}]", "put quotes around text that has ${name}"},

@@ -84,7 +84,7 @@ func checkAbsolute(p string) error {
 	case p != "" && !strings.HasPrefix(p, "/") && !strings.HasPrefix(p, "${"):
 		return fmt.Errorf("%q must start with /", p)
 	case slices.Contains(strings.Split(p, "/"), ".."):
-		return fmt.Errorf("%q must not have ..", p)
+		return fmt.Errorf("%q must not have .. in it", p)
 	}
 	return nil
 }
