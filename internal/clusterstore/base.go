@@ -2,15 +2,18 @@ package clusterstore
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
@@ -58,6 +61,25 @@ func newLender(nodes []*corev1.Node, image string) lender {
 		l.usual[key] = slices.MaxFunc(slices.Sorted(maps.Keys(count)), func(a, b string) int { return count[a] - count[b] })
 	}
 	return l
+}
+
+// awaitLender gives the nodes of a new cluster time to list their images, which kubelets look at every 30 seconds.
+func (s *Store) awaitLender(ctx context.Context, view *cluster.View) (lender, error) {
+	s.state.Image = cmp.Or(s.opts.Image, s.state.Image)
+	giveUp := time.Now().Add(min(45*time.Second, s.timeout()))
+	for waited := false; ; waited = true {
+		l := newLender(view.Nodes(), s.state.Image)
+		l.usual[""] = cmp.Or(l.usual[""], s.state.Base.Image)
+		if l.image != "" || l.usual[""] != "" || time.Now().After(giveUp) {
+			return l, nil
+		}
+		if !waited {
+			s.note("waiting for a node to list its pause image")
+		}
+		if err := cluster.Sleep(ctx, 500*time.Millisecond); err != nil {
+			return l, err
+		}
+	}
 }
 
 // baseOf picks a node's base, or says why the node can have none.

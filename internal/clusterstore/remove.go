@@ -130,7 +130,11 @@ func (s *Store) remove(ctx context.Context, view *cluster.View) error {
 func (s *Store) clearNode(ctx context.Context, view *cluster.View, node *corev1.Node) (err error) {
 	b := s.state.Base
 	if node.Name != s.state.Node {
-		if b, err = newLender(view.Nodes(), s.state.Image).baseOf(node); err != nil {
+		lender, err := s.awaitLender(ctx, view)
+		if err == nil {
+			b, err = lender.baseOf(node)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -71,8 +71,11 @@ func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
 	if !r.unused && r.state.Port != 0 && r.state.Port != r.port() {
 		return fmt.Errorf("the installed bundles' pods pull from port %d, so the store's port cannot change: leave --store-port out", r.state.Port)
 	}
-	r.state.Port, r.state.Image = r.port(), cmp.Or(r.opts.Image, r.state.Image)
-	lender := newLender(r.view.Nodes(), r.state.Image)
+	r.state.Port = r.port()
+	lender, err := r.awaitLender(ctx, r.view)
+	if err != nil {
+		return err
+	}
 	for _, node := range nodes {
 		if b, err := r.baseOf(node, lender); err != nil {
 			r.faults[node.Name] = err
@@ -96,7 +99,7 @@ func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
 	if err := r.applyDaemonSets(ctx, sets); err != nil {
 		return err
 	}
-	r.eachNode(func(node string, b base) error {
+	r.eachNode(writeWindow, func(node string, b base) error {
 		if live := r.view.State(node).Node; live == nil || live.Labels[baseLabel] == b.hash() {
 			return nil
 		}
@@ -234,10 +237,10 @@ func (r *run) restartFailing(ctx context.Context) ([]string, error) {
 }
 
 // eachNode works on the nodes that have no fault yet, and notes new ones.
-func (r *run) eachNode(work func(node string, b base) error) {
+func (r *run) eachNode(window int, work func(node string, b base) error) {
 	var mu sync.Mutex
 	var group errgroup.Group
-	group.SetLimit(writeWindow)
+	group.SetLimit(window)
 	for node, b := range maps.Clone(r.bases) {
 		group.Go(func() error {
 			if err := work(node, b); err != nil {
@@ -267,7 +270,7 @@ func (r *run) awaitStart(ctx context.Context, sets map[string]*appsv1.DaemonSet,
 	for node, b := range r.bases {
 		archs[node] = b.Arch
 	}
-	r.eachNode(func(node string, b base) error {
+	r.eachNode(len(r.bases), func(node string, b base) error {
 		_, err := await(node, sets[forwarderName(b.hash())])
 		return err
 	})

@@ -43,19 +43,15 @@ func (c *Client) Detect(ctx context.Context, agent *bundle.Bundle, recipes []*re
 		return errors.New("finding the cards takes a pod on each node, which a dry run does not start: name a bundle or a recipe")
 	}
 	_, err := c.inSession(ctx, agent.Lock.Name, opts.RunOptions, nil, func(ctx context.Context, s *session) (*Result, error) {
-		store, err := s.storeToChange(ctx, opts.Store)
-		if err != nil {
-			return nil, err
-		}
+		// Once there are bundles, the namespace and the agent in it serve the install that follows.
 		built := false
 		s.cleanUps = append(s.cleanUps, func(ctx context.Context) error {
-			account := record.ObjectRef{APIVersion: "v1", Kind: "ServiceAccount", Namespace: record.Namespace, Name: nodetask.ServiceAccount(s.name)}
-			// What is in the cluster by now serves the install that follows.
-			if s.vacate = !built; built {
-				return s.cluster.Delete(ctx, account)
-			}
-			return errors.Join(store.Release(ctx), s.cluster.Delete(ctx, account))
+			s.vacate = !built
+			return s.cluster.Delete(ctx, record.ObjectRef{APIVersion: "v1", Kind: "ServiceAccount", Namespace: record.Namespace, Name: nodetask.ServiceAccount(s.name)})
 		})
+		if err := s.borrowAgent(ctx, agent, &opts, func() bool { return built }); err != nil {
+			return nil, err
+		}
 		nodes, err := s.surveyFor(ctx, agent, recipes, &opts)
 		if err != nil {
 			return nil, err
@@ -86,13 +82,6 @@ func (s *session) surveyFor(ctx context.Context, agent *bundle.Bundle, recipes [
 		}
 	}
 	if nodes, _, err = s.inScope(scope, roles); err != nil {
-		return nil, err
-	}
-	launcher, err := s.embedded.Launcher(ctx, agent, s.view.Nodes())
-	if err == nil {
-		err = s.useLauncher(ctx, launcher)
-	}
-	if err != nil {
 		return nil, err
 	}
 	task := protocol.Task{Action: protocol.Survey}

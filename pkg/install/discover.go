@@ -37,6 +37,7 @@ func (c *Client) Refresh(ctx context.Context, name string, opts RunOptions) (*Re
 }
 
 func (s *session) discover(ctx context.Context, content *record.Content, b *bundle.Bundle, opts *Options) (*Result, error) {
+	s.surveyOnly = true
 	a, err := s.propose(ctx, content, b, opts)
 	if err != nil {
 		return nil, err

@@ -102,6 +102,26 @@ func (s *session) serveFromStore(ctx context.Context, a *attempt, b *bundle.Bund
 	return err
 }
 
+// borrowAgent starts the agent with no registry at all. What that takes goes
+// when the session ends, unless a store uses it or keep says otherwise.
+func (s *session) borrowAgent(ctx context.Context, b *bundle.Bundle, opts *Options, keep func() bool) error {
+	store, err := s.storeToChange(ctx, opts.Store)
+	if err != nil {
+		return err
+	}
+	s.cleanUps = append(s.cleanUps, func(ctx context.Context) error {
+		if keep() {
+			return nil
+		}
+		return store.Release(ctx)
+	})
+	launcher, err := store.Launcher(ctx, b, s.view)
+	if err != nil {
+		return err
+	}
+	return s.useLauncher(ctx, launcher)
+}
+
 // servedOnly fails a node's tasks with the reason why it cannot reach the store.
 type servedOnly struct {
 	nodetask.Launcher

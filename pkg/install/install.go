@@ -134,9 +134,6 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 	case !rev.Settings.Source.Embedded:
 		chooseLogin(&rev.Settings.Source, opts)
 	}
-	if err == nil && rev.Settings.Source.Embedded && !s.run.DryRun {
-		err = s.serveFromStore(ctx, a, b, opts)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -145,8 +142,7 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 		return nil, err
 	}
 	if !s.run.DryRun {
-		// With no bundle at hand nothing new has to be pulled, and the registry may be down.
-		if err := s.useAgent(ctx, rev, a.login, b != nil || opts.Repository != ""); err != nil {
+		if err := s.reachNodes(ctx, a, b, opts); err != nil {
 			return nil, err
 		}
 		if err := s.survey(ctx, content, task, a.in.Nodes); err != nil {
@@ -155,6 +151,22 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 	}
 	a.in.Nodes = s.refresh(a.in.Nodes)
 	return a, nil
+}
+
+// reachNodes readies the session for running the agent on the attempt's nodes.
+func (s *session) reachNodes(ctx context.Context, a *attempt, b *bundle.Bundle, opts *Options) error {
+	rev := a.in.Revision
+	switch {
+	case !rev.Settings.Source.Embedded:
+	case s.surveyOnly:
+		return s.borrowAgent(ctx, b, opts, func() bool { return false })
+	default:
+		if err := s.serveFromStore(ctx, a, b, opts); err != nil {
+			return err
+		}
+	}
+	// With no bundle at hand nothing new has to be pulled, and the registry may be down.
+	return s.useAgent(ctx, rev, a.login, b != nil || opts.Repository != "")
 }
 
 // checkRememberedKey holds a bundle to the key that an earlier one was installed with.

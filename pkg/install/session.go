@@ -29,6 +29,8 @@ type session struct {
 	// embedded is set once the cluster's store is needed, and unserved says why some nodes cannot reach it.
 	embedded *clusterstore.Store
 	unserved map[string]error
+	// surveyOnly marks a run that must change no host, and so starts no store.
+	surveyOnly bool
 	// vacate says that our namespace goes if no bundle has anything in it once the run ends.
 	vacate bool
 	// cleanUps run when the session ends, last first, even if it was cancelled.

@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/link"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/example"
+)
+
+func storeNode(name string) lab.Node { return lab.Node{Name: name, Card: lab.ExampleX1, Count: 2} }
+
+// storeDropImages removes all that a node has pulled, as its kubelet does when the disk is short.
+func storeDropImages(l *lab.Lab, node string) {
+	l.Node(node).Shell("ctr -n k8s.io images ls | grep -v lab/pause | grep -v $(ctr -n k8s.io images ls | awk '/lab.pause/ {print $3; exit}') |" +
+		" awk 'NR > 1 {print $1}' | xargs ctr -n k8s.io images rm --sync").OK()
+}
+
+// storePulledAgain waits until the node runs the plugin from an image that it has pulled.
+func storePulledAgain(l *lab.Lab, node string) {
+	l.T().Helper()
+	l.Wait("the plugin on "+node, func() bool {
+		return strings.Contains(l.Node(node).Run("ctr", "-n", "k8s.io", "images", "ls", "-q").Stdout, storeAddress+"/example") &&
+			l.Node(node).Run("pgrep", "-x", "device-plugin").Status == 0 && l.Allocatable(node, example.Resource) == 2
+	})
+}
+
+// TestStore follows one store through its life, with no kube-proxy and the lab's registry switched off.
+func TestStore(t *testing.T) {
+	l := storeLab(t, lab.Spec{Nodes: []lab.Node{storeNode("a"), storeNode("b")}, NodeGrace: 12 * time.Second})
+	first, firstSize := storeArchive(l, "1.0.0", 40<<20)
+	second, secondSize := storeArchive(l, "1.1.0", 0)
+	wire := link.Start(l)
+	stage := storeStages(t, l)
+
+	stage("discover starts no store", func(l *lab.Lab) {
+		storeSays(l, l.Accel("discover", first), 0, "Discovered")
+		storeGone(l, "a", "b")
+	})
+	stage("a port clash is found early", func(l *lab.Lab) {
+		l.Node("b").Shell("systemd-run --unit squatter busybox httpd -f -p 5731").OK()
+		storeSays(l, l.Accel("install", first, wire.Flag), 1, "b: another program on the node listens on "+storeAddress, "--store-port")
+		storeCheck(l, wire.Take() < firstSize/4, "the bundle was sent all the same")
+		storeGone(l, "a", "b")
+		l.Node("b").Run("systemctl", "stop", "squatter").OK()
+	})
+	stage("the bundle crosses once, though the link breaks and the plugin stops", func(l *lab.Lab) {
+		canary := []string{"install", first, "-l", "kubernetes.io/hostname=a", wire.Flag}
+		cut := wire.CutAt(firstSize / 2)
+		p := l.Background(l.AccelCommand(canary...))
+		l.Wait("the cut", func() bool { return len(cut) > 0 || p.Done() })
+		p.Signal(os.Interrupt)
+		storeSays(l, p.Wait(), 1, "interrupted")
+		<-cut
+		wire.CutAt(firstSize * 3 / 4)
+		l.Accel(canary...).OK()
+		sent := wire.Take()
+		l.T().Logf("sent %d bytes for a bundle of %d", sent, firstSize)
+		// What was in the buffers at a cut is sent again.
+		storeCheck(l, len(cut) == 1 && sent < firstSize*5/4, "sent %d bytes for a bundle of %d", sent, firstSize)
+	})
+	stage("a bare rerun changes nothing, and does not spread the canary", func(l *lab.Lab) {
+		before := len(l.Requests())
+		l.Accel("install").OK()
+		for _, r := range l.Requests()[before:] {
+			lasts := slices.Contains([]string{"nodes", "daemonsets", "configmaps", "secrets"}, r.Resource)
+			storeCheck(l, !lasts || !r.Writes(), "the rerun wrote: %+v", r)
+		}
+		pods := storePods(l, "accel-system") + storePods(l, example.Namespace)
+		storeCheck(l, !strings.Contains("\n"+pods, "\nb "), "the node out of scope has pods:\n%s", pods)
+	})
+	stage("the cluster can only read", func(l *lab.Lab) {
+		digest := storeStatus(l).Bundles[0].Digest
+		for _, address := range []string{storeAddress, l.Node("a").Address + ":5731"} {
+			wget := []string{"wget", "-qO-"}
+			storeSays(l, l.Node("a").Run("busybox", append(wget, "http://"+address+"/v2/example/manifests/"+digest)...), 0, "schemaVersion")
+			for _, path := range []string{"/v2/example/blobs/uploads/", "/sync"} {
+				storeSays(l, l.Node("a").Run("busybox", append(wget, "--post-data={}", "http://"+address+path)...), 1, "405")
+			}
+		}
+		storeSays(l, l.Accel("install", first, "--kubeconfig", l.KubeconfigOf(lab.LimitedUser)), 1, "you lack these rights")
+	})
+	stage("an upgrade sends only new blobs", func(l *lab.Lab) {
+		l.Accel("install", second, "--all-nodes", wire.Flag).OK()
+		sent := wire.Take()
+		// The base and both agents are in the store already.
+		storeCheck(l, sent < secondSize-7<<20, "sent %d bytes for a bundle of %d", sent, secondSize)
+	})
+	stage("a cold start with the images gone", func(l *lab.Lab) {
+		for _, node := range []string{"a", "b"} {
+			storeDropImages(l, node)
+			l.Node(node).Stop()
+		}
+		l.Daemon(lab.APIServer).Restart()
+		l.Node("b").Start()
+		l.Node("a").Start()
+		storePulledAgain(l, "a")
+		storePulledAgain(l, "b")
+	})
+	stage("a node that joins is served by a rerun, unless it cannot be", func(l *lab.Lab) {
+		c := storeNode("c")
+		c.Prepare = func(d lab.Disk) { d.Write("/usr/bin/gzip", "", 0o644) }
+		l.AddNode(c)
+		storeSays(l, l.Accel("install"), 3, "gzip", "--registry")
+		l.Node("c").Disk().Write("/usr/bin/gzip", "#!/bin/sh\nexec busybox gzip \"$@\"\n", 0o755)
+		l.Node("c").Run("chmod", "755", "/usr/bin/gzip").OK()
+		l.Accel("install").OK()
+		storeCheck(l, l.Allocatable("c", example.Resource) == 2, "the new node has no devices")
+	})
+	stage("a lost store is refilled", func(l *lab.Lab) {
+		plugins := storePods(l, example.Namespace)
+		l.Node("a").Stop()
+		l.Wait("status to say so", func() bool { return storeStatus(l).Store.State == "Lost" })
+		storeSays(l, l.Accel("status"), 3, "Running plugins go on")
+		storeSays(l, l.Accel("install", second), 3, "starting a registry inside the cluster, on node b")
+		storeCheck(l, storeStatus(l).Store.State == "Ready" && plugins == storePods(l, example.Namespace), "the plugins were\n%s", plugins)
+		l.Node("a").Start()
+	})
+	stage("the move to a real registry", func(l *lab.Lab) {
+		l.Daemon(lab.RegistryDaemon).Start()
+		storeSays(l, l.Accel("install", "--registry", lab.Registry+"/accel/example", plainHTTP), 0, "removing the registry inside the cluster")
+		storeGone(l, "a", "b", "c")
+		report := storeStatus(l)
+		storeCheck(l, report.Store == nil && report.Bundles[0].Healthy && report.Bundles[0].Repository == lab.Registry+"/accel/example", "%s", fmt.Sprint(report))
+	})
+}
