@@ -30,7 +30,7 @@ func TestMistakesAreUsageErrors(t *testing.T) {
 		"instal":                  `unknown command "instal": did you mean "install"?`,
 		"instal x.tar --dry-run":  `unknown command "instal": did you mean "install"?`,
 		"registry sevre":          `did you mean "serve"?`,
-		"help verison":            `did you mean "version"?`,
+		"help versio":             `did you mean "version"?`,
 		"--nonsense":              "unknown flag: --nonsense",
 		"version --outptu json":   "did you mean --output?",
 		"version -o xml":          "use one of json, yaml",

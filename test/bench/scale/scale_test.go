@@ -109,7 +109,8 @@ func measureStatus(b *testing.B, f *fleet) {
 // build puts a built-in bundle into the lab's registry.
 func build(l *lab.Lab, bundle string) string {
 	t, dir := l.T(), l.TempDir()
-	flags, err := []string{"--inputs", dir}, error(nil)
+	flags := []string{"--inputs", dir}
+	var err error
 	if bundle == "amd" {
 		flags, err = amd.Inputs(t.Context(), dir, lab.Registry)
 	} else {

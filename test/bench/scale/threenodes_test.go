@@ -21,9 +21,9 @@ func BenchmarkThreeNodes(b *testing.B) {
 	spec := demo.Spec()
 	spec.StockKubelet = true
 	var install, apply time.Duration
-	for turn := range time.Duration(turns) {
+	for turn := range turns {
 		// The count shows with the kubelet's next report, so the turns start at different points between two reports.
-		offset := turn * reportInterval / turns
+		offset := time.Duration(turn) * reportInterval / turns
 		timed := func(t lab.T, start func(l *lab.Lab, reference string) *lab.Process, after func(*lab.Lab)) time.Duration {
 			l := lab.Start(t, spec)
 			up := time.Now()
