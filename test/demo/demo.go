@@ -79,7 +79,7 @@ func OnLab(l *lab.Lab, out io.Writer) {
 func WithoutLab(t lab.T, dir string, out io.Writer) {
 	s := show{t: t, out: out, dir: dir, accel: func(args ...string) *exec.Cmd {
 		cmd := exec.Command(lab.Plugin(), args...)
-		cmd.Env = append(cmd.Environ(), "DOCKER_CONFIG="+dir)
+		cmd.Env = append(cmd.Environ(), "DOCKER_CONFIG="+dir, "KUBECTL_ACCEL_CACHE_DIR="+filepath.Join(dir, "cache"))
 		return cmd
 	}}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

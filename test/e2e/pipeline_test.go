@@ -105,6 +105,16 @@ func TestDemo(t *testing.T) {
 	})
 }
 
+func TestDemoWithoutLab(t *testing.T) {
+	var out strings.Builder
+	demo.WithoutLab(t, t.TempDir(), &out)
+	for _, want := range []string{"Built ascend", "Built amd", "linux/arm64", "Values for install --set"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("the output lacks %q:\n%s", want, out.String())
+		}
+	}
+}
+
 // imageReferences returns the reference of each image of a bundle in a registry, by its name.
 func imageReferences(l *lab.Lab, reference string) map[string]string {
 	t := l.T()
