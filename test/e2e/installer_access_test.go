@@ -1,0 +1,144 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/example"
+)
+
+// TestAccess covers what stands between the plugin, the registry and the nodes: trust, logins, keys and rights.
+func TestAccess(t *testing.T) {
+	o := operator{lab.Start(t, lab.Spec{Nodes: []lab.Node{x1Node("a"), {Name: "npu", Card: lab.Ascend910B, Count: 2, Containerd: 2}}}), t}
+	// The namespace is not the plugin's, so the failures below need not wait for it to go and come.
+	o.Kubectl("create", "namespace", "accel-system").OK()
+	archive := filepath.Join(o.TempDir(), "example.tar")
+	o.Accel("build", exampleRecipe(o.Lab, example.Options{}), "--to", archive).OK()
+	untouched := func(o operator) {
+		o.t.Helper()
+		o.equal("marks on the node", o.ourMarks("a"), []string{})
+		o.equal("Secrets", o.names("secrets", "accel-system"), []string{})
+	}
+
+	o.step("a loopback registry is refused", func(o operator) {
+		o.says(o.Accel("install", archive, "--registry", "127.0.0.1:5000/accel/example").Exits(1).Stderr, "--registry-node-address")
+		untouched(o)
+	})
+	o.step("a plain-HTTP registry that nodes do not know gets the file to write", func(o operator) {
+		r := o.AddRegistry(lab.RegistrySpec{Port: 5001, Untrusted: true})
+		o.says(o.Accel("install", archive, "--registry", r.Address+"/accel/example", plainHTTP).Exits(1).Stderr,
+			"nothing was changed", "HTTP response to HTTPS client", "/etc/containerd/certs.d/"+r.Address+"/hosts.toml", `server = "http://`+r.Address+`"`)
+		untouched(o)
+	})
+
+	private := o.AddRegistry(lab.RegistrySpec{Port: 5443, TLS: true, Login: true, Untrusted: true})
+	o.Login(private)
+	install := []string{"install", archive, "--registry-ca-file", private.CAFile}
+	toPrivate := append(install[:len(install):len(install)], "--registry", private.Address+"/accel/example")
+	o.step("so does an untrusted certificate and the advice works", func(o operator) {
+		advice := o.Accel(toPrivate...).Exits(1).Stderr
+		dir := "/etc/containerd/certs.d/" + private.Address
+		o.says(advice, "x509", dir+"/ca.crt")
+		_, hosts, _ := strings.Cut(advice, dir+"/hosts.toml:\n")
+		hosts, _, _ = strings.Cut(hosts, "containerd reads it")
+		for _, node := range []string{"a", "npu"} {
+			o.Node(node).Disk().Copy(dir+"/ca.crt", private.CAFile)
+			o.Node(node).Disk().Write(dir+"/hosts.toml", hosts, 0o644)
+		}
+		o.says(o.Accel(toPrivate...).Exits(1).Stderr, "--registry-pull-secret")
+		untouched(o)
+	})
+	o.step("Pod Security admission is met before anything changes", func(o operator) {
+		o.PullSecret(private, "default", "pull")
+		toPrivate = append(toPrivate, "--registry-pull-secret", "default/pull")
+		o.Kubectl("create", "namespace", example.Namespace).OK()
+		for _, namespace := range []string{"accel-system", example.Namespace} {
+			o.Kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline").OK()
+			cure := "kubectl label namespace " + namespace + " --overwrite pod-security.kubernetes.io/enforce=privileged"
+			o.says(o.Accel(toPrivate...).Exits(1).Stderr, "nothing was changed", cure)
+			untouched(o)
+			o.Kubectl(strings.Fields(cure)[1:]...).OK()
+		}
+	})
+	copyOfLogin := func(o operator) string {
+		secrets, err := o.Client.CoreV1().Secrets(example.Namespace).List(o.t.Context(), metav1.ListOptions{})
+		o.must(err)
+		o.equal("pull secrets beside the plugin", len(secrets.Items), 1)
+		return string(secrets.Items[0].Data[".dockerconfigjson"])
+	}
+	o.step("the pull secret is copied and then refreshed by a rerun with no flags", func(o operator) {
+		o.Accel(toPrivate...).OK()
+		o.serves("a")
+		secret, err := o.Client.CoreV1().Secrets("default").Get(o.t.Context(), "pull", metav1.GetOptions{})
+		o.must(err)
+		rotated := string(secret.Data[".dockerconfigjson"]) + "\n"
+		secret.Data[".dockerconfigjson"] = []byte(rotated)
+		_, err = o.Client.CoreV1().Secrets("default").Update(o.t.Context(), secret, metav1.UpdateOptions{})
+		o.must(err)
+		plan := o.Accel(append(install, "--dry-run")...).OK()
+		if o.says(plan, "(hidden"); strings.Contains(plan, ".dockerconfigjson") {
+			o.t.Fatalf("the plan shows a login:\n%s", plan)
+		}
+		before := o.pluginUIDs()
+		o.Accel(install...).OK()
+		o.equal("the copy", copyOfLogin(o), rotated)
+		o.equal("the plugin", o.pluginUIDs(), before)
+	})
+	o.step("one made from the local login comes with a warning", func(o operator) {
+		run := o.Accel(append(install, "--registry-pull-secret-from-login")...).Exits(0)
+		if o.says(run.Stderr, "push rights"); strings.Contains(run.Stderr+run.Stdout, private.Password) {
+			o.t.Fatal("the password was printed")
+		}
+		o.says(copyOfLogin(o), private.Address)
+	})
+	o.step("a key is enforced and remembered", func(o operator) {
+		keys := o.TempDir()
+		withPassword := func(cmd *exec.Cmd) *exec.Cmd {
+			cmd.Dir, cmd.Env = keys, append(cmd.Env, "COSIGN_PASSWORD=")
+			return cmd
+		}
+		o.Exec(withPassword(o.Command("cosign", "generate-key-pair"))).OK()
+		withKey := append(install[:len(install):len(install)], "--key", filepath.Join(keys, "cosign.pub"))
+		requests := len(o.Requests())
+		o.says(o.Accel(withKey...).Exits(1).Stderr, "sign")
+		o.equal("requests to the cluster", len(o.Requests()), requests)
+		o.Exec(withPassword(o.AccelCommand("sign", archive, "--key", "cosign.key"))).OK()
+		o.Accel(withKey...).OK()
+
+		unsigned := buildExample(o.Lab, example.Options{Version: "2.0.0"})
+		o.leavesNothing(func() { o.says(o.Accel("install", unsigned, plainHTTP).Exits(1).Stderr, "--drop-key") })
+		o.Accel("install", unsigned, "--registry", lab.Registry+"/accel/example", plainHTTP, "--drop-key").OK()
+		o.serves("a")
+		o.equal("pull secrets that nothing uses", o.names("secrets", example.Namespace), []string{})
+	})
+
+	o.step("missing rights are listed and the shipped role has all that is needed", func(o operator) {
+		inputs, reference := o.TempDir(), lab.Registry+"/accel/ascend:1"
+		o.must(ascend.Inputs{Archs: []string{"amd64"}}.Write(o.t.Context(), inputs))
+		o.Accel("build", "ascend", "--inputs", inputs, "--platform", "linux/amd64", "--to", reference, plainHTTP).OK()
+		limited := func(args ...string) lab.Result {
+			return o.Accel(append(args, "--kubeconfig", o.KubeconfigOf(lab.LimitedUser))...)
+		}
+		o.equal("writes", o.writesOf(func() {
+			o.says(limited("install", reference, plainHTTP).Exits(1).Stderr,
+				"list, watch, patch nodes (cluster-wide)", "daemonsets.apps in namespace kube-system", "jobs.batch in namespace accel-system")
+		}), []string{})
+
+		role, err := os.ReadFile("../../deploy/rbac.yaml")
+		o.must(err)
+		o.Apply(strings.ReplaceAll(string(role), "kind: Group, name: kubectl-accel", "kind: User, name: "+string(lab.LimitedUser)))
+		limited("install", reference, plainHTTP).OK()
+		o.equal("devices", o.Allocatable("npu", "huawei.com/Ascend910"), 2)
+		for _, command := range []string{"status ascend --refresh", "doctor ascend --smoke", "history ascend", "uninstall ascend --purge"} {
+			limited(strings.Fields(command)...).OK()
+		}
+		o.equal("DaemonSets", o.names("daemonsets", "kube-system"), []string{})
+	})
+}

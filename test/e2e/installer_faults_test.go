@@ -1,0 +1,186 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/example"
+)
+
+// until starts the plugin, and returns as soon as it has said something.
+func (o operator) until(progress string, args ...string) *lab.Process {
+	o.t.Helper()
+	p := o.Background(o.AccelCommand(append(args, "-o", "json")...))
+	for !strings.Contains(p.Stderr(), progress) {
+		if p.Done() {
+			o.t.Fatalf("the plugin ended without saying %q:\n%s", progress, p.Stderr())
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	return p
+}
+
+// release is a version of the made-up vendor's bundle whose host needs one more account, and so a Job.
+func (o operator) release(n int) string {
+	return buildExample(o.Lab, example.Options{Version: fmt.Sprintf("%d.0.0", n), Edit: func(recipe string) string {
+		return strings.Replace(recipe, "host:\n", fmt.Sprintf("host:\n  - {name: account, account: {name: x%[1]d, uid: %[2]d, gid: %[2]d}}\n", n, 7000+n), 1)
+	}})
+}
+
+// stall makes the Job on a node hang in a host command, until the returned function is called.
+func (o operator) stall(node string) (lift func()) {
+	m := o.Node(node)
+	m.Shell("rm -f /stalled; touch /stall; test -e /usr/sbin/groupadd.real || mv /usr/sbin/groupadd /usr/sbin/groupadd.real").OK()
+	m.Disk().Write("/usr/sbin/groupadd", "#!/bin/sh\nwhile [ -e /stall ]; do touch /stalled; sleep 0.1; done\nexec groupadd.real \"$@\"\n", 0o755)
+	return func() { m.Disk().Remove("/stall") }
+}
+
+func (o operator) awaitStall(node string) {
+	o.Wait("the Job to reach the host command", func() bool { return o.Node(node).Run("test", "-e", "/stalled").Status == 0 })
+}
+
+// heals checks that one more run takes both nodes to the release, and leaves nothing of the failed one.
+func (o operator) heals(reference string, release int) {
+	o.t.Helper()
+	o.ended(o.result(0, "install", reference, plainHTTP), "a=Ready", "b=Ready")
+	o.serves("a", "b")
+	for _, node := range []string{"a", "b"} {
+		o.Node(node).Run("id", fmt.Sprint("x", release)).OK()
+	}
+	o.equal("Jobs", o.names("jobs", "accel-system"), []string{})
+	history := o.revisions(example.Name)
+	o.says(history[len(history)-1], "deployed")
+}
+
+// TestInterruptions stops the plugin itself, at each stage of an upgrade.
+func TestInterruptions(t *testing.T) {
+	o := operator{lab.Start(t, lab.Spec{Nodes: []lab.Node{x1Node("a"), x1Node("b")}}), t}
+	o.Accel("install", o.release(1), plainHTTP).OK()
+
+	o.step("each run that is killed is taken up by the next", func(o operator) {
+		next := o.release(2)
+		for _, stage := range []string{"surveying", "labelling", "a: preparing", "a: pulling", "a: placing", "a: waiting", "b: placing"} {
+			o.until(stage, "install", next, plainHTTP).Kill()
+			o.plugins() // never two on a node
+			// The wait for a dead run's lease is the same each time, so only the last run goes through it.
+			if stage != "b: placing" {
+				o.Kubectl("delete", "lease", "-n", "accel-system", "kubectl-accel").OK()
+			}
+		}
+		o.heals(next, 2)
+		o.equal("history", o.revisions(example.Name), []string{"1=deployed", "2=deployed"})
+	})
+	o.step("Ctrl-C leaves every node with a plugin and frees the lease", func(o operator) {
+		next := o.release(3)
+		p := o.until("a: placing", "install", next, plainHTTP)
+		p.Signal(os.Interrupt)
+		o.says(p.Wait().Exits(1).Stderr, "interrupted")
+		o.equal("leases", o.names("leases", "accel-system"), []string{})
+		o.Wait("a plugin on a", func() bool {
+			pod := o.plugins()["a"]
+			return pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil
+		})
+		o.heals(next, 3)
+	})
+	o.step("a second install is told who is at work and the first outlives a restart of the API server", func(o operator) {
+		next, lift := o.release(4), o.stall("a")
+		first := o.until("a: preparing", "install", next, plainHTTP)
+		o.says(o.Accel("install", next, plainHTTP).Exits(1).Stderr, "another run", fmt.Sprint("process ", first.PID()))
+		o.awaitStall("a")
+		o.Daemon(lab.APIServer).Restart()
+		lift()
+		o.ended(o.decode(first.Wait().Exits(0)), "a=Ready", "b=Ready")
+		o.serves("a", "b")
+	})
+}
+
+// TestFaults breaks the things around the plugin.
+func TestFaults(t *testing.T) {
+	o := operator{lab.Start(t, lab.Spec{Nodes: []lab.Node{x1Node("a"), x1Node("b")}, NodeGrace: 8 * time.Second}), t}
+	good := o.release(1)
+	o.Accel("install", good, plainHTTP).OK()
+
+	o.step("a plugin that never registers stops at the canary and --atomic goes back", func(o operator) {
+		before := o.pluginUIDs()
+		bad := buildExample(o.Lab, example.Options{Version: "1.1.0", NeverRegister: true})
+		result := o.result(1, "install", bad, plainHTTP, "--timeout", "40s", "--atomic")
+		o.ended(result, "a=Failed/NotRegistered", "b=Pending/HeldBack")
+		o.says(result.Nodes[0].Message, "restarted once", "The log of", "moved back")
+		o.serves("a", "b")
+		o.equal("the plugin of b", o.pluginUIDs()["b"], before["b"])
+		o.equal("history", o.revisions(example.Name), []string{"1=deployed", "2=failed", "3=deployed"})
+	})
+
+	// Each of these faults meets the same upgrade, in its first step on the canary.
+	next, before, lift := o.release(2), o.pluginUIDs(), o.stall("a")
+	stopsAtCanary := func(o operator, run lab.Result, reason string) string {
+		o.t.Helper()
+		result := o.decode(run.Exits(1))
+		o.ended(result, "a=Failed/"+reason, "b=Pending/HeldBack")
+		o.equal("the plugins", o.pluginUIDs(), before)
+		return result.Nodes[0].Message
+	}
+	o.step("a hung host command is ended and its Job stays", func(o operator) {
+		message := stopsAtCanary(o, o.Accel("install", next, plainHTTP, "--timeout", "10s", "-o", "json"), "HostStepFailed")
+		_, command, _ := strings.Cut(message, "Its log: kubectl ")
+		o.says(message, "groupadd")
+		o.says(o.Kubectl(strings.Fields(command)...).OK(), "account")
+	})
+	o.step("a Job's pod is deleted", func(o operator) {
+		o.stall("a")
+		p := o.until("a: preparing", "install", next, plainHTTP)
+		o.awaitStall("a")
+		o.Kubectl("delete", "pods", "-n", "accel-system", "-l", "kubectl-accel.dev/task=host").OK()
+		stopsAtCanary(o, p.Wait(), "PodDeleted")
+	})
+	o.step("the registry goes down midway", func(o operator) {
+		o.stall("a")
+		p := o.until("a: preparing", "install", next, plainHTTP)
+		o.awaitStall("a")
+		o.Daemon(lab.RegistryDaemon).Stop()
+		lift()
+		stopsAtCanary(o, p.Wait(), "CannotPull")
+		o.Daemon(lab.RegistryDaemon).Start()
+	})
+	o.step("a node reboots during its Job and one rerun mends it all", func(o operator) {
+		lift := o.stall("b")
+		p := o.until("b: preparing", "install", next, plainHTTP)
+		o.awaitStall("b")
+		o.Node("b").Stop()
+		lift()
+		o.Node("b").Start()
+		o.equal("b", o.nodeIn(o.decode(p.Wait().Exits(3)), "b").State, "Failed")
+		o.heals(next, 2)
+	})
+
+	next = o.release(3)
+	o.step("a node goes silent during its Job and is then listed but never the canary", func(o operator) {
+		lift := o.stall("a")
+		p := o.until("a: preparing", "install", next, plainHTTP)
+		o.awaitStall("a")
+		o.Node("a").Stop()
+		lift()
+		o.ended(o.decode(p.Wait().Exits(1)), "a=Failed/NotReady", "b=Pending/HeldBack")
+		o.ended(o.result(3, "install", next, plainHTTP), "a=Unknown/NotReady", "b=Ready")
+		o.Node("a").Start()
+		o.heals(next, 3)
+	})
+	o.step("a node is deleted during its Job and is not brought back", func(o operator) {
+		next := o.release(4)
+		o.stall("a")
+		p := o.until("a: preparing", "install", next, plainHTTP, "--max-failures", "1")
+		o.awaitStall("a")
+		o.Node("a").Stop()
+		o.Kubectl("delete", "node", "a").OK()
+		o.ended(o.decode(p.Wait().Exits(3)), "a=Failed/NodeDeleted", "b=Ready")
+		o.ended(o.result(0, "install", next, plainHTTP), "b=Ready")
+		o.equal("nodes", o.names("nodes", "default"), []string{"node/b"})
+		o.equal("DaemonSets", len(o.names("daemonsets", example.Namespace)), 1)
+	})
+}

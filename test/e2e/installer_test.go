@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/example"
+)
+
+// TestLifeOfABundle follows one bundle from its first survey to its removal.
+func TestLifeOfABundle(t *testing.T) {
+	large := lab.Node{Name: "b", Card: lab.ExampleX1, Count: x1Cards, Containerd: 2, Labels: map[string]string{"accelerator": "theirs"}}
+	large.Prepare = func(d lab.Disk) {
+		for i := range 300 {
+			d.PCI(fmt.Sprintf("0001:%02x:00.%d", i/8, i%8), lab.Function{Vendor: "8086", Device: fmt.Sprintf("%04x", i), Class: "060400"})
+		}
+	}
+	o := operator{lab.Start(t, lab.Spec{Nodes: []lab.Node{x1Node("a"), large, {Name: "plain"}}}), t}
+	v1 := buildExample(o.Lab, example.Options{})
+	o.Kubectl("cordon", "a").OK()
+	o.Kubectl("taint", "node", "b", "dedicated=training:NoExecute").OK()
+
+	o.step("a dry run with no facts says so and writes nothing", func(o operator) {
+		o.equal("writes", o.writesOf(func() {
+			o.ended(o.result(0, "install", v1, plainHTTP, "--dry-run"), "a=Unknown/NoFacts", "b=Unknown/NoFacts", "plain=Unknown/NoFacts")
+		}), []string{})
+	})
+	o.step("a mistyped value is refused before the cluster is touched", func(o operator) {
+		o.equal("writes", o.writesOf(func() {
+			o.says(o.Accel("install", v1, plainHTTP, "--set", "loglevel=debug").Exits(1).Stderr, `"logLevel"`)
+		}), []string{})
+	})
+	o.step("discover records the facts that a dry run plans from", func(o operator) {
+		o.ended(o.result(0, "discover", v1, plainHTTP), "a=Discovered", "b=Discovered", "plain=NoDevice")
+		o.equal("label", o.node("a").Labels["accelerator"], "")
+		o.equal("writes", o.writesOf(func() {
+			o.says(o.Accel("install", v1, plainHTTP, "--dry-run").OK(),
+				"label accelerator=example-x1", "prepare log-folder", "start example-device-plugin-", "+kind: DaemonSet")
+		}), []string{})
+	})
+	o.step("install serves cordoned and tainted nodes and keeps a label that is not ours", func(o operator) {
+		result := o.result(0, "install", v1, plainHTTP)
+		o.ended(result, "a=Ready", "b=Ready", "plain=NoDevice")
+		o.serves("a", "b")
+		o.equal("labels", []string{o.node("a").Labels["accelerator"], o.node("b").Labels["accelerator"]}, []string{"example-x1", "theirs"})
+		o.says(strings.Join(o.nodeIn(result, "b").Notes, "\n"), "accelerator=theirs was kept")
+		o.equal("the log folder", o.Node("a").Run("stat", "-c", "%a", example.LogFolder).OK(), "750\n")
+	})
+	o.step("a second install writes nothing that lasts", func(o operator) {
+		o.leavesNothing(func() { o.says(o.Accel("install", v1, plainHTTP).OK(), "revision 1: nothing changed") })
+	})
+	o.step("a rerun mends drift and serves a node that joined and leaves the rest alone", func(o operator) {
+		before := o.pluginUIDs()
+		o.Node("a").Run("rmdir", example.LogFolder).OK()
+		o.Kubectl("label", "node", "a", "accelerator-").OK()
+		o.AddNode(x1Node("c"))
+		result := o.result(0, "install", v1, plainHTTP, "--overwrite-labels")
+		o.equal("what was done to a", o.nodeIn(result, "a").Actions, []string{"label accelerator=example-x1", "prepare log-folder"})
+		o.equal("what was done to b", o.nodeIn(result, "b").Actions, []string{"label accelerator=example-x1"})
+		o.serves("a", "b", "c")
+		after := o.pluginUIDs()
+		delete(after, "c")
+		o.equal("the plugins of a and b", after, before)
+		o.equal("history", o.revisions(example.Name), []string{"1=deployed"})
+	})
+	o.step("a skipped node is cleared and left alone", func(o operator) {
+		o.Kubectl("label", "node", "c", "kubectl-accel.dev/skip=true").OK()
+		o.ended(o.result(0, "install", v1, plainHTTP), "a=Ready", "b=Ready", "c=Skipped/SkipLabel", "plain=NoDevice")
+		o.serves("a", "b")
+	})
+
+	holder := o.hold("a")
+	o.step("values and overrides reach one node and are remembered", func(o operator) {
+		patch := filepath.Join(o.TempDir(), "patch.yaml")
+		o.must(os.WriteFile(patch, []byte("\ufeffapiVersion: apps/v1\r\nkind: DaemonSet\r\nmetadata: {name: example-device-plugin}\r\n"+
+			"spec: {template: {spec: {containers: [{name: plugin, env: [{name: TUNING, value: 1.10}]}]}}}\r\n"), 0o600))
+		before := o.pluginUIDs()
+		o.ended(o.result(0, "install", v1, plainHTTP, "-l", "kubernetes.io/hostname=a", "--set", "logLevel=debug",
+			"--patch", patch, "--resources", "device-plugin=limits.memory=200Mi"), "a=Ready")
+		o.equal("the plugin of b", o.pluginUIDs()["b"], before["b"])
+		o.leavesNothing(func() { o.ended(o.result(0, "install", v1, plainHTTP), "a=Ready") })
+	})
+	o.step("they carry over to an upgrade of every node which no pod with a device notices", func(o operator) {
+		v2 := buildExample(o.Lab, example.Options{Version: "2.0.0"})
+		o.says(o.Accel("install", v2, plainHTTP, "--all-nodes", "--dry-run").OK(), "stop example-device-plugin-", "-        image: ", "+        image: ")
+		o.Accel("install", v2, plainHTTP, "--all-nodes").OK()
+		plugin := o.serves("a", "b").Spec.Containers[0]
+		o.equal("the plugin's settings", fmt.Sprint(plugin.Args, plugin.Env[0].Value, plugin.Resources.Limits.Memory()), "[-log-level=debug]1.10200Mi")
+		now := o.pods("default", "app=training")[0]
+		o.equal("the pod that holds a device", []any{now.UID, now.Status.Phase, now.Status.ContainerStatuses[0].RestartCount}, []any{holder.UID, "Running", 0})
+	})
+	o.step("rollback and history work with the registry down", func(o operator) {
+		o.Daemon(lab.RegistryDaemon).Stop()
+		defer o.Daemon(lab.RegistryDaemon).Start()
+		result := o.result(0, "rollback", example.Name, "1")
+		o.equal("version", result.Version, "1.0.0")
+		o.says(strings.Join(result.Notes, "\n"), "hosts stay")
+		o.equal("the plugin's flags", o.serves("a", "b").Spec.Containers[0].Args, []string{"-log-level=info"})
+		o.equal("history", o.revisions(example.Name), []string{"1=deployed", "2=deployed", "3=deployed", "4=deployed"})
+	})
+	o.step("uninstall refuses while a pod holds a device", func(o operator) {
+		o.leavesNothing(func() { o.says(o.Accel("uninstall", example.Name).Exits(1).Stderr, "default/training", "--allow-in-use") })
+	})
+	o.step("uninstall leaves another bundle working", func(o operator) {
+		other := lab.Registry + "/accel/other:1"
+		o.Accel("build", exampleRecipe(o.Lab, example.Options{Edit: func(recipe string) string {
+			recipe = strings.Replace(recipe, "name: example\n", "name: other\n", 1)
+			return recipe[:strings.Index(recipe, "workloads:")]
+		}}), "--to", other, plainHTTP).OK()
+		o.Accel("install", other, plainHTTP).OK()
+		o.Accel("uninstall", example.Name, "--purge", "--allow-in-use").OK()
+		o.equal("plugins", len(o.plugins()), 0)
+		o.equal("the label that both need", o.node("b").Labels["accelerator"], "example-x1")
+		o.Node("a").Run("test", "-d", example.LogFolder).OK()
+		o.leavesNothing(func() { o.Accel("install", other, plainHTTP).OK() })
+	})
+	o.step("the last uninstall restores what was replaced and leaves nothing", func(o operator) {
+		o.Accel("uninstall", "other", "--purge").OK()
+		o.equal("labels", []string{o.node("a").Labels["accelerator"], o.node("b").Labels["accelerator"]}, []string{"", "theirs"})
+		o.equal("marks", append(o.ourMarks("a"), o.ourMarks("plain")...), []string{})
+		o.Node("a").Run("test", "-e", "/var/lib/kubectl-accel").Exits(1)
+		o.Wait("our namespaces to go", func() bool {
+			all := o.Kubectl("get", "namespaces", "-o", "name").OK()
+			return !strings.Contains(all, "accel-system") && !strings.Contains(all, example.Namespace)
+		})
+	})
+}
