@@ -53,11 +53,11 @@ func TestLifeOfABundle(t *testing.T) {
 	o.step("a second install writes nothing that lasts", func(o operator) {
 		o.leavesNothing(func() { o.says(o.Accel("install", v1, plainHTTP).OK(), "revision 1: nothing changed") })
 	})
+	o.AddNode(x1Node("c"))
 	o.step("a rerun mends drift and serves a node that joined and leaves the rest alone", func(o operator) {
 		before := o.pluginUIDs()
 		o.Node("a").Run("rmdir", example.LogFolder).OK()
 		o.Kubectl("label", "node", "a", "accelerator-").OK()
-		o.AddNode(x1Node("c"))
 		result := o.result(0, "install", v1, plainHTTP, "--overwrite-labels")
 		o.equal("what was done to a", o.nodeIn(result, "a").Actions, []string{"label accelerator=example-x1", "prepare log-folder"})
 		o.equal("what was done to b", o.nodeIn(result, "b").Actions, []string{"label accelerator=example-x1"})
