@@ -68,6 +68,9 @@ rules:
   # The agent.
   - {apiGroups: [""], resources: [pods], verbs: [get, deletecollection]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, create, deletecollection]}
+  # Only for installs with no registry: the store.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
