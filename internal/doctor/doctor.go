@@ -122,7 +122,7 @@ func (e *exam) checkNodes() {
 			}
 		}
 		for _, note := range node.Notes {
-			e.add(fromMessage(Warning, "Note", note), node.Name)
+			e.add(Finding{Severity: Warning, Problem: "Note", Cause: note}, node.Name)
 		}
 	}
 }

@@ -122,7 +122,7 @@ func TestRecordsBecomeFindings(t *testing.T) {
 	want := []Finding{
 		{"example", Error, "NoWatcher", []string{"n002"}, "No watches are left.", "Raise the limit.", "fsnotify"},
 		{"example", Error, "HostStep", []string{"n003"}, "dpkg failed", rerun, "E: no space; sorry"},
-		{"example", Warning, "Note", []string{"n000"}, "CDI is off", "set enable_cdi", ""},
+		{"example", Warning, "Note", []string{"n000"}, "CDI is off; set enable_cdi", "", ""},
 	}
 	if got, _ := examine(t, d, "all is well"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)

@@ -116,8 +116,8 @@ func (d *Doctor) try(ctx context.Context, view *cluster.View, trial *Trial, time
 	defer func(name string) {
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
-		// A pod that is left behind ends by itself, and then holds nothing.
-		_ = pods.Delete(cleanup, name, metav1.DeleteOptions{})
+		// With no grace the device is free at once. A pod that is left behind ends by itself, and then holds nothing.
+		_ = pods.Delete(cleanup, name, *metav1.NewDeleteOptions(0))
 	}(pod.Name)
 
 	waiting, cancel := context.WithTimeout(ctx, timeout)

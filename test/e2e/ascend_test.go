@@ -165,11 +165,15 @@ func TestAscendTakeOver(t *testing.T) {
 	l.Wait("the deployer's plugins", func() bool { return serving(l) })
 	ascendForbidTwoPlugins(t, l)
 
-	inventory := filepath.Join(t.TempDir(), "inventory_file")
-	if err := os.WriteFile(inventory, fmt.Appendf(nil,
-		"[master]\r\n%[1]s ansible_ssh_pass=%[3]q\r\n[worker]\r\n%[1]s-%[2]s ansible_ssh_pass=%[3]q\r\n# gone\r\n10.200.0.99\r\n",
-		l.Node("plain").Address, l.Node("infer").Address, password), 0o600); err != nil {
-		t.Fatal(err)
+	// inventory lists the nodes from the first to the named one, and a host that is gone.
+	inventory := func(last string) string {
+		file := filepath.Join(t.TempDir(), "inventory_file")
+		if err := os.WriteFile(file, fmt.Appendf(nil,
+			"[master]\r\n%[1]s ansible_ssh_pass=%[3]q\r\n[worker]\r\n%[1]s-%[2]s ansible_ssh_pass=%[3]q\r\n# gone\r\n10.200.0.99\r\n",
+			l.Node("plain").Address, l.Node(last).Address, password), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return file
 	}
 	install := func(l *lab.Lab, reference string, flags ...string) lab.Result {
 		return l.Accel(append([]string{"install", reference, plainHTTP, "--yes"}, flags...)...)
@@ -219,8 +223,13 @@ func TestAscendTakeOver(t *testing.T) {
 		}
 		wantUntouched(t, l, "train-1", "infer")
 	})
-	step("adoption from the inventory", func(t *testing.T, l *lab.Lab) {
-		result := install(l, bundle, "--adopt", "--inventory", inventory, "--set", "noded=true").Exits(0)
+	step("adoption keeps to the inventory", func(t *testing.T, l *lab.Lab) {
+		install(l, bundle, "--adopt", "--inventory", inventory("train-2")).OK()
+		wantOwners(t, l, ascendPlugins, "infer=theirs train-1=ours train-2=ours")
+		wantUntouched(t, l, "infer")
+	})
+	step("adoption of every node", func(t *testing.T, l *lab.Lab) {
+		result := install(l, bundle, "--adopt", "--inventory", inventory("infer"), "--set", "noded=true").Exits(0)
 		output := result.Stdout + result.Stderr
 		ascendWantText(t, output, "10.200.0.99", "ascend-docker-runtime is not installed")
 		if stored := l.Kubectl("get", "nodes,daemonsets,jobs", "-A", "-o", "yaml").OK(); strings.Contains(output+stored, password) {
@@ -239,6 +248,7 @@ func TestAscendTakeOver(t *testing.T) {
 	})
 	step("an upgrade waits for ascend-docker-runtime", func(t *testing.T, l *lab.Lab) {
 		bundle = ascendBuild(l, "26.1.0")
+		ascendWantText(t, strings.ToLower(install(l, bundle, "--dry-run", "--set", "allowOldRuntime=true").OK()), "driver", "25.5.1", "ascend-docker-runtime", "7.2.rc1")
 		ascendWantText(t, install(l, bundle).Exits(1).Stderr, "train-1", "ascend-docker-runtime is 7.2.RC1", "allowOldRuntime")
 	})
 	step("an upgrade to 26.1 keeps what was carried over", func(t *testing.T, l *lab.Lab) {

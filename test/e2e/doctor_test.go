@@ -119,7 +119,7 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		watching.Wait().OK()
 	})
 	run("warnings", func(t *testing.T, l *lab.Lab) {
-		l.Accel("doctor").OK()
+		ascendWantText(t, l.Accel("doctor").OK(), "warning: ascend: NoDriver on no-driver\n  Cause: there is no")
 		doctorAwait(t, l, "RuntimeUnreachable", "a", "connecting to container runtime failed", "--arg")
 		doctorAwait(t, l, "SocketMountedAsFile", "a", "folder /run/containerd")
 		doctorAwait(t, l, "NoScraper", "", "app.kubernetes.io/name=prometheus")
@@ -131,7 +131,9 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		if _, ok := result.find("NoDeviceNodes", "a"); !ok || len(result.Smoke) != 2 || !slices.Contains(result.Smoke[1].Devices, "/dev/davinci_manager") {
 			t.Errorf("got %+v, want device nodes on b and none on a", result)
 		}
-		l.Wait("the smoke pods to go", func() bool { return len(ascendPods(l, record.TaskLabel+"=smoke")) == 0 })
+		if left := l.Kubectl("get", "pods", "-A", "-l", record.TaskLabel+"=smoke", "-o", "name").OK(); left != "" {
+			t.Errorf("smoke pods still hold devices: %s", left)
+		}
 	})
 	run("collect", func(t *testing.T, l *lab.Lab) {
 		archive := filepath.Join(t.TempDir(), "support.tar.gz")
