@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -104,11 +103,13 @@ func TestStore(t *testing.T) {
 	})
 	stage("a node that joins is served by a rerun, unless it cannot be", func(l *lab.Lab) {
 		c := storeNode("c")
-		c.Prepare = func(d lab.Disk) { d.Write("/usr/bin/gzip", "", 0o644) }
+		c.Prepare = func(d lab.Disk) { d.Remove("/usr/bin/gzip") }
 		l.AddNode(c)
-		storeSays(l, l.Accel("install"), 3, "gzip", "--registry")
+		route := "prohibit " + l.Node("a").Address
+		l.AddNode(lab.Node{Name: "d"}).Shell("ip route add " + route).OK()
+		storeSays(l, l.Accel("install"), 3, "the node has no gzip", "cannot reach the store on node a", "allow TCP port 5731")
+		l.Node("d").Shell("ip route del " + route).OK()
 		l.Node("c").Disk().Write("/usr/bin/gzip", "#!/bin/sh\nexec busybox gzip \"$@\"\n", 0o755)
-		l.Node("c").Run("chmod", "755", "/usr/bin/gzip").OK()
 		l.Accel("install").OK()
 		storeCheck(l, l.Allocatable("c", example.Resource) == 2, "the new node has no devices")
 	})
@@ -124,8 +125,8 @@ func TestStore(t *testing.T) {
 	stage("the move to a real registry", func(l *lab.Lab) {
 		l.Daemon(lab.RegistryDaemon).Start()
 		storeSays(l, l.Accel("install", "--registry", lab.Registry+"/accel/example", plainHTTP), 0, "removing the registry inside the cluster")
-		storeGone(l, "a", "b", "c")
+		storeGone(l, "a", "b", "c", "d")
 		report := storeStatus(l)
-		storeCheck(l, report.Store == nil && report.Bundles[0].Healthy && report.Bundles[0].Repository == lab.Registry+"/accel/example", "%s", fmt.Sprint(report))
+		storeCheck(l, report.Store == nil && report.Bundles[0].Healthy && report.Bundles[0].Repository == lab.Registry+"/accel/example", "%+v", report)
 	})
 }

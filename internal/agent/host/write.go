@@ -21,7 +21,7 @@ type Perm struct {
 // PermOf returns the mode and owner of a file on the node.
 func PermOf(info fs.FileInfo) Perm {
 	stat := info.Sys().(*syscall.Stat_t)
-	return Perm{Mode: uint32(stat.Mode) & 0o7777, UID: int(stat.Uid), GID: int(stat.Gid)}
+	return Perm{Mode: uint32(stat.Mode) & 0o7777, UID: int(stat.Uid), GID: int(stat.Gid)} //nolint:unconvert // Mode is narrower on macOS
 }
 
 func (p Perm) String() string { return fmt.Sprintf("mode %04o and owner %d:%d", p.Mode, p.UID, p.GID) }

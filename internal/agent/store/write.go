@@ -117,7 +117,8 @@ func (s Store) sync(request protocol.StoreRequest) (protocol.StoreReport, error)
 	}
 	var disk syscall.Statfs_t
 	err = syscall.Statfs(s.Dir, &disk)
-	report.Free, report.Capacity = int64(disk.Bavail)*int64(disk.Bsize), int64(disk.Blocks)*int64(disk.Bsize)
+	block := uint64(disk.Bsize)
+	report.Free, report.Capacity = int64(disk.Bavail*block), int64(disk.Blocks*block)
 	return report, err
 }
 

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+)
+
+func TestShareValues(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, c := range []struct {
+		args, set string
+		// installed makes the first target a bundle that the cluster has.
+		installed bool
+		want      string
+	}{
+		{"amd ascend", "systems=el9 volcano=true", false, "amd map[systems:el9] map[]; ascend map[] map[volcano:true]; late []"},
+		{"amd", "systems=el9 skipRocmCheck=true", true, "amd map[] map[skipRocmCheck:true]; late [systems]"},
+		{"amd", "system=el9", false, `did you mean "systems"`},
+		{"amd", "systems=el7", false, "--set:"},
+		{"amd ascend", "colour=red", false, `none of the bundles has an install value "colour"`},
+		{"amd amd", "", false, "two of the bundles are called amd"},
+		{"nvidia", "", false, "a bare word is the name of a built-in bundle"},
+	} {
+		values := map[string]string{}
+		for pair := range strings.FieldsSeq(c.set) {
+			key, value, _ := strings.Cut(pair, "=")
+			values[key] = value
+		}
+		targets, err := namedTargets(t.Context(), strings.Fields(c.args), &install.Options{})
+		var late []string
+		if err == nil {
+			if c.installed {
+				targets[0].source = nil
+			}
+			late, err = shareValues(targets, values)
+		}
+		var got string
+		for _, target := range targets {
+			got += fmt.Sprintf("%s %v %v; ", target.recipe.Name, target.buildValues, target.installValues)
+		}
+		if got = fmt.Sprintf("%slate %v: %v", got, late, err); !strings.Contains(got, c.want) {
+			t.Errorf("install %s with %q:\n got %s\nwant %s", c.args, c.set, got, c.want)
+		}
+	}
+}
