@@ -25,12 +25,14 @@ const (
 
 // unpackScript is run by the node's own sh, with no privilege. The agent gets
 // its name only once it matches the sum that the plugin took from the bundle.
+// The parts are checked too, which tells changed ConfigMaps from a node whose tools fail.
 const unpackScript = `for tool in cat gzip tail head sha256sum chmod mv; do
   command -v "$tool" >/dev/null || { echo "the node has no $tool"; exit 1; }
 done
 rm -f "$2" "$2.new"
+cat "$1"/* | sha256sum | { read -r sum _; [ "$sum" = "$6" ]; } || { echo "the agent does not match its digest"; exit 3; }
 cat "$1"/* | gzip -dc | tail -c "+$3" | head -c "$4" >"$2.new"
-echo "$5  $2.new" | sha256sum -c >/dev/null 2>&1 || { echo "the agent does not match its digest"; exit 3; }
+sha256sum <"$2.new" | { read -r sum _; [ "$sum" = "$5" ]; } || { echo "the agent was unpacked wrongly"; exit 1; }
 chmod 555 "$2.new"
 mv "$2.new" "$2"
 `
@@ -60,7 +62,7 @@ func borrowedPod(b base, a agent) corev1.PodSpec {
 	unpack := container(b, unpackContainer, nobody)
 	unpack.Command = []string{
 		"/bin/sh", "-ec", unpackScript, "sh",
-		protocol.AgentPartsDir, program, strconv.FormatInt(a.Offset+1, 10), strconv.FormatInt(a.Size, 10), a.SHA256,
+		protocol.AgentPartsDir, program, strconv.FormatInt(a.Offset+1, 10), strconv.FormatInt(a.Size, 10), a.SHA256, a.Layer,
 	}
 	unpack.Env = []corev1.EnvVar{{Name: "PATH", Value: "/usr/bin:/bin"}}
 	unpack.VolumeMounts = []corev1.VolumeMount{{Name: "agent", MountPath: programDir}, partsMount()}

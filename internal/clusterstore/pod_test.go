@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -118,6 +119,7 @@ func TestUnpackChecksTheAgent(t *testing.T) {
 	must(t, zip.Close())
 	a, err := locateAgent(layer.Bytes())
 	must(t, err)
+	a.Layer = fmt.Sprintf("%x", sha256.Sum256(layer.Bytes()))
 
 	dir := t.TempDir()
 	agent := filepath.Join(t.TempDir(), "agent")
@@ -134,6 +136,10 @@ func TestUnpackChecksTheAgent(t *testing.T) {
 	status, out := unpack()
 	if got, _ := os.ReadFile(agent); status != 0 || a.Parts != 2 || !bytes.Equal(got, content) {
 		t.Fatalf("status %d, %d parts, %d bytes: %s", status, a.Parts, len(got), out)
+	}
+	a.Offset++
+	if status, out := unpack(); status != 1 {
+		t.Errorf("a fault in unpacking gave status %d: %s", status, out)
 	}
 	layer.Bytes()[partSize]++
 	status, out = unpack()

@@ -102,14 +102,12 @@ func TestStore(t *testing.T) {
 		storePulledAgain(l, "b")
 	})
 	stage("a node that joins is served by a rerun, unless it cannot be", func(l *lab.Lab) {
-		c := storeNode("c")
-		c.Prepare = func(d lab.Disk) { d.Remove("/usr/bin/gzip") }
-		l.AddNode(c)
+		l.AddNode(storeNode("c")).Run("mv", "/usr/bin/gzip", "/").OK()
 		route := "prohibit " + l.Node("a").Address
 		l.AddNode(lab.Node{Name: "d"}).Shell("ip route add " + route).OK()
 		storeSays(l, l.Accel("install"), 3, "the node has no gzip", "cannot reach the store on node a", "allow TCP port 5731")
 		l.Node("d").Shell("ip route del " + route).OK()
-		l.Node("c").Disk().Write("/usr/bin/gzip", "#!/bin/sh\nexec busybox gzip \"$@\"\n", 0o755)
+		l.Node("c").Run("mv", "/gzip", "/usr/bin").OK()
 		l.Accel("install").OK()
 		storeCheck(l, l.Allocatable("c", example.Resource) == 2, "the new node has no devices")
 	})
