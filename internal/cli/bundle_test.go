@@ -112,9 +112,9 @@ func TestAcrossAnAirGap(t *testing.T) {
 	d.run("mirror stick/a.tar "+site+" --key cosign.pub", exitDone, "Mirrored example 1.0 to "+site+":1.0")
 	d.run("mirror stick/a.tar "+site, exitDone, "is up to date")
 
-	// PowerShell's > adds a byte-order mark and CRLF.
+	// PowerShell's > adds a byte-order mark and CRLF, and some JSON writers escape slashes.
 	summary := d.run("inspect "+site+":1.0 -o json", exitDone)
-	d.write("site.json", []byte("\ufeff"+strings.ReplaceAll(summary, "\n", "\r\n")))
+	d.write("site.json", []byte("\ufeff"+strings.NewReplacer("\n", "\r\n", "/", `\/`).Replace(summary)))
 	d.write("site.yaml", []byte(d.run("inspect "+site+":1.0 -o yaml", exitDone)))
 	for _, old := range []string{"site.json", "site.yaml", "1.0.tar", site + ":1.0"} {
 		var result mirrorResult

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -174,21 +177,31 @@ func samePlace(a, b bundle.Location) bool {
 func readSummary(ctx context.Context, arg string, opts bundle.RegistryOptions) (*bundle.Summary, error) {
 	_, archive := store.ArchivePath(arg)
 	if info, err := os.Stat(arg); !archive && (err == nil && !info.IsDir() || strings.HasSuffix(arg, ".json")) {
-		data, err := textfile.Read(arg, maxSummarySize)
-		if err != nil {
-			return nil, err
-		}
-		var summary bundle.Summary
-		if yaml.Unmarshal(data, &summary) != nil || summary.Digest.Validate() != nil || len(summary.Blobs) == 0 {
-			return nil, fmt.Errorf("%s is not the whole output of `kubectl accel inspect BUNDLE -o json`", arg)
-		}
-		return &summary, nil
+		return readSummaryFile(arg)
 	}
 	loc, err := parseLocation(arg)
 	if err != nil {
 		return nil, err
 	}
 	return inspectBundle(ctx, loc, bundle.OpenOptions{Registry: opts})
+}
+
+func readSummaryFile(path string) (*bundle.Summary, error) {
+	data, err := textfile.Read(path, maxSummarySize)
+	if err != nil {
+		return nil, err
+	}
+	var summary bundle.Summary
+	if err = json.Unmarshal(data, &summary); err != nil && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		err = yaml.Unmarshal(data, &summary)
+	}
+	if err == nil && (summary.Digest.Validate() != nil || len(summary.Blobs) == 0) {
+		err = errors.New("it has no digest or no blobs")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is not the whole output of `kubectl accel inspect BUNDLE -o json`: %w", path, err)
+	}
+	return &summary, nil
 }
 
 func (r mirrorResult) text(w io.Writer) {
