@@ -85,7 +85,10 @@ func TestKubectlManners(t *testing.T) {
 			return true
 		})
 		l := l.For(t)
-		l.Accel("install", reference, plainHTTP, "--context=other", "--kubeconfig", kubeconfigWith(t, cluster, &clientcmdapi.AuthInfo{Token: "any"})).OK()
+		result := l.Accel("install", reference, plainHTTP, "--context=other", "--kubeconfig", kubeconfigWith(t, cluster, &clientcmdapi.AuthInfo{Token: "any"}))
+		if output := result.OK() + result.Stderr; strings.ContainsAny(output, "\x1b\r") {
+			t.Errorf("the output to a pipe has colour or cursor movement: %q", output)
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		if got := l.Allocatable("x-1", example.Resource); got != 8 || len(refused) != 3 {

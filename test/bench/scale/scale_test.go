@@ -64,6 +64,7 @@ func measureInstalls(b *testing.B, f *fleet) (works []*work, elapsed time.Durati
 		reference := build(f.Lab, bundle)
 		w := f.record(bundle, func() {
 			cost := measure(f.Lab, f.AccelCommand("install", reference, plainHTTP, "--yes", "--timeout=1h", fmt.Sprint("--max-parallel=", len(f.hardware))))
+			b.Logf("%s took %.1f s, %.1f s of CPU and %.0f MB", bundle, cost.elapsed.Seconds(), cost.cpu.Seconds(), cost.peakMB)
 			elapsed, cpu, peak = elapsed+cost.elapsed, cpu+cost.cpu, max(peak, cost.peakMB)
 		})
 		if have, want := f.serving(bundle); have != want {
@@ -78,6 +79,9 @@ func measureInstalls(b *testing.B, f *fleet) (works []*work, elapsed time.Durati
 			default:
 				perOther = max(perOther, count)
 			}
+		}
+		if testing.Verbose() {
+			b.Logf("the requests for %s:\n%s", bundle, w.timeline())
 		}
 		reads = max(reads, len(slices.DeleteFunc(slices.Clone(w.requests), lab.Request.Writes)))
 		works = append(works, w)
@@ -131,6 +135,7 @@ type cost struct {
 // that wait returns is never less than the size of the parent.
 func measure(l *lab.Lab, cmd *exec.Cmd) cost {
 	var c cost
+	cmd.Env = append(cmd.Env, "GOGC=", "GOMEMLIMIT=")
 	start := time.Now()
 	process := l.Background(cmd)
 	for ; !process.Done(); time.Sleep(10 * time.Millisecond) {

@@ -1,8 +1,12 @@
 package scale
 
 import (
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -91,4 +95,19 @@ func (w *work) writes() map[string]int {
 		}
 	}
 	return counts
+}
+
+// timeline says, for each kind of request, how many there were and when.
+func (w *work) timeline() string {
+	times := map[string][]time.Duration{}
+	for _, r := range w.requests {
+		kind := r.Verb + " " + r.Resource
+		times[kind] = append(times[kind], r.Time.Sub(w.requests[0].Time).Round(100*time.Millisecond))
+	}
+	var text strings.Builder
+	for _, kind := range slices.Sorted(maps.Keys(times)) {
+		at := slices.Sorted(slices.Values(times[kind]))
+		fmt.Fprintf(&text, "%5d %s, from %s to %s, half by %s\n", len(at), kind, at[0], at[len(at)-1], at[len(at)/2])
+	}
+	return text.String()
 }
