@@ -159,13 +159,19 @@ values:
 
 images:
   - name: amd-device-plugin
-    from: ${imageRepository}/k8s-device-plugin:${version}
+    from:
+      image: ${imageRepository}/k8s-device-plugin:${version}
+      archives: &saved "*.tar"
     platforms: ["${imagePlatforms}"]
   - name: amd-node-labeller
-    from: ${imageRepository}/k8s-device-plugin:labeller-${version}
+    from:
+      image: ${imageRepository}/k8s-device-plugin:labeller-${version}
+      archives: *saved
     platforms: ["${imagePlatforms}"]
   - name: amd-metrics-exporter
-    from: ${imageRepository}/device-metrics-exporter:${exporterVersion}
+    from:
+      image: ${imageRepository}/device-metrics-exporter:${exporterVersion}
+      archives: *saved
     platforms: ["${imagePlatforms}"]
 
 devices:
