@@ -179,6 +179,18 @@ func TestUnitFollowsTheDriver(t *testing.T) {
 	}
 }
 
+func TestUnitStaysOutOfTheWay(t *testing.T) {
+	n := newNode(t, 1)
+	n.apply(changed, "")
+	lines := strings.Split(n.Host.Text(serviceFile), "\n")
+	// With the last two equal, systemd's "Starting" and "Finished" are dropped and the agent's errors are not.
+	for _, want := range []string{"Nice=19", "StandardOutput=null", "StandardError=journal", "SyslogLevel=notice", "LogLevelMax=notice"} {
+		if !slices.Contains(lines, want) {
+			t.Errorf("the service lacks %s", want)
+		}
+	}
+}
+
 func TestWithoutSystemd(t *testing.T) {
 	n := newNode(t, 1)
 	must(t, n.Host.RemoveAll("/run/systemd"))

@@ -19,6 +19,10 @@ import (
 // after it, so it cannot hold up a boot. systemd drops the path unit's events
 // while the service runs; the second pass makes up for those. A driver that
 // loads causes bursts of them, hence no limit on starts.
+//
+// The path unit also fires when a program closes a watched device. That is the
+// only sign of a repartition that adds no device node, but a monitor does it all
+// day, so the service yields the CPU and keeps systemd's lines out of the log.
 const (
 	serviceText = `[Unit]
 Description=Keep a CDI spec true (kubectl accel, bundle %[1]s)
@@ -27,6 +31,11 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=oneshot
+Nice=19
+StandardOutput=null
+StandardError=journal
+SyslogLevel=notice
+LogLevelMax=notice
 ExecStart=-%[3]s
 ExecStart=/bin/sleep 2
 ExecStart=%[3]s
