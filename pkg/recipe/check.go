@@ -96,6 +96,7 @@ func scopeOf(part any, f field, s scope) (scope, bool) {
 		}
 	case *Patch:
 		s.fixed = f.key == "kind" || f.key == "name"
+		s.node = part.Kind == "" || part.Kind == "DaemonSet" // other objects are the same for all nodes
 	case *Predecessor:
 		s.fixed = f.key != "flags"
 	case *FlagRule:
@@ -175,6 +176,8 @@ func (c checker) clause(clause Clause, path keyPath, s scope) {
 		c.walk(reflect.ValueOf(&match), path.key(name), s)
 		if value, ok := s.recipe.value(name); ok {
 			c.report(path.key(name), errors.Join(value.normalizeTests(match.In), value.normalizeTests(match.NotIn)))
+		} else {
+			c.report(path.key(name), errors.Join(s.recipe.normalizeFactTests(name, match.In), s.recipe.normalizeFactTests(name, match.NotIn)))
 		}
 	}
 }
@@ -182,7 +185,7 @@ func (c checker) clause(clause Clause, path keyPath, s scope) {
 // normalizeTests spells what a condition compares v with as Resolve would, and refuses what v can never be.
 func (v Value) normalizeTests(tests Strings) error {
 	for i, test := range tests {
-		if test == "" || strings.HasSuffix(test, "*") || strings.Contains(test, "${") {
+		if !isLiteral(test) {
 			continue
 		}
 		elements, err := v.parse(test)

@@ -60,10 +60,10 @@ func TestHolds(t *testing.T) {
 	for when, want := range map[string]bool{
 		"[]":                           true,
 		"{node.role: worker}":          true,
-		"{node.role: [a, b]}":          false,
+		"{node.name: [a, b]}":          false,
 		"{node.role: {notIn: master}}": false,
 		"{node.role: worker, node.os.system: el8}":   false,
-		"[{node.role: none}, {node.os.system: el*}]": true,
+		"[{node.name: none}, {node.os.system: el*}]": true,
 		"{node.name: '*'}":                           false,
 		"{node.name: ''}":                            true,
 		"{node.name: {exists: false}}":               true,

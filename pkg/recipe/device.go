@@ -13,7 +13,7 @@ type Device struct {
 	// Resource is what the device plugin advertises: a name, a list or a
 	// prefix*. An install waits until some of it is allocatable.
 	Resource Strings `json:"resource,omitempty"`
-	// Units is how many units a whole node advertises, such as ${amd.computeUnits}.
+	// Units is how many units a whole node advertises, such as ${amd.units}.
 	// A node with fewer is reported as short. The default is the number of cards.
 	Units string `json:"units,omitempty"`
 }

@@ -61,6 +61,19 @@ func TestScalarsMeanWhatWasWritten(t *testing.T) {
 		`{"spec":{"gone":null,"minReadySeconds":"${port}","mode":420,"paused":false,"since":"2024-01-02"}}`)
 }
 
+func TestTestsOfFactsMeanWhatWasWritten(t *testing.T) {
+	r := mustParse(t, []byte(header+`
+cluster: [{name: jobs, api: {apiVersion: batch/v1, kind: Job}}]
+labels:
+- set: {a: b}
+  when: {device.id: [0x00A1, d8*], device.subsystem: "19E5:100", node.arch: aarch64, node.machine: {notIn: amd64}, cluster.jobs: yes}
+`))
+	equal(t, "condition", r.Labels[0].When, Condition{{
+		"device.id": {In: Strings{"00a1", "d8*"}}, "device.subsystem": {In: Strings{"19e5:0100"}},
+		"node.arch": {In: Strings{"arm64"}}, "node.machine": {NotIn: Strings{"x86_64"}}, "cluster.jobs": {In: Strings{"true"}},
+	}})
+}
+
 func TestJSONRoundTrip(t *testing.T) {
 	want := mustParse(t, fullText(t))
 	data, err := json.Marshal(want)
@@ -155,6 +168,15 @@ func TestMistakesGiveFileLineAndKey(t *testing.T) {
 		{"downloads:\n- {file: a, url: 'https://files.example/a', sha256: abc}", "64 hex digits"},
 		{"host:\n- name: a\n  directory: {path: '/${node.name}'}", ":7: host[0].directory.path: the fact node.name is not known yet"},
 		{"workloads:\n- name: a\n  manifests: m\n  patches:\n  - merge:\n      spec:\n        a: ${b}", `:11: workloads[0].patches[0].merge.spec.a: unknown variable "b"`},
+		{"workloads:\n- {name: a, manifests: m, patches: [{kind: Service, when: {node.arch: amd64}, args: -v}]}", "the fact node.arch is not known"},
+		{"workloads:\n- {name: a, manifests: m, patches: [{kind: Job, args: '-n=${node.name}'}]}", "the fact node.name is not known"},
+		{"workloads:\n- {name: a, manifests: m, patches: [{args: --level 3}]}", `args[0]: "--level 3" would reach the program as one word`},
+		{device + "{vendor: 1234}\n  units: ${device.count}*2", "there is no arithmetic"},
+		{device + "{vendor: 1234}\n" + when + "{device.name: other}", `device.name: "other" is not accepted`},
+		{when + "{node.role: {notIn: control-plane}}", "use one of master, worker"},
+		{when + "{node.arch: x64}", `"x64" is neither amd64`},
+		{when + "{device.id: '19e5:d802'}", "is not a PCI id"},
+		{"images:\n- {name: a, from: scratch}", "write base: scratch"},
 		{"platforms: [linux/riscv64]", `platforms[0]: unknown platform "linux/riscv64"`},
 		{"probes: [nvidia]", `probes[0]: "nvidia" is not accepted; use one of amd, ascend`},
 		{"---\nname: b", ":6: a recipe is one YAML document"},

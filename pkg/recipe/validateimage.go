@@ -21,6 +21,8 @@ func (i *Image) validate() error {
 		errs = append(errs, blame("name", fmt.Errorf("the build adds an image called %s itself; choose another name", i.Name)))
 	case len(i.From) > 0 && assembles:
 		errs = append(errs, blame("from", errors.New("such an image is taken as it is; to add files or settings, use base in place of from")))
+	case slices.ContainsFunc(i.From, func(s Source) bool { return s.Image == "scratch" }):
+		errs = append(errs, blame("from", errors.New("scratch is no image to take; write base: scratch, and add files")))
 	case len(i.From) == 0 && len(i.Base) == 0:
 		errs = append(errs, errors.New("an image needs from, to be taken as it is, or base, to be assembled (base: scratch is empty)"))
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -24,6 +25,9 @@ func (d *Device) validate() error {
 	if !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`).MatchString(d.Name) {
 		errs = append(errs, blame("name", fmt.Errorf("%q must have at most 63 letters, digits, '-', '_' and '.'", d.Name)))
 	}
+	if _, err := strconv.ParseUint(sample(d.Units), 10, 31); err != nil && d.Units != "" {
+		errs = append(errs, blame("units", fmt.Errorf("%q is neither a whole number nor a ${variable}; there is no arithmetic", d.Units)))
+	}
 	return errors.Join(errs...)
 }
 
@@ -40,15 +44,17 @@ func (p *PCI) validate() error {
 			*class = digits
 			return nil
 		}),
-		each("subsystem", p.Subsystem, func(pair *string) error {
-			vendor, device, ok := strings.Cut(*pair, ":")
-			if !ok || normalizeID(&vendor) != nil || normalizeID(&device) != nil {
-				return fmt.Errorf("%q is not a pair of PCI ids, such as 19e5:3000", *pair)
-			}
-			*pair = vendor + ":" + device
-			return nil
-		}),
+		each("subsystem", p.Subsystem, normalizePair),
 	)
+}
+
+func normalizePair(pair *string) error {
+	vendor, device, ok := strings.Cut(*pair, ":")
+	if !ok || normalizeID(&vendor) != nil || normalizeID(&device) != nil {
+		return fmt.Errorf("%q is not a pair of PCI ids, such as 19e5:3000", *pair)
+	}
+	*pair = vendor + ":" + device
+	return nil
 }
 
 func normalizeID(id *string) error {
@@ -107,7 +113,12 @@ func (p *Patch) validate() error {
 	if len(p.Args) == 0 && len(p.Merge) == 0 {
 		return errors.New("a patch needs args or merge")
 	}
-	return nil
+	return each("args", p.Args, func(arg *string) error {
+		if name, _, _ := strings.Cut(*arg, "="); strings.HasPrefix(name, "-") && strings.Contains(name, " ") {
+			return fmt.Errorf("%q would reach the program as one word; write -flag=value, and several flags as a list", *arg)
+		}
+		return nil
+	})
 }
 
 func (p *Predecessor) validate() error {
