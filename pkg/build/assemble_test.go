@@ -93,6 +93,21 @@ images:
 	f.equal("inputs", inputs, []string{"conf", "os-amd64.tar (linux/amd64)", "os-arm64.tar (linux/arm64)", "plugin_1.0_aarch64.zip", "plugin_1.0_x86_64.zip", "tools.tgz"})
 }
 
+func TestAHomeWithFilesInItIsTheUsers(t *testing.T) {
+	f := newFixture(t, `
+images:
+  - name: plugin
+    base: os.tar
+    users: [{name: a, uid: 7, gid: 7, home: /home/a}, {name: b, uid: 8, gid: 8, home: /srv}]
+    files: [{content: x, to: /home/a/conf}, {content: x, to: /srv/conf}]
+`)
+	f.Platforms = []string{amd64}
+	f.input("os.tar", f.dockerSave("os:1", f.baseImage("amd64", []entry{{Name: "srv/", Mode: 0o711}})))
+	f.equal("layer", f.top(f.image(f.build(), "plugin", amd64))[3:], []string{
+		"home/ 0755 0:0", "home/a/ 0750 7:7", "home/a/conf 0644 0:0 x", "srv/ 0711 0:0", "srv/conf 0644 0:0 x",
+	})
+}
+
 func TestAssembleRefuses(t *testing.T) {
 	f := newFixture(t, "")
 	f.Platforms = []string{arm64}

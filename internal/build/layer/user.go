@@ -1,6 +1,7 @@
 package layer
 
 import (
+	"archive/tar"
 	"cmp"
 	"fmt"
 	"io"
@@ -71,11 +72,20 @@ func (t *Tree) AddUser(u User) error {
 		}
 	}
 	if u.Home != "" {
-		if err := t.AddDir(u.Home, Owner{0o750, u.UID, u.GID}); err != nil {
+		if err := t.addHome(u); err != nil {
 			return err
 		}
 	}
 	return t.writeTable(passwdFile, passwd)
+}
+
+// addHome makes the user's home. One that only holds this layer's files becomes
+// the user's too; one from the base, or that has an owner, is left as it is.
+func (t *Tree) addHome(u User) error {
+	if n := t.lookup(u.Home); n != nil && n.kind == tar.TypeDir && (n == t.root || n.depth > 0 || n.owner.UID != 0) {
+		return nil
+	}
+	return t.SetDir(u.Home, Owner{0o750, u.UID, u.GID})
 }
 
 func (t *Tree) lockPassword(name string) error {
