@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -31,6 +32,7 @@ func (b *builder) workloads() (map[string][]byte, error) {
 
 	encoded := map[string][]byte{}
 	var kept []recipe.Workload
+	placed := daemonSets{}
 	for _, w := range b.recipe.Workloads {
 		objects, needs, err := b.loadWorkload(w, known)
 		if err != nil {
@@ -40,10 +42,16 @@ func (b *builder) workloads() (map[string][]byte, error) {
 			b.warn(fmt.Sprintf("workload %s is left out, since its image %s is not for %s", w.Name, needs[i], strings.Join(b.recipe.Platforms, " or ")))
 			continue
 		}
+		if err := placed.add(w, objects); err != nil {
+			return nil, fmt.Errorf("workload %s: %w", w.Name, err)
+		}
 		if encoded[w.Name], err = manifests.Encode(objects); err != nil {
 			return nil, err
 		}
 		kept = append(kept, w)
+	}
+	if len(kept) > 0 && len(b.recipe.Devices) == 0 {
+		b.warn("the recipe lists no devices, so install will put its workloads on no node; add the cards under devices")
 	}
 	b.recipe.Images, b.recipe.Workloads = images, kept
 	return encoded, nil
@@ -73,14 +81,11 @@ func (b *builder) loadWorkload(w recipe.Workload, known []string) (objects []man
 				return nil, nil, err
 			}
 		}
+		if err := o.Check(); err != nil {
+			return nil, nil, fmt.Errorf("%s: %s: %w", o.File, o, err)
+		}
 	}
 	for _, patch := range w.Patches {
-		kind := cmp.Or(patch.Kind, "DaemonSet")
-		if !slices.ContainsFunc(objects, func(o manifests.Object) bool {
-			return o.GetKind() == kind && cmp.Or(patch.Name, o.GetName()) == o.GetName()
-		}) {
-			return nil, nil, fmt.Errorf("a patch selects %s, but %s has none; correct its kind or name", strings.TrimSpace(kind+" "+patch.Name), b.inputs.Recipe.Display(dir))
-		}
 		var content map[string]any
 		if len(patch.Merge) > 0 {
 			if err := json.Unmarshal(patch.Merge, &content); err != nil {
@@ -92,6 +97,52 @@ func (b *builder) loadWorkload(w recipe.Workload, known []string) (objects []man
 				return nil, nil, err
 			}
 		}
+		if err := checkPatch(patch, content, objects, b.inputs.Recipe.Display(dir)); err != nil {
+			return nil, nil, err
+		}
 	}
 	return objects, needs, nil
+}
+
+// checkPatch makes sure that a patch, whose merge is content, fits what it selects among the objects from dir.
+func checkPatch(patch recipe.Patch, content map[string]any, objects []manifests.Object, dir string) error {
+	kind, selects := cmp.Or(patch.Kind, "DaemonSet"), false
+	for _, o := range objects {
+		if o.GetKind() != kind || cmp.Or(patch.Name, o.GetName()) != o.GetName() {
+			continue
+		}
+		selects = true
+		if len(patch.Args) > 0 && !o.MakesPods() {
+			return fmt.Errorf("a patch gives args to %s, which has no container; correct its kind", o)
+		}
+		if err := o.CheckPatch(content); err != nil {
+			return fmt.Errorf("a patch in the recipe, on %s: %w", o, err)
+		}
+	}
+	if !selects {
+		return fmt.Errorf("a patch selects %s, but %s has none; correct its kind or name", strings.TrimSpace(kind+" "+patch.Name), dir)
+	}
+	return nil
+}
+
+// daemonSets holds, by name, the DaemonSets that may run on any node.
+type daemonSets map[string]manifests.Object
+
+// add refuses two of one name that a node would both take: the label that
+// places a DaemonSet has its name but not its namespace, so one would never run.
+func (everywhere daemonSets) add(w recipe.Workload, objects []manifests.Object) error {
+	seen := everywhere
+	if len(w.When)+len(w.Skip) > 0 {
+		seen = maps.Clone(everywhere)
+	}
+	for _, o := range objects {
+		if o.GetKind() != "DaemonSet" {
+			continue
+		}
+		if first, ok := seen[o.GetName()]; ok {
+			return fmt.Errorf("both %s and %s have a DaemonSet called %s, and a node runs only one of a name; rename one", first.File, o.File, o.GetName())
+		}
+		seen[o.GetName()] = o
+	}
+	return nil
 }

@@ -71,10 +71,72 @@ func TestBadManifestsAreNamed(t *testing.T) {
 	f.fails("a patch selects Pod b, but")
 }
 
+const daemonSet = `apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: a}
+spec: {template: {spec: {containers: [{name: a, image: plugin}]}}}
+`
+
+func TestWhatInstallWouldRefuseFailsTheBuild(t *testing.T) {
+	f := newFixture(t, withWorkload)
+	for _, tc := range []struct{ old, new, want string }{
+		{"image: plugin", "image: plugin, volumeMount: []", `unknown field "spec.template.spec.containers[0].volumeMount"`},
+		{"image: plugin", "image: plugin, env: [{name: A, value: 1}]", "env.value must be text; put quotes around the number"},
+		{"image: plugin", "image: plugin, command: run", "command takes no string"},
+		{"[{name: a, image: plugin}]", "[]", "its pod has no container"},
+		{"apps/v1", "extensions/v1beta1", "write apps/v1"},
+		{"kind: DaemonSet", "kind: Rollout", "cannot point the image plugin at the bundle"},
+		{"containers:", "volumes: [{name: v, image: {reference: plugin}}], containers:", "cannot point the image volume v"},
+	} {
+		f.beside("m/a.yaml", strings.Replace(daemonSet, tc.old, tc.new, 1))
+		f.fails("m/a.yaml:1: ", tc.want)
+	}
+
+	f.beside("m/a.yaml", daemonSet+"---\n{apiVersion: v1, kind: Service, metadata: {name: a}}")
+	f.recipe(withWorkload + "  patches: [{merge: {spec: {template: {spec: {hostNetwrok: true}}}}}]")
+	f.fails(`a patch in the recipe, on DaemonSet a: unknown field "spec.template.spec.hostNetwrok"`)
+	f.recipe(withWorkload + "  patches: [{kind: Service, args: -v}]")
+	f.fails("gives args to Service a, which has no container")
+	f.recipe(withWorkload + "  patches: [{merge: {spec: {minReadySeconds: '${version}', template: {spec: {volumes: [{name: v, $patch: delete}]}}}}}]")
+	f.build()
+	f.equal("warned that no node takes it", has(f.warnings, "lists no devices"), true)
+}
+
+func TestDaemonSetsOfOneName(t *testing.T) {
+	f := newFixture(t, withWorkload+"- {name: other, manifests: n}")
+	f.beside("m/a.yaml", daemonSet)
+	f.beside("n/a.yaml", strings.Replace(daemonSet, "{name: a}", "{name: a, namespace: other}", 1))
+	f.fails("m/a.yaml:1 and ", "n/a.yaml:1 have a DaemonSet called a")
+
+	f.recipe(withWorkload + "  when: {node.arch: amd64}\n- {name: other, manifests: n, when: {node.arch: arm64}}")
+	f.equal("workloads", len(f.build().Manifests), 2)
+}
+
+// Every patch is checked, whichever release it is for. No image is looked for, so nothing is fetched.
+func TestBuiltinWorkloadsPassTheChecks(t *testing.T) {
+	f := newFixture(t, "")
+	for _, name := range Builtins() {
+		src, err := LoadBuiltin(name)
+		f.must(err)
+		b, err := newBuilder(t.Context(), src, f.Options)
+		f.must(err)
+		for i, w := range b.recipe.Workloads {
+			for _, written := range src.Recipe.Workloads {
+				if written.Name == w.Name && written.Manifests == w.Manifests {
+					b.recipe.Workloads[i].Patches = written.Patches
+				}
+			}
+		}
+		_, err = b.workloads()
+		f.must(err)
+	}
+}
+
 func TestKustomization(t *testing.T) {
 	f := newFixture(t, withWorkload)
 	f.beside("base/kustomization.yaml", "\ufeffresources: [pod.yaml]\r\n")
-	f.beside("base/pod.yaml", pod("registry.example/vendor:1"))
+	// Kustomize, unlike kubectl, takes yes for text.
+	f.beside("base/pod.yaml", strings.Replace(pod("registry.example/vendor:1"), "yes", "true", 1))
 	f.beside("m/kustomization.yaml", "resources: [../base]")
 	f.fails("base/pod.yaml:8: Pod a names the image registry.example/vendor:1")
 
