@@ -13,6 +13,7 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 )
 
 // ParsePatches reads a patch file. Each of its documents is a strategic merge
@@ -26,7 +27,7 @@ func ParsePatches(name string, data []byte) ([]record.Patch, error) {
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return nil, textfile.YAMLError(name, data, err)
 		}
 		entries, err := entriesOf(doc.Content[0])
 		if err != nil {

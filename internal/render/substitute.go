@@ -133,6 +133,9 @@ func writeJSON(out *bytes.Buffer, node *yaml.Node, depth int) error {
 			if child.Kind != yaml.ScalarNode || child.ShortTag() == yaml.MergeTag {
 				return fmt.Errorf("line %d: a key must be plain text; write merged keys out", child.Line)
 			}
+			if field(&yaml.Node{Kind: yaml.MappingNode, Content: node.Content[:i]}, child.Value) != nil {
+				return fmt.Errorf("line %d: it has key %q twice; part two patches with ---", child.Line, child.Value)
+			}
 			child = &yaml.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagString, Value: child.Value}
 		}
 		if err := writeJSON(out, child, depth+1); err != nil {

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+)
+
+func TestALargeClusterIsSummarised(t *testing.T) {
+	result := &install.Result{Name: "x", Version: "1", Revision: 2, Changed: true}
+	for i := range 5000 {
+		result.Nodes = append(result.Nodes, install.Node{
+			Name: fmt.Sprintf("n%04d", i), State: install.Ready, Cards: []install.Card{{Name: "x1", Count: 8}}, Notes: []string{"a note"},
+		})
+	}
+	result.Nodes[7].State, result.Nodes[7].Reason, result.Nodes[7].Message = install.Failed, "Timeout", "too slow\nits log"
+	var out bytes.Buffer
+	printOutcome(&out, result)
+	want := `x 1, revision 2
+NODE	CARD	COUNT	ALLOCATABLE	STATE
+n0000 and 4998 more	x1	8	-	Ready
+n0007	x1	8	-	Failed (Timeout)
+
+n0000, n0001, n0002, n0003, n0004 and 4995 more: a note
+n0007: too slow
+  its log
+`
+	if out.String() != want {
+		t.Errorf("got:\n%s\nwant:\n%s", &out, want)
+	}
+}
+
+func TestExitStatusOfSeveralBundles(t *testing.T) {
+	failed, partial := errors.New("failed"), fmt.Errorf("x %w", install.ErrPartial)
+	for _, test := range []struct {
+		errs []error
+		want int
+	}{{[]error{failed}, exitFailed}, {[]error{partial}, exitPartial}, {[]error{nil, failed}, exitPartial}, {[]error{failed, failed}, exitFailed}} {
+		run := nodeRun{streams: genericiooptions.NewTestIOStreamsDiscard(), progress: newNodeProgress(new(bytes.Buffer))}
+		var rep report
+		for _, err := range test.errs {
+			rep.add(nil, err)
+		}
+		if got := exitStatus(run.finish(&rep)); got != test.want {
+			t.Errorf("%v: got status %d, want %d", test.errs, got, test.want)
+		}
+	}
+}
+
+func TestOnlyYesConfirms(t *testing.T) {
+	for answer, want := range map[string]bool{"y\n": true, " YES\r\n": true, "\n": false, "": false, "yep\n": false} {
+		streams, in, _, errOut := genericiooptions.NewTestIOStreams()
+		in.WriteString(answer)
+		run, cmd := nodeRun{progress: newNodeProgress(errOut)}, new(cobra.Command)
+		run.register(cmd, streams)
+		if err := cmd.ParseFlags([]string{"--kubeconfig", t.TempDir() + "/none", "--context", "production"}); err != nil {
+			t.Fatal(err)
+		}
+		planned := &install.Result{Name: "x", Changed: true, Nodes: []install.Node{{Name: "a", Actions: []string{"stop old"}}}}
+		if got, err := run.confirm(t.Context(), planned); got != want || err != nil {
+			t.Errorf("%q: got %v, %v", answer, got, err)
+		}
+		if shown := errOut.String(); !strings.Contains(shown, `context "production"`) || !strings.Contains(shown, "stop old") {
+			t.Errorf("the question lacks the context or the plan:\n%s", shown)
+		}
+	}
+}
+
+func TestInstallFlagsAreCheckedBeforeAnyConnection(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--selector=":                 "--all-nodes",
+		"-l a=(":                      "-l",
+		"--arg -logLevel=1":           "WORKLOAD=FLAG",
+		"--resources plugin=cpu=1":    "requests.cpu",
+		"--toleration key:Sometimes":  "NoSchedule",
+		"--registry-pull-secret pull": "NAMESPACE/NAME",
+		"--max-failures -1":           "from 0 up",
+		"--timeout 0":                 "above zero",
+		"other.tar --arg plugin=-v":   "one at a time",
+	} {
+		streams, _, _, errOut := genericiooptions.NewTestIOStreams()
+		argv := append([]string{"kubectl-accel", "install", "x.tar", "--kubeconfig", t.TempDir() + "/none"}, strings.Fields(flags)...)
+		if status := Run(t.Context(), argv, streams); status != exitUsage || !strings.Contains(errOut.String(), want) {
+			t.Errorf("%s: got status %d and %q, want %q", flags, status, errOut, want)
+		}
+	}
+}

@@ -1,0 +1,30 @@
+package nodetask
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestPullAdviceFitsTheRuntime(t *testing.T) {
+	const plain, untrusted = "http: server gave HTTP response to HTTPS client", "x509: certificate signed by unknown authority"
+	for _, test := range []struct{ runtime, kubelet, message, want string }{
+		{"containerd://1.7.2", "v1.30.0", plain, `under [plugins."io.containerd.grpc.v1.cri".registry];`},
+		{"containerd://2.2.0", "v1.34.0", plain, `io.containerd.cri.v1.images`},
+		{"containerd://2.2.5-k3s1", "v1.34.3+k3s1", plain, "/var/lib/rancher/k3s/agent/etc/containerd/certs.d/r:5000/hosts.toml"},
+		{"containerd://2.1.0-k3s1", "v1.33.0+rke2r1", untrusted, `ca = "/var/lib/rancher/rke2/agent/etc/containerd/certs.d/r:5000/ca.crt"`},
+		{"containerd://1.7.34", "v1.35.7+k0s", plain, "/etc/k0s/containerd.d"},
+		{"docker://24.0.0", "v1.23.0", plain, `"insecure-registries": ["r:5000"]`},
+		{"docker://24.0.0", "v1.23.0", untrusted, "/etc/docker/certs.d/r:5000/ca.crt"},
+		{"cri-o://1.35.0", "v1.35.0", plain, "insecure = true"},
+		{"isulad://2.1.0", "v1.25.0", plain, "/etc/isulad/daemon.json"},
+		{"containerd://2.2.0", "v1.34.0", "401 Unauthorized", "--registry-pull-secret"},
+		{"containerd://2.2.0", "v1.34.0", "dial tcp: connection refused", "--registry-node-address"},
+	} {
+		node := &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{ContainerRuntimeVersion: test.runtime, KubeletVersion: test.kubelet}}}
+		if got := PullAdvice(node, "r:5000", test.message); !strings.Contains(got, test.want) {
+			t.Errorf("%s, %q: %q is missing from:\n%s", test.runtime, test.message, test.want, got)
+		}
+	}
+}
