@@ -357,9 +357,6 @@ checks:
 
 # Both programs run as root, and Huawei's guide gives root their log folders.
 host:
-  - name: account
-    when: {account: true}
-    account: {name: hwMindX, uid: 9000, gid: 9000, home: /home/hwMindX}
   - name: logs
     when: [{devicePlugin: true}, {exporter: true}]
     directory: {path: /var/log/mindx-dl, mode: "0755"}
@@ -380,6 +377,9 @@ host:
         vnpu_config_recover:enable
         [vnpu-config start]
         [vnpu-config end]
+  - name: account
+    when: {account: true}
+    account: {name: hwMindX, uid: 9000, gid: 9000, home: /home/hwMindX}
 
 workloads:
   - name: device-plugin
