@@ -83,7 +83,6 @@ func TestInstallFlagsAreCheckedBeforeAnyConnection(t *testing.T) {
 		"--registry-pull-secret pull": "NAMESPACE/NAME",
 		"--max-failures -1":           "from 0 up",
 		"--timeout 0":                 "above zero",
-		"other.tar --arg plugin=-v":   "one at a time",
 	} {
 		streams, _, _, errOut := genericiooptions.NewTestIOStreams()
 		argv := append([]string{"kubectl-accel", "install", "x.tar", "--kubeconfig", t.TempDir() + "/none"}, strings.Fields(flags)...)

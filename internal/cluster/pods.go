@@ -65,7 +65,9 @@ func (c *Cluster) Holders(ctx context.Context, patterns []string) ([]Holder, err
 	var holders []Holder
 	query := PodQuery{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="}
 	_, err := c.EachPod(ctx, query, func(pod *corev1.Pod) {
-		if units := HeldUnits(pod, patterns); len(units) > 0 {
+		// A trial pod of ours may still be on its way out.
+		leaving := pod.Namespace == record.Namespace && pod.DeletionTimestamp != nil
+		if units := HeldUnits(pod, patterns); len(units) > 0 && !leaving {
 			holders = append(holders, Holder{pod.Namespace, pod.Name, pod.Spec.NodeName, units})
 		}
 	})

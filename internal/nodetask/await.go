@@ -35,7 +35,7 @@ func (r *Runner) awaitEnd(ctx context.Context, node, id string) (*corev1.Pod, er
 			pod = state.Pods[i]
 		}
 		switch {
-		case i >= 0 && HasEnded(pod) && (pod.DeletionTimestamp == nil || pod.Status.Phase == corev1.PodSucceeded):
+		case i >= 0 && HasEnded(pod) && (pod.DeletionTimestamp == nil || succeeded(pod)):
 			return true, nil
 		case NodeTrouble(state.Node) != nil:
 			return false, NodeTrouble(state.Node)
@@ -67,8 +67,15 @@ func (r *Runner) timedOut(ctx context.Context, id string, pod *corev1.Pod) error
 // HasEnded reports whether a pod that is never restarted is done. A container's
 // end shows a second or so before the pod's phase does.
 func HasEnded(pod *corev1.Pod) bool {
+	running := func(status corev1.ContainerStatus) bool { return status.State.Terminated == nil }
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
-		pod.Labels[record.TaskLabel] != TaskPull && agentEnd(pod) != nil
+		len(pod.Status.ContainerStatuses) > 0 && !slices.ContainsFunc(pod.Status.ContainerStatuses, running)
+}
+
+func succeeded(pod *corev1.Pod) bool {
+	return pod.Status.Phase != corev1.PodFailed && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		return status.State.Terminated == nil || status.State.Terminated.ExitCode != 0
+	})
 }
 
 func agentEnd(pod *corev1.Pod) *corev1.ContainerStateTerminated {

@@ -155,7 +155,7 @@ func (r *Runner) Pull(ctx context.Context, node *corev1.Node, images []string) e
 		return err
 	}
 	pod, err := r.runPod(ctx, TaskPull, spec)
-	if err != nil || pod.Status.Phase == corev1.PodSucceeded {
+	if err != nil || succeeded(pod) {
 		return err
 	}
 	return Failf("CannotStart", "the new images cannot run on the node: %s", HowItEnded(pod))

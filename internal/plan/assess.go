@@ -250,6 +250,9 @@ func (p *planner) placeWorkloads(d *draft, found []Found) error {
 	d.sets, d.takes = sets, takes
 	maps.Copy(p.taken, takes)
 	for _, set := range sets {
+		if d.to[set.Label] != "" {
+			return fmt.Errorf("it would run two DaemonSets with the name of %s, from workload %s; rename one in the manifests", set.Object.Name, set.Workload)
+		}
 		d.to[set.Label] = set.Hash
 	}
 	if len(p.plugins(sets)) > 0 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -48,7 +49,7 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 		}
 	}
 	slices.Sort(n.Pull)
-	n.Pull = slices.Compact(n.Pull)
+	n.Pull = slices.DeleteFunc(slices.Compact(n.Pull), d.runsImage)
 
 	n.Done = d.rec
 	n.Done.Revision, n.Done.Move = p.Revision.Number, nil
@@ -69,6 +70,15 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 		n.Record.Outcome = record.Outcome{State: record.Pending, Step: n.firstStep(), Notes: d.rec.Notes}
 	}
 	return n
+}
+
+// runsImage reports whether a running pod proves that the node has an image.
+func (d *draft) runsImage(image string) bool {
+	return slices.ContainsFunc(d.Pods, func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return status.State.Running != nil && strings.TrimPrefix(status.ImageID, "docker-pullable://") == image
+		})
+	})
 }
 
 func (n *Node) firstStep() record.Step {

@@ -75,6 +75,25 @@ func TestAnUpgradeJudgesEachNodeByItsOwnCount(t *testing.T) {
 	}
 }
 
+func TestAnImageThatIsRunningIsNotPulled(t *testing.T) {
+	m := newMachine("n", "amd64", 8)
+	for _, set := range install(t, revision(t, 1, "1", nil), m).DaemonSets {
+		running := corev1.ContainerStatus{ImageID: set.Images()[0], State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
+		m.pods[0].Status.ContainerStatuses = append(m.pods[0].Status.ContainerStatuses, running)
+	}
+	if n := mustPlan(t, input(t, revision(t, 2, "1", map[string]string{"naming": "mixed"}), m)).Nodes[0]; !n.Moves() || len(n.Pull) > 0 {
+		t.Errorf("moves is %v, and it pulls %v", n.Moves(), n.Pull)
+	}
+}
+
+func TestTwoDaemonSetsOfOneNameAreRefused(t *testing.T) {
+	rev := revision(t, 1, "1", nil)
+	rev.Content.Manifests["exporter"] = strings.ReplaceAll(exporterYAML, "name: exporter", "name: plugin")
+	if _, err := plan.Make(input(t, rev, newMachine("n", "amd64", 8))); err == nil || !strings.Contains(err.Error(), "two DaemonSets") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAnInterruptedMoveKeepsTheEarlierCount(t *testing.T) {
 	m := newMachine("n", "amd64", 8)
 	n := install(t, revision(t, 1, "1", nil), m).Nodes[0]

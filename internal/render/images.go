@@ -56,6 +56,11 @@ func PullSecret(rev *record.Revision) string {
 
 // pin points a pod at the bundle's images. It returns the name of one that the platform lacks.
 func (r *Renderer) pin(pod *corev1.PodSpec, platform string) (missing string, err error) {
+	for _, volume := range pod.Volumes {
+		if volume.Image != nil {
+			return "", fmt.Errorf("volume %s names image %q, and only containers can use the bundle's images", volume.Name, volume.Image.Reference)
+		}
+	}
 	for _, container := range containers(pod) {
 		if findImage(&r.rev.Content.Lock, container.Image) == nil {
 			return "", fmt.Errorf("container %s names image %q, which is not in the bundle: add it to the recipe and build again", container.Name, container.Image)

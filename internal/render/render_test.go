@@ -167,6 +167,7 @@ func TestBadPatchFilesAreExplained(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 8))
 	}
 	for text, want := range map[string]string{
+		header + "spec: {template: {spec: {volumes: [{name: v, image: {reference: busybox}}]}}}": "only containers",
 		"":                                   "holds no patch",
 		"a: [":                               "p.yaml",
 		envPatch:                             "p.yaml:1: a patch with no target needs kind",

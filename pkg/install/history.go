@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
-	"github.com/kubectl-accel/kubectl-accel/internal/suggest"
 )
 
 // Revision is one install of a bundle.
@@ -91,5 +91,5 @@ func (c *Client) notInstalled(ctx context.Context, name string) error {
 	if err != nil || len(installed) == 0 {
 		return fmt.Errorf("%s is %w", name, ErrNotInstalled)
 	}
-	return fmt.Errorf("%s is %w; %s", name, ErrNotInstalled, suggest.Hint(name, installed))
+	return fmt.Errorf("%s is %w (installed: %s)", name, ErrNotInstalled, strings.Join(installed, ", "))
 }

@@ -32,7 +32,10 @@ func (s *session) stage(ctx context.Context, b *bundle.Bundle, opts *Options) (r
 	default:
 		return s.stageEmbedded(ctx, opts)
 	}
-	if !strings.Contains(strings.TrimPrefix(repository, "oci://"), "/") {
+	// A host alone means the bundle's place on it, if it has one.
+	if host := strings.TrimPrefix(repository, "oci://"); host == hostOf(old.PushRepository) && !old.Embedded {
+		repository = old.PushRepository
+	} else if !strings.Contains(host, "/") {
 		repository += "/" + s.name
 	}
 	dst, err := bundle.ParseLocation(repository)
