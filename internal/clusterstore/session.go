@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
@@ -48,7 +49,8 @@ func (s *Store) execStreamer(pod string) streamer {
 		if err != nil {
 			return err
 		}
-		return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: in, Stdout: out})
+		// client-go logs every stream that ends early as an unhandled error. The caller reports those that matter.
+		return executor.StreamWithContext(logr.NewContext(ctx, logr.Discard()), remotecommand.StreamOptions{Stdin: in, Stdout: out})
 	}
 }
 

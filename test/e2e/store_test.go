@@ -36,6 +36,7 @@ func TestStore(t *testing.T) {
 	second, secondSize := storeArchive(l, "1.1.0", 0)
 	wire := link.Start(l)
 	stage := storeStages(t, l)
+	join := l.AddNode // for the whole test, not one stage
 
 	stage("discover starts no store", func(l *lab.Lab) {
 		storeSays(l, l.Accel("discover", first), 0, "Discovered")
@@ -102,9 +103,9 @@ func TestStore(t *testing.T) {
 		storePulledAgain(l, "b")
 	})
 	stage("a node that joins is served by a rerun, unless it cannot be", func(l *lab.Lab) {
-		l.AddNode(storeNode("c")).Run("mv", "/usr/bin/gzip", "/").OK()
+		join(storeNode("c")).Run("mv", "/usr/bin/gzip", "/").OK()
 		route := "prohibit " + l.Node("a").Address
-		l.AddNode(lab.Node{Name: "d"}).Shell("ip route add " + route).OK()
+		join(lab.Node{Name: "d"}).Shell("ip route add " + route).OK()
 		storeSays(l, l.Accel("install"), 3, "the node has no gzip", "cannot reach the store on node a", "allow TCP port 5731")
 		l.Node("d").Shell("ip route del " + route).OK()
 		l.Node("c").Run("mv", "/gzip", "/usr/bin").OK()
@@ -122,7 +123,9 @@ func TestStore(t *testing.T) {
 	})
 	stage("the move to a real registry", func(l *lab.Lab) {
 		l.Daemon(lab.RegistryDaemon).Start()
-		storeSays(l, l.Accel("install", "--registry", lab.Registry+"/accel/example", plainHTTP), 0, "removing the registry inside the cluster")
+		moved := l.Accel("install", "--registry", lab.Registry+"/accel/example", plainHTTP)
+		storeSays(l, moved, 0, "removing the registry inside the cluster", "a rollback to revision 1 needs its bundle") // it was lost with the first store
+		storeCheck(l, !strings.Contains(moved.Stderr, "UnhandledError"), "the client's log shows:\n%s", moved.Stderr)
 		storeGone(l, "a", "b", "c", "d")
 		report := storeStatus(l)
 		storeCheck(l, report.Store == nil && report.Bundles[0].Healthy && report.Bundles[0].Repository == lab.Registry+"/accel/example", "%+v", report)
