@@ -102,7 +102,10 @@ func apply(ctx context.Context, env *step.Env, task protocol.Task) (results []pr
 	if task.Bundle == "" {
 		return nil, errors.New("the task names no bundle to own its steps")
 	}
-	if env.Facts, env.Cards, err = survey.Node(ctx, env.Host, task); err != nil {
+	if task.OnHost {
+		// A unit may run every few seconds, which is too often to read the process table.
+		env.Facts = new(protocol.Facts)
+	} else if env.Facts, env.Cards, err = survey.Node(ctx, env.Host, task); err != nil {
 		return nil, err
 	}
 	var failed string

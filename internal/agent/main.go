@@ -39,7 +39,10 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 
 	// The log has each message in full, which the summary may not.
 	for _, s := range summary.Steps {
-		fmt.Fprintf(stderr, "step %s: %s %s\n", s.Name, s.State, s.Message)
+		// A unit on the node runs often, and mostly finds nothing to do.
+		if !task.OnHost || s.State != protocol.StepOK {
+			fmt.Fprintf(stderr, "step %s: %s %s\n", s.Name, s.State, s.Message)
+		}
 	}
 	if summary.Error != "" {
 		fmt.Fprintln(stderr, "error:", summary.Error)

@@ -276,3 +276,15 @@ func TestHeldPackageIsKept(t *testing.T) {
 	n.sh("echo toolkit hold | dpkg --set-selections")
 	contains(t, n.expect("kept", task(protocol.Apply, "x", n.step(n.toolkit("1.1")))), "toolkit is held at 1.0")
 }
+
+func TestStrangersUnfinishedPackageIsLeftAlone(t *testing.T) {
+	n := newPackageNode(t, false)
+	must(t, packaging.Write(n.Root+"/tmp", n.pkg("dkms", "1", func(p *packaging.Package) { p.PostInstall = ": >/built; exit 1" })))
+	n.sh("! dpkg -i /tmp/*.deb; rm /built")
+	step := n.step(n.toolkit("1.0", func(p *packaging.Package) { p.PostInstall = pause }))
+	n.killDuring(task(protocol.Apply, "x", step))
+	n.expect("changed", task(protocol.Apply, "x", step))
+	if updates := n.Glob("/var/lib/dpkg/updates/[0-9]*"); n.Exists("/built") || len(updates) > 0 {
+		t.Errorf("the stranger's script ran, or dpkg still counts as interrupted: %v", updates)
+	}
+}

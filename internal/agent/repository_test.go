@@ -119,6 +119,9 @@ func TestDnfRepository(t *testing.T) {
 	repository.URL = server.URL + "/signed"
 	n.expect("changed", task(protocol.Apply, "x", online("1.3.0", repository)))
 	n.has("jq=1.7 toolkit=1.3.0")
+	n.killDuring(task(protocol.Apply, "x", online("1.4.0", repository)))
+	n.expect("changed", task(protocol.Apply, "x", online("1.4.0", repository)))
+	n.has("jq=1.7 toolkit=1.4.0")
 	n.expect("changed", task(protocol.Purge, "x"))
 	n.has("")
 	if left := n.sh("rpm -qa"); strings.Contains(left, "gpg-pubkey") || n.Exists("/etc/yum.repos.d") {

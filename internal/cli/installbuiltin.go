@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
@@ -55,18 +56,26 @@ func (b *builtinBuilder) buildAll(ctx context.Context, client *install.Client, t
 	return client.Detect(ctx, agent, recipes, b.opts, func(ctx context.Context, found []install.Detected) error {
 		// Every recipe is tried, so that whoever has to fetch files learns of all at once.
 		var errs []error
+		var built []string
 		for _, t := range targets {
 			if i := slices.IndexFunc(found, func(d install.Detected) bool { return d.Recipe == t.recipe }); i >= 0 {
-				b.say(false, "found the cards of %s on %s", t.recipe.Name, countOf(len(found[i].Nodes), "node"))
+				b.say(false, "found the cards of %s on %s", t.recipe.Name, plan.SomeOf(found[i].Nodes))
 				errs = append(errs, b.build(ctx, t, found[i]))
 			} else if !t.ifFound {
 				errs = append(errs, fmt.Errorf("no node has a card of %s: leave it out", t.recipe.Name))
 			}
+			if t.from != nil {
+				built = append(built, t.recipe.Name)
+			}
 		}
-		if err := errors.Join(errs...); err != nil {
-			return fmt.Errorf("nothing was installed: %w", err)
+		err := errors.Join(errs...)
+		switch {
+		case err == nil:
+			return nil
+		case len(built) > 0: // a display chip in some ordinary node is enough to call for a recipe
+			return fmt.Errorf("nothing was installed: %w\nTo install only what could be built: kubectl accel install %s", err, strings.Join(built, " "))
 		}
-		return nil
+		return fmt.Errorf("nothing was installed: %w", err)
 	})
 }
 

@@ -51,7 +51,8 @@ func borrowedPod(b base, a agent) corev1.PodSpec {
 	pod := corev1.PodSpec{
 		Volumes: []corev1.Volume{
 			{Name: "agent-parts", VolumeSource: corev1.VolumeSource{Projected: parts}},
-			{Name: "agent", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+			// In memory, since a hardened node mounts the kubelet's disk noexec.
+			{Name: "agent", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}},
 		},
 		// The host's network needs no CNI, kube-proxy or DNS, so the pod starts first in a cold cluster.
 		HostNetwork: true, DNSPolicy: corev1.DNSDefault,
@@ -109,7 +110,7 @@ func listener(b base, name string, task protocol.Task) corev1.Container {
 	c := container(b, name, nobody)
 	c.Command = command(task)
 	// Without a request it would be the first to be evicted. It asks for no CPU, so that it fits on a full node.
-	c.Resources.Requests = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("16Mi")}
+	c.Resources.Requests = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("32Mi")}
 	// An HTTP probe would be content with another program that has the port.
 	c.StartupProbe = &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: command(protocol.Task{Action: protocol.PingStore, Upstream: task.Listen})}},

@@ -45,7 +45,7 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 	stage("an input is missing", func(l *lab.Lab) {
 		zips, _ := filepath.Glob(inputs + "/*npu-exporter*.zip")
 		storeCheck(l, len(zips) == 1 && os.Rename(zips[0], zips[0]+".away") == nil, "cannot hide %v", zips)
-		storeSays(l, l.Accel(install...), 1, "nothing was installed", filepath.Base(zips[0]))
+		storeSays(l, l.Accel(install...), 1, "nothing was installed", filepath.Base(zips[0]), "kubectl accel install amd")
 		storeCheck(l, os.Rename(zips[0]+".away", zips[0]) == nil, "cannot restore %v", zips)
 		storeGone(l, "amd-1", "cpu-1", "npu-1")
 		storeNamespaceGone(l)

@@ -126,19 +126,19 @@ func (d Dpkg) run(ctx context.Context, args ...string) (string, error) {
 	})
 }
 
-// Repair implements [Manager]. A package that will not configure is no error
-// here: ours is installed anew, and someone else's is not in the way.
-func (d Dpkg) Repair(ctx context.Context) error {
+// Repair implements [Manager]. It is not "dpkg --configure -a", which would run
+// strangers' scripts: a driver's failed DKMS build, or the restart of a runtime.
+// A package that will not configure is no error here, since it is then installed anew.
+func (d Dpkg) Repair(ctx context.Context, names []string) error {
+	if len(d.Host.Glob(dpkgDir+"/updates/[0-9]*")) > 0 {
+		// With no input this only folds dpkg's own journal into its database, without which apt refuses to run.
+		if _, err := d.run(ctx, "--set-selections"); err != nil {
+			return err
+		}
+	}
 	installed, err := d.Installed(ctx)
-	if err != nil {
-		return err
-	}
-	interrupted := len(d.Host.Glob(dpkgDir+"/updates/[0-9]*")) > 0
-	for _, p := range installed {
-		interrupted = interrupted || p.Unfinished
-	}
-	if interrupted {
-		_, err = passes(d.run(ctx, "--configure", "--pending"))
+	if names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !installed[name].Unfinished }); len(names) > 0 {
+		_, err = passes(d.run(ctx, append([]string{"--configure", "--"}, names...)...))
 	}
 	return err
 }

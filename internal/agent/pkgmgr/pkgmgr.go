@@ -38,8 +38,8 @@ type Manager interface {
 
 	// Lock waits until no one else is changing packages. The methods below need it.
 	Lock(ctx context.Context) (unlock func(), err error)
-	// Repair finishes an interrupted run, as far as that needs no package file.
-	Repair(ctx context.Context) error
+	// Repair finishes an interrupted install of the packages, as far as that needs no package file.
+	Repair(ctx context.Context, names []string) error
 	// Install installs what [Plan] returned.
 	Install(ctx context.Context, packages []Package) error
 	// CanRemove reports whether nothing else needs the packages.

@@ -116,7 +116,7 @@ func (r RPM) Lock(ctx context.Context) (func(), error) {
 }
 
 // Repair implements [Manager]. What rpm leaves unfinished, only installing again mends.
-func (RPM) Repair(context.Context) error { return nil }
+func (RPM) Repair(context.Context, []string) error { return nil }
 
 func (r RPM) run(ctx context.Context, args ...string) (string, error) {
 	return r.Host.Run(ctx, host.Command{Args: args, Timeout: workTimeout, Logged: true})
@@ -152,15 +152,24 @@ func (RPM) Source(name string, r protocol.Repository, key []byte) Source {
 
 // Download implements [Manager]. dnf checks the packages' signatures, and for that has rpm trust the key.
 func (r RPM) Download(ctx context.Context, source Source, names []string, upstream, dir string) ([]string, error) {
-	args := []string{
-		"dnf", "install", "--assumeyes", "--downloadonly", "--destdir=" + dir, "--setopt=cachedir=" + dir + "/cache", "--setopt=install_weak_deps=0",
-		"--setopt=*.skip_if_unavailable=1", "--setopt=" + source.id + ".skip_if_unavailable=0", "--best",
-	}
-	for _, name := range names {
-		args = append(args, strings.TrimSuffix(name+"-"+upstream, "-"))
-	}
-	if _, err := r.run(ctx, args...); err != nil {
-		return nil, fmt.Errorf("downloading from the repository %s; check its address and key: %w", source.id, err)
+	// What an interrupted upgrade left counts as installed, so only a reinstall gets its file.
+	for _, verb := range []string{"install", "reinstall"} {
+		var specs []string
+		for _, name := range names {
+			if len(r.Host.Glob(dir+"/"+name+"-[0-9]*.rpm")) == 0 {
+				specs = append(specs, strings.TrimSuffix(name+"-"+upstream, "-"))
+			}
+		}
+		if len(specs) == 0 {
+			break
+		}
+		args := []string{
+			"dnf", verb, "--assumeyes", "--downloadonly", "--destdir=" + dir, "--setopt=cachedir=" + dir + "/cache", "--setopt=install_weak_deps=0",
+			"--setopt=*.skip_if_unavailable=1", "--setopt=" + source.id + ".skip_if_unavailable=0", "--best",
+		}
+		if _, err := r.run(ctx, append(args, specs...)...); err != nil {
+			return nil, fmt.Errorf("downloading from the repository %s; check its address and key: %w", source.id, err)
+		}
 	}
 	return r.Host.Glob(dir + "/*.rpm"), nil
 }

@@ -67,7 +67,7 @@ type Task struct {
 	Listen   string `json:"listen,omitempty"`
 	Upstream string `json:"upstream,omitempty"`
 	// OnHost says that the agent runs on the node itself, not in a container:
-	// the node's root is /, and the summary goes to standard output.
+	// the node's root is /, the summary goes to standard output, and steps get no facts.
 	OnHost bool `json:"onHost,omitempty"`
 }
 

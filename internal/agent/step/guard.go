@@ -139,8 +139,11 @@ func (env *Env) startWatcher(ctx context.Context) error {
 	if !env.Host.HasSystemd() {
 		return errors.New("the node has no systemd")
 	}
-	task, err := protocol.EncodeTask(protocol.Task{Action: protocol.Recover, OnHost: true, TimeoutSeconds: int(2 * guardTime.Seconds())})
-	if err != nil {
+	// At boot the first task restores the files before the runtime reads them. While the Job has the
+	// lock it gives up at once, since a unit that is still starting would hold up a restart of those after it.
+	atBoot, bootErr := protocol.EncodeTask(protocol.Task{Action: protocol.Recover, OnHost: true, TimeoutSeconds: 1})
+	onDeath, deathErr := protocol.EncodeTask(protocol.Task{Action: protocol.Recover, OnHost: true, TimeoutSeconds: int(2 * guardTime.Seconds())})
+	if err := errors.Join(bootErr, deathErr); err != nil {
 		return err
 	}
 	agent, err := os.Open(env.Executable)
@@ -154,18 +157,20 @@ func (env *Env) startWatcher(ctx context.Context) error {
 	unit := fmt.Appendf(nil, `[Unit]
 Description=Restore the files that kubectl accel preserves, if its Job is killed
 RequiresMountsFor=%s
+Before=containerd.service crio.service docker.service kubelet.service
 StartLimitIntervalSec=0
 
 [Service]
-ExecStart=%s %s
+ExecStartPre=-%[2]s %[3]s
+ExecStart=-%[2]s %[4]s
 
 [Install]
 WantedBy=multi-user.target
-`, journal.Dir, watcherAgent, task)
+`, journal.Dir, watcherAgent, atBoot, onDeath)
 	if err := env.Host.WriteFile(watcherFile, bytes.NewReader(unit), host.Perm{Mode: 0o644}); err != nil {
 		return err
 	}
-	return env.systemctl(ctx, "enable", "--now", watcherUnit)
+	return env.systemctl(ctx, "enable", "--now", "--no-block", watcherUnit)
 }
 
 // removeWatcher does not stop the watcher, which may be this very process. It ends once it has had the lock.

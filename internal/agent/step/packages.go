@@ -57,7 +57,13 @@ func (p Packages) Apply(ctx context.Context, tx *Tx) (string, error) {
 		return "", err
 	}
 	defer unlock()
-	if err := tx.guarded(ctx, p.Preserve, job.manager.Repair); err != nil {
+	ours := job.known()
+	for _, e := range tx.Journal.Entries {
+		if e.Kind == job.kind && !slices.Contains(ours, e.Name) {
+			ours = append(ours, e.Name)
+		}
+	}
+	if err := tx.guarded(ctx, p.Preserve, func(ctx context.Context) error { return job.manager.Repair(ctx, ours) }); err != nil {
 		return "", err
 	}
 	installed, err := job.manager.Installed(ctx)
