@@ -170,7 +170,11 @@ WantedBy=multi-user.target
 	if err := env.Host.WriteFile(watcherFile, bytes.NewReader(unit), host.Perm{Mode: 0o644}); err != nil {
 		return err
 	}
-	return env.systemctl(ctx, "enable", "--now", "--no-block", watcherUnit)
+	if err := env.systemctl(ctx, "enable", watcherUnit); err != nil {
+		return err
+	}
+	// Not "start": the watcher of an earlier guard may still be starting, from a unit that has been removed since.
+	return env.systemctl(ctx, "restart", "--no-block", watcherUnit)
 }
 
 // removeWatcher does not stop the watcher, which may be this very process. It ends once it has had the lock.
