@@ -6,6 +6,8 @@ export GOFLAGS := -buildvcs=false -trimpath
 with-tools := PATH="$$(go run ./test/tools/fetch -bin):$$PATH"
 # These packages start labs, and take turns so that no cluster is starved of CPU.
 lab-packages := ./test/lab ./test/e2e
+# The node agent is for Linux only.
+other-packages = $(filter-out $(shell go list $(lab-packages) $(if $(filter linux,$(shell go env GOOS)),,./internal/agent/...)),$(shell go list ./...))
 
 TESTFLAGS ?=
 
@@ -26,7 +28,7 @@ demo: ## Build and install both built-in bundles on a local cluster
 
 test: ## Run every test, those on a cluster included
 	@go run ./test/tools/fetch test
-	go test $(TESTFLAGS) $$(go list ./... | grep -vxF "$$(go list $(lab-packages))")
+	@go test $(TESTFLAGS) $(other-packages)
 	go test -p 1 -count 1 -timeout 40m $(TESTFLAGS) $(lab-packages)
 	@go run ./test/tools/fetch -left-out
 

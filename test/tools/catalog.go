@@ -19,7 +19,7 @@ const (
 type Package struct {
 	// Tools names what the package provides.
 	Tools []string
-	// Conda is a conda-forge package, for machines that have micromamba.
+	// Conda names conda-forge packages, parted by spaces, for machines that have micromamba.
 	Conda string
 	// Release says where the maker publishes one of the programs.
 	Release func(program string) Release
@@ -54,10 +54,10 @@ func Clients() []Package {
 // Lab returns what a lab of default nodes needs.
 func Lab() []Package {
 	return []Package{
-		{Tools: []string{"kubectl"}, Conda: "kubernetes-client=1.34", Release: kubernetes(kubernetesVersion)},
 		{
-			Tools: []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"},
-			Conda: "kubernetes-server=1.34", Release: kubernetes(kubernetesVersion),
+			// kubectl comes with the servers, so that their versions match.
+			Tools: []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl"},
+			Conda: "kubernetes-server=1.34 kubernetes-client=1.34", Release: kubernetes(kubernetesVersion),
 		},
 		{Tools: []string{"etcd"}, Unpack: "etcd-server"},
 		{Tools: []string{"docker-registry"}, Unpack: "docker-registry"},

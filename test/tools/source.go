@@ -77,7 +77,8 @@ func condaSource(p Package) source {
 			if err := os.Remove(dir); err != nil {
 				return err
 			}
-			return run(ctx, "", "micromamba", "create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge", p.Conda)
+			args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+			return run(ctx, "", "micromamba", append(args, strings.Fields(p.Conda)...)...)
 		},
 	}
 }
