@@ -103,12 +103,13 @@ func TestStore(t *testing.T) {
 		storePulledAgain(l, "b")
 	})
 	stage("a node that joins is served by a rerun, unless it cannot be", func(l *lab.Lab) {
-		join(storeNode("c")).Run("mv", "/usr/bin/gzip", "/").OK()
+		c, d := join(storeNode("c")), join(lab.Node{Name: "d"})
+		c.Run("mv", "/usr/bin/gzip", "/").OK()
 		route := "prohibit " + l.Node("a").Address
-		join(lab.Node{Name: "d"}).Shell("ip route add " + route).OK()
+		d.Shell("ip route add " + route).OK()
 		storeSays(l, l.Accel("install"), 3, "the node has no gzip", "cannot reach the store on node a", "allow TCP port 5731")
-		l.Node("d").Shell("ip route del " + route).OK()
-		l.Node("c").Run("mv", "/gzip", "/usr/bin").OK()
+		d.Shell("ip route del " + route).OK()
+		c.Run("mv", "/gzip", "/usr/bin").OK()
 		l.Accel("install").OK()
 		storeCheck(l, l.Allocatable("c", example.Resource) == 2, "the new node has no devices")
 	})
