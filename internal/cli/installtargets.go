@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -40,6 +41,8 @@ func namedTargets(ctx context.Context, args []string, opts *install.Options) ([]
 				return nil, usageError{err}
 			}
 			t.recipe = t.source.Recipe
+		case errors.Is(err, bundle.ErrBareName):
+			return nil, fmt.Errorf("%w. To run the installed bundles again, give no argument", err)
 		case err != nil:
 			return nil, err
 		case len(args) == 1:

@@ -57,6 +57,9 @@ func headingOf(result *install.Result) string {
 	if result.Revision > 0 {
 		heading += fmt.Sprintf(", revision %d", result.Revision)
 	}
+	if result.RollbackTo != nil {
+		heading += fmt.Sprintf(" (rollback to %d)", *result.RollbackTo)
+	}
 	return heading
 }
 

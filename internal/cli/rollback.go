@@ -13,7 +13,7 @@ func newRollbackCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:   "rollback NAME [REVISION]",
 		Short: "Return a bundle to an earlier revision",
 		Long: `Return a bundle's workloads, labels and settings to an earlier revision: by
-default the last one that was deployed. Nodes move as in an install.
+default the one before the last change. Nodes move as in an install.
 
 Hosts stay as they are, so no package is downgraded. It works with the registry
 down wherever the nodes still have the images. Revision 0 is the DaemonSets

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/klog/v2"
@@ -82,6 +83,12 @@ A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
 func addVerbosityFlag(root *cobra.Command) {
 	var logging flag.FlagSet
 	klog.InitFlags(&logging)
+	// client-go logs the orderly end of a stream as an error. What matters reaches the user as one of ours.
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
+		if !cmd.Flags().Changed("v") {
+			klog.SetLogger(logr.Discard())
+		}
+	}
 	level := logging.Lookup("v")
 	level.Usage = "Log `level`, as in kubectl: 6 shows each request to the cluster"
 	root.PersistentFlags().AddGoFlag(level)

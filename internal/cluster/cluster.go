@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -29,6 +30,7 @@ type Cluster struct {
 	// Config is what the clients were made from.
 	Config *rest.Config
 
+	writes  *semaphore.Weighted
 	dynamic dynamic.Interface
 	mapper  meta.ResettableRESTMapper
 }
@@ -36,7 +38,7 @@ type Cluster struct {
 // New makes the clients. It sends no request.
 func New(config *rest.Config) (*Cluster, error) {
 	config = rest.CopyConfig(config)
-	// Our own windows bound the requests in flight, and the server's flow
+	// Write bounds the requests in flight, and the server's flow
 	// control does the rest: client-go waits out a 429 as Retry-After says.
 	config.QPS = -1
 	config.Wrap(newPatientTransport)
@@ -58,9 +60,22 @@ func New(config *rest.Config) (*Cluster, error) {
 	return &Cluster{
 		Client:  client,
 		Config:  config,
+		writes:  semaphore.NewWeighted(maxWrites),
 		dynamic: dynamicClient,
 		mapper:  restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery())),
 	}, nil
+}
+
+// maxWrites is how many per-node writes are in flight, however many nodes are being worked on.
+const maxWrites = 48
+
+// Write sends a request of which there is one for each node, when its turn comes.
+func (c *Cluster) Write(ctx context.Context, send func() error) error {
+	if err := c.writes.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.writes.Release(1)
+	return send()
 }
 
 // Revisions is the store of the bundles' revisions.

@@ -24,6 +24,9 @@ const (
 	leaseRenewal  = 4 * time.Second
 )
 
+// ErrLeaseLost ends the context of a run that may change nothing more.
+var ErrLeaseLost = errors.New("this run lost the cluster's lease")
+
 // Lease is the right to change the cluster.
 type Lease struct {
 	leases typed.LeaseInterface
@@ -106,10 +109,10 @@ func (l *Lease) keep(ctx context.Context) {
 		held, err := l.leases.Get(ctx, LeaseName, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):
-			l.stop(errors.New("the lease was deleted, so this run stopped; run it again"))
+			l.stop(fmt.Errorf("%w: it was deleted; run the command again", ErrLeaseLost))
 		case err != nil:
 		case holderOf(held) != l.holder:
-			l.stop(fmt.Errorf("the lease passed to %s, so this run stopped", holderOf(held)))
+			l.stop(fmt.Errorf("%w: it passed to %s", ErrLeaseLost, holderOf(held)))
 		default:
 			held.Spec.RenewTime = new(metav1.NowMicro())
 			_, _ = l.leases.Update(ctx, held, metav1.UpdateOptions{}) // the next round tries again
@@ -124,12 +127,6 @@ func (l *Lease) Unlock(ctx context.Context) {
 	if held, err := l.leases.Get(ctx, LeaseName, metav1.GetOptions{}); err == nil && holderOf(held) == l.holder {
 		_ = l.leases.Delete(ctx, LeaseName, *metav1.NewRVDeletionPrecondition(held.ResourceVersion))
 	}
-}
-
-// Held reports whether the lease is still this run's.
-func (l *Lease) Held(ctx context.Context) bool {
-	held, err := l.leases.Get(ctx, LeaseName, metav1.GetOptions{})
-	return err == nil && holderOf(held) == l.holder
 }
 
 func holderOf(lease *coordinationv1.Lease) string {

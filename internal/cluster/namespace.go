@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,14 +22,19 @@ const namespaceTerminating = corev1.NamespaceTerminatingCause
 // PodSecurityLabel is the namespace label that Pod Security admission enforces.
 const PodSecurityLabel = "pod-security.kubernetes.io/enforce"
 
+// NamespaceLabels adds to the labels of a namespace those that it gets when we make it.
+func NamespaceLabels(given map[string]string) map[string]string {
+	labels := map[string]string{PodSecurityLabel: "privileged"}
+	maps.Copy(labels, given)
+	labels[record.ManagedByLabel] = record.ManagedBy
+	return labels
+}
+
 // EnsureNamespace makes a namespace that admits privileged pods, unless it
 // exists, and reports whether it made it. It waits out one that is being deleted.
 func (c *Cluster) EnsureNamespace(ctx context.Context, meta metav1.ObjectMeta) (bool, error) {
-	wanted := &corev1.Namespace{ObjectMeta: *meta.DeepCopy()}
-	metav1.SetMetaDataLabel(&wanted.ObjectMeta, record.ManagedByLabel, record.ManagedBy)
-	if !metav1.HasLabel(wanted.ObjectMeta, PodSecurityLabel) {
-		metav1.SetMetaDataLabel(&wanted.ObjectMeta, PodSecurityLabel, "privileged")
-	}
+	meta.Labels = NamespaceLabels(meta.Labels)
+	wanted := &corev1.Namespace{ObjectMeta: meta}
 	namespaces := c.Client.CoreV1().Namespaces()
 	const patience = 2 * time.Minute
 	for start := time.Now(); time.Since(start) < patience; {

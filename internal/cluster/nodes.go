@@ -80,8 +80,12 @@ func (c *Cluster) PatchNode(ctx context.Context, name string, patch NodePatch) e
 	if err != nil {
 		return err
 	}
-	opts := metav1.PatchOptions{FieldManager: record.ManagedBy}
-	if _, err := c.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, body, opts); err != nil {
+	err = c.Write(ctx, func() error {
+		// The answer is the whole node, which nobody reads.
+		return c.Client.CoreV1().RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(name).
+			Param("fieldManager", record.ManagedBy).Body(body).Do(ctx).Error()
+	})
+	if err != nil {
 		return fmt.Errorf("updating node %s: %w", name, err)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -114,9 +115,18 @@ func SlimPod(pod *corev1.Pod) *corev1.Pod {
 		},
 		Status: corev1.PodStatus{
 			Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: pod.Status.Message,
-			InitContainerStatuses: pod.Status.InitContainerStatuses, ContainerStatuses: pod.Status.ContainerStatuses,
+			InitContainerStatuses: slimStatuses(pod.Status.InitContainerStatuses), ContainerStatuses: slimStatuses(pod.Status.ContainerStatuses),
 		},
 	}
+}
+
+func slimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	statuses = slices.Clone(statuses)
+	for i := range statuses {
+		status := &statuses[i]
+		status.VolumeMounts, status.Resources, status.AllocatedResources, status.User, status.ContainerID = nil, nil, nil, nil, ""
+	}
+	return statuses
 }
 
 // nodeOf also finds the node of a DaemonSet's pod that is not yet scheduled.

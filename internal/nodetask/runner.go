@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,8 +39,10 @@ type Runner struct {
 	Timeout time.Duration
 
 	mu sync.Mutex
-	// madePods and madeJobs say what there is to clean up.
-	madePods, madeJobs bool
+	// made counts, by kind of task, what there is to clean up.
+	made map[string]int
+	// sweeps holds the deletions that are under way.
+	sweeps errgroup.Group
 	// kept holds the Jobs that failed or are still running. They stay, with their logs, until the next run.
 	kept []string
 }
@@ -56,76 +60,38 @@ func (r *Runner) Open(ctx context.Context) error {
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("making the agent's service account: %w", err)
 	}
+	r.made = map[string]int{}
 	var working []string
 	for _, node := range r.View.Nodes() {
 		for _, pod := range r.View.State(node.Name).Pods {
+			// What a killed run left goes with this run's own.
+			if kind := pod.Labels[record.TaskLabel]; kind == TaskSurvey || kind == TaskPull || isWorkingJob(pod) {
+				r.made[kind]++
+			}
 			if isWorkingJob(pod) {
 				working = append(working, pod.Labels[record.TaskIDLabel])
 			}
 		}
 	}
-	r.madeJobs = len(working) > 0
-	return r.deleteJobs(ctx, working)
+	return r.deleteJobs(ctx, r.selector(TaskHost), working)
 }
 
 func isWorkingJob(pod *corev1.Pod) bool {
 	return pod.Labels[record.TaskLabel] == TaskHost && pod.Status.Phase == corev1.PodRunning
 }
 
-// Close removes the run's pods, and its Jobs that succeeded. One request does for all nodes.
-func (r *Runner) Close(ctx context.Context) error {
-	var errs []error
-	if r.madePods {
-		selector := fmt.Sprintf("%s,%s in (%s,%s)", record.Selector(r.Bundle), record.TaskLabel, TaskSurvey, TaskPull)
-		errs = append(errs, sweep(ctx, func() error {
-			return r.Cluster.Client.CoreV1().Pods(record.Namespace).DeleteCollection(ctx,
-				metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: selector})
-		}))
-	}
-	if r.madeJobs {
-		errs = append(errs, r.deleteJobs(ctx, r.kept))
-	}
-	r.madePods, r.madeJobs = false, false
-	return errors.Join(errs...)
-}
-
-// Forget lets Close remove the Jobs that failed so far too.
-func (r *Runner) Forget() { r.kept = nil }
-
-func (r *Runner) deleteJobs(ctx context.Context, except []string) error {
-	jobs := r.Cluster.Client.BatchV1().Jobs(record.Namespace)
-	selector := record.Selector(r.Bundle) + "," + record.TaskLabel + "=" + TaskHost
-	const mostKept = 200 // more would not fit in a selector, and tell nothing new
-	if len(except) > 0 {
-		selector += fmt.Sprintf(",%s notin (%s)", record.TaskIDLabel, strings.Join(except[:min(len(except), mostKept)], ","))
-	}
-	return sweep(ctx, func() error {
-		if some, err := jobs.List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: 1}); err != nil || len(some.Items) == 0 {
-			return err
-		}
-		return jobs.DeleteCollection(ctx,
-			metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}, metav1.ListOptions{LabelSelector: selector})
-	})
-}
-
-// sweep repeats a deletion that the server cut short for taking too long.
-func sweep(ctx context.Context, remove func() error) error {
-	for {
-		err := remove()
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() != nil || !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err) {
-			return fmt.Errorf("removing the agent's pods: %w", err)
-		}
-	}
-}
-
+// meta names a new task, and counts it.
 func (r *Runner) meta(kind string) metav1.ObjectMeta {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.made[kind]++
 	name := r.Bundle + "-" + kind + "-" + rand.String(10)
 	return metav1.ObjectMeta{
 		Name: name, Namespace: record.Namespace,
-		Labels: map[string]string{record.BundleLabel: r.Bundle, record.TaskLabel: kind, record.TaskIDLabel: name},
+		Labels: map[string]string{
+			record.BundleLabel: r.Bundle, record.TaskLabel: kind, record.TaskIDLabel: name,
+			shardLabel: strconv.Itoa(r.made[kind] % shards),
+		},
 	}
 }
 
@@ -162,11 +128,11 @@ func (r *Runner) Pull(ctx context.Context, node *corev1.Node, images []string) e
 }
 
 func (r *Runner) runPod(ctx context.Context, kind string, spec corev1.PodSpec) (*corev1.Pod, error) {
-	r.mu.Lock()
-	r.madePods = true
-	r.mu.Unlock()
 	pod := &corev1.Pod{ObjectMeta: r.meta(kind), Spec: spec}
-	_, err := r.Cluster.Client.CoreV1().Pods(record.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+	err := r.Cluster.Write(ctx, func() error {
+		_, err := r.Cluster.Client.CoreV1().Pods(record.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+		return err
+	})
 	switch {
 	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
 		return nil, Refused(record.Namespace, errors.New(strings.ReplaceAll(err.Error(), pod.Name, kind)))
@@ -180,23 +146,12 @@ func (r *Runner) runPod(ctx context.Context, kind string, spec corev1.PodSpec) (
 func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task) (*protocol.Summary, error) {
 	r.awaitEarlierJob(ctx, node.Name)
 	task.TimeoutSeconds = r.agentTimeout()
-	spec, err := r.hostPod(node, task)
-	if err != nil {
-		return nil, err
-	}
 	meta := r.meta(TaskHost)
 	r.mu.Lock()
-	r.madeJobs, r.kept = true, append(r.kept, meta.Name)
+	r.kept = append(r.kept, meta.Name)
 	r.mu.Unlock()
-	_, err = r.Cluster.Client.BatchV1().Jobs(record.Namespace).Create(ctx, &batchv1.Job{
-		ObjectMeta: meta,
-		Spec: batchv1.JobSpec{
-			BackoffLimit: new(int32(0)),
-			// The agent stops itself in time. This ends a pod that never started, long after we have left.
-			ActiveDeadlineSeconds: new(int64((2*r.Timeout + time.Minute) / time.Second)),
-			Template:              corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: spec},
-		},
-	}, metav1.CreateOptions{})
+	// The Job is made up only when its turn comes, so that thousands do not wait in memory.
+	err := r.Cluster.Write(ctx, func() error { return r.createJob(ctx, meta, node, task) })
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, fmt.Errorf("making the host Job: %w", err)
 	}
@@ -213,6 +168,23 @@ func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task)
 	r.kept = slices.DeleteFunc(r.kept, func(name string) bool { return name == meta.Name })
 	r.mu.Unlock()
 	return summary, nil
+}
+
+func (r *Runner) createJob(ctx context.Context, meta metav1.ObjectMeta, node *corev1.Node, task protocol.Task) error {
+	spec, err := r.hostPod(node, task)
+	if err != nil {
+		return err
+	}
+	_, err = r.Cluster.Client.BatchV1().Jobs(record.Namespace).Create(ctx, &batchv1.Job{
+		ObjectMeta: meta,
+		Spec: batchv1.JobSpec{
+			BackoffLimit: new(int32(0)),
+			// The agent stops itself in time. This ends a pod that never started, long after we have left.
+			ActiveDeadlineSeconds: new(int64((2*r.Timeout + time.Minute) / time.Second)),
+			Template:              corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: spec},
+		},
+	}, metav1.CreateOptions{})
+	return err
 }
 
 // agentTimeout ends the agent's work a little before our wait, so that it can say what hung.

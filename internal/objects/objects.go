@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,8 +34,18 @@ const (
 type Manager struct {
 	Cluster *cluster.Cluster
 	Bundle  string
-	// Adopt allows changing objects that another installer made.
-	Adopt bool
+	// Others lists the objects that other bundles' revisions use.
+	Others []record.ObjectRef
+}
+
+// ownerOf names the bundle that answers for an object, or is "" for someone
+// else's. One that its maker has given up passes to whoever still uses it.
+func (m Manager) ownerOf(obj *unstructured.Unstructured) string {
+	owner := obj.GetLabels()[record.BundleLabel]
+	if owner != "" && !slices.ContainsFunc(m.Others, cluster.Ref(obj).Same) {
+		return m.Bundle
+	}
+	return owner
 }
 
 // Step is what to do about one wanted object.
@@ -51,7 +62,8 @@ type Step struct {
 const maxSaved = 128 << 10
 
 // Prepare works out what applying an object would do. The API server judges it in a dry run; nothing is written.
-func (m Manager) Prepare(ctx context.Context, wanted *unstructured.Unstructured) (Step, error) {
+// adopt allows changing an object that another installer made.
+func (m Manager) Prepare(ctx context.Context, wanted *unstructured.Unstructured, adopt bool) (Step, error) {
 	step := Step{Ref: cluster.Ref(wanted), apply: wanted.DeepCopy()}
 	live, err := m.Cluster.Get(ctx, step.Ref)
 	if err != nil {
@@ -64,13 +76,14 @@ func (m Manager) Prepare(ctx context.Context, wanted *unstructured.Unstructured)
 		// A namespace is shared, so it is only ever made, and is no one bundle's.
 		if step.Before == nil {
 			step.Action, step.After = Create, withoutOwner(step.apply)
+			step.After.SetLabels(cluster.NamespaceLabels(step.After.GetLabels()))
 		}
 		return step, nil
 	}
 
 	owner := ""
 	if step.Before != nil {
-		owner = live.GetLabels()[record.BundleLabel]
+		owner = m.ownerOf(live)
 		keepSaved(step.apply, live.GetAnnotations()[record.ReplacedAnnotation])
 	}
 	trial := step.apply
@@ -97,19 +110,19 @@ func (m Manager) Prepare(ctx context.Context, wanted *unstructured.Unstructured)
 	case owner != "":
 		return step, fmt.Errorf("%s belongs to bundle %s, and %s wants it otherwise; give it another name in one of the recipes", step.Ref, owner, m.Bundle)
 	default:
-		return step, m.takeOver(&step)
+		return step, takeOver(&step, adopt)
 	}
 	return step, nil
 }
 
-func (m Manager) takeOver(step *Step) error {
+func takeOver(step *Step, adopt bool) error {
 	saved, err := json.Marshal(step.Before)
 	switch {
 	case err != nil:
 		return err
 	case step.Ref.IsSecret() || len(saved) > maxSaved:
 		return fmt.Errorf("%s exists, is not ours and differs from the bundle's, and no copy of it can be kept: rename or remove it", step.Ref)
-	case !m.Adopt:
+	case !adopt:
 		return fmt.Errorf("%s exists, is not ours and differs from the bundle's, so nothing was changed; --adopt takes it over, and uninstall then restores it", step.Ref)
 	}
 	step.Action = Adopt
@@ -131,15 +144,15 @@ func (m Manager) Apply(ctx context.Context, step Step) error {
 	}
 }
 
-// PrepareRemoval works out what removing an object would do: nothing, unless it is ours.
+// PrepareRemoval works out what removing an object would do: nothing, unless it is ours and no other bundle uses it.
 // Definitions of custom resources always stay, since deleting one deletes every resource of its kind.
 func (m Manager) PrepareRemoval(ctx context.Context, ref record.ObjectRef) (Step, error) {
 	step := Step{Ref: ref}
 	live, err := m.Cluster.Get(ctx, ref)
-	if live == nil || live.GetDeletionTimestamp() != nil || ref.IsDefinition() {
+	if live == nil || live.GetDeletionTimestamp() != nil || ref.IsDefinition() || slices.ContainsFunc(m.Others, ref.Same) {
 		return step, err
 	}
-	ours := live.GetLabels()[record.BundleLabel] == m.Bundle
+	ours := m.ownerOf(live) == m.Bundle
 	if ref.IsNamespace() {
 		ours = live.GetLabels()[record.ManagedByLabel] == record.ManagedBy
 	}

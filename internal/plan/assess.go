@@ -1,11 +1,13 @@
 package plan
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -28,6 +30,8 @@ type draft struct {
 	// takes holds the workloads that the node is to run.
 	takes   map[string]bool
 	carried map[string]render.Carried
+	// assessed says that there were facts to judge the node by.
+	assessed bool
 	// settles says that the plan speaks for the node, which will then be at the revision.
 	settles bool
 }
@@ -99,7 +103,8 @@ func (p *planner) assess(d *draft) error {
 		return nil
 	}
 	found := Match(p.recipe.Devices, d.rec.Facts.Cards)
-	if len(found) == 0 && len(d.from.Runs()) > 0 && record.Total(d.Node.Status.Allocatable, d.Record.Resources) > 0 {
+	served := slices.ContainsFunc(d.Pods, func(pod *corev1.Pod) bool { return record.PodKey(p.name, pod) != "" })
+	if len(found) == 0 && served && record.Total(d.Node.Status.Allocatable, slices.Concat(d.Record.Resources, p.Revision.Content.Resources())) > 0 {
 		d.end(record.Unknown, "Contradiction", "the survey found no card, yet the node advertises devices, so it was left as it is; check the cards")
 		return nil
 	}
@@ -121,10 +126,10 @@ func (p *planner) assess(d *draft) error {
 	if err := p.check(d); err != nil || d.rec.State == record.Skipped {
 		return err
 	}
-	if err := p.placeWorkloads(d, found); err != nil || d.rec.State == record.Skipped {
+	if err := p.placeWorkloads(d, found); err != nil || !d.settles {
 		return err
 	}
-	d.rec.State, d.settles = record.Ready, true
+	d.rec.State = cmp.Or(d.rec.State, record.Ready)
 	return p.hostSteps(d)
 }
 
@@ -208,87 +213,4 @@ func (p *planner) check(d *draft) error {
 		}
 	}
 	return nil
-}
-
-// placeWorkloads renders the node's DaemonSets and makes them its placement.
-func (p *planner) placeWorkloads(d *draft, found []Found) error {
-	var sets []*render.DaemonSet
-	var lacking []string
-	takes := map[string]bool{}
-	for i := range p.recipe.Workloads {
-		workload := &p.recipe.Workloads[i]
-		if !workload.When.Holds(d.vars) {
-			continue
-		}
-		if skipped, err := d.skips(workload.Name, workload.Skip); err != nil {
-			return err
-		} else if skipped {
-			continue
-		}
-		rendered, err := p.renderer.DaemonSets(workload, render.Target{Vars: d.vars, Platform: Platform(d.Node), Carried: d.carried[workload.Name]})
-		if err != nil {
-			return err
-		}
-		fitting, missing := d.fitting(rendered)
-		if lacking = append(lacking, missing...); len(fitting) > 0 || len(rendered) == 0 {
-			takes[workload.Name] = true
-			sets = append(sets, fitting...)
-			p.checkVolumes(d, workload, fitting)
-		}
-	}
-	if len(lacking) > 0 {
-		message := fmt.Sprintf("the bundle has no %s build of %s", Platform(d.Node), strings.Join(lacking, ", "))
-		// A serving node keeps what it has rather than lose a pod to a narrower bundle.
-		if len(sets) == 0 || len(sets) < len(d.from.Runs()) {
-			d.end(record.Skipped, "UnsupportedPlatform", message)
-			return nil
-		}
-		d.note(message)
-	}
-
-	d.clear()
-	d.sets, d.takes = sets, takes
-	maps.Copy(p.taken, takes)
-	for _, set := range sets {
-		if d.to[set.Label] != "" {
-			return fmt.Errorf("it would run two DaemonSets with the name of %s, from workload %s; rename one in the manifests", set.Object.Name, set.Workload)
-		}
-		d.to[set.Label] = set.Hash
-	}
-	if len(p.plugins(sets)) > 0 {
-		for _, f := range found {
-			d.rec.Resources = append(d.rec.Resources, f.Device.Resource...)
-		}
-		slices.Sort(d.rec.Resources)
-		d.rec.Resources = slices.Compact(d.rec.Resources)
-	}
-	return nil
-}
-
-// fitting returns the DaemonSets that the node can run and that select it, and the images that it lacks.
-func (d *draft) fitting(rendered []*render.DaemonSet) (sets []*render.DaemonSet, missing []string) {
-	node := d.labelled()
-	for _, set := range rendered {
-		switch fits, _ := set.Fits.Match(node); { // a selector that cannot be parsed selects nothing
-		case set.Missing != "":
-			missing = append(missing, set.Missing)
-		case fits:
-			sets = append(sets, set)
-		default:
-			d.note(set.Workload + " skipped: its manifest's node selector does not match this node")
-		}
-	}
-	return sets, missing
-}
-
-// plugins returns the hashes of the DaemonSets that the node's devices depend on.
-// In a bundle with no recognisable device plugin, that is all of them.
-func (p *planner) plugins(sets []*render.DaemonSet) []string {
-	var hashes []string
-	for _, set := range sets {
-		if !p.renderer.HasDevicePlugin() || render.IsDevicePlugin(&set.Object.Spec.Template.Spec) {
-			hashes = append(hashes, set.Hash)
-		}
-	}
-	return hashes
 }

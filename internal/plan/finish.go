@@ -26,8 +26,13 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 	}
 
 	now := record.Total(d.Node.Status.Allocatable, d.rec.Resources)
-	if n.Before = now; d.Record.Move != nil {
+	switch {
+	case d.Record.Move != nil:
 		n.Before = d.Record.Move.Allocatable
+	case len(d.Record.Resources) > 0: // an upgrade may rename them
+		n.Before = record.Total(d.Node.Status.Allocatable, d.Record.Resources)
+	default:
+		n.Before = now
 	}
 	n.Serving = n.Before > 0 || len(d.from.Runs()) > 0 && d.Record.Revision > 0 || len(d.rec.AdoptedFrom) > 0
 	if len(d.rec.Resources) > 0 {

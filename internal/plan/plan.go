@@ -153,6 +153,8 @@ func Make(in Input) (*Plan, error) {
 		if err := p.assess(drafts[i]); err != nil {
 			return nil, fmt.Errorf("planning node %s: %w", in.Nodes[i].Node.Name, err)
 		}
+		// The variables are most of a draft's memory, and have served.
+		drafts[i].assessed, drafts[i].vars = drafts[i].vars != nil, nil
 	}
 	plan := &Plan{}
 	if plan.Hold, err = p.predecessorsToHold(); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 func TestStates(t *testing.T) {
@@ -94,6 +95,41 @@ func TestTwoDaemonSetsOfOneNameAreRefused(t *testing.T) {
 	}
 }
 
+func TestAPluginThatNoLongerFitsIsNotTakenAway(t *testing.T) {
+	serving, fresh := newMachine("serving", "amd64", 8), newMachine("fresh", "amd64", 8)
+	install(t, revision(t, 1, "1", nil), serving)
+	selecting, skipping := revision(t, 2, "2", nil), revision(t, 2, "2", nil)
+	selecting.Content.Manifests["plugin"] += "      nodeSelector: {pool: gpu}\n"
+	skipping.Content.Recipe.Workloads[0].Skip = []recipe.Skip{{Message: "not here"}}
+	for _, rev := range []*record.Revision{selecting, skipping} {
+		nodes := mustPlan(t, input(t, rev, serving, fresh)).Nodes
+		if nodes[0].Work || nodes[0].Done.State != record.Skipped || nodes[1].Done.State != record.Skipped || len(nodes[1].To) != 1 {
+			t.Errorf("want both skipped, the serving node untouched and the exporter on the other; got %+v and %+v", nodes[0], nodes[1])
+		}
+	}
+}
+
+func TestRenamedResourcesAreCountedByTheirOldNames(t *testing.T) {
+	m := newMachine("n", "amd64", 8)
+	install(t, revision(t, 1, "1", nil), m)
+	rev := revision(t, 2, "2", nil)
+	rev.Content.Recipe.Devices[0].Resource = recipe.Strings{"example.com/renamed"}
+	if n := mustPlan(t, input(t, rev, m)).Nodes[0]; n.Short || n.Required != 8 {
+		t.Errorf("short is %v, and %d are required", n.Short, n.Required)
+	}
+}
+
+func TestAdoptionLeavesAPluginWhoseCardsTheRecipeMisses(t *testing.T) {
+	known, missed := newMachine("known", "amd64", 8), newMachine("missed", "amd64", 8)
+	old := predecessor(nil, known, missed)
+	missed.facts.Cards = nil
+	in := input(t, revision(t, 1, "1", nil), known, missed)
+	in.Predecessors, in.Adopt = []appsv1.DaemonSet{old}, true
+	if n := mustPlan(t, in).Nodes[1]; len(n.To) > 0 || n.Done.State != record.Unknown {
+		t.Errorf("got placement %v, state %s", n.To, n.Done.State)
+	}
+}
+
 func TestAnInterruptedMoveKeepsTheEarlierCount(t *testing.T) {
 	m := newMachine("n", "amd64", 8)
 	n := install(t, revision(t, 1, "1", nil), m).Nodes[0]
@@ -157,6 +193,12 @@ func TestAdoption(t *testing.T) {
 	p = mustPlan(t, later)
 	if len(p.Hold) != 1 || len(p.Nodes[0].To)+len(p.Nodes[1].To) > 0 || p.Nodes[0].Required != 8 || p.Nodes[1].Required != 0 {
 		t.Errorf("the way back: hold %d, nodes %+v %+v", len(p.Hold), p.Nodes[0], p.Nodes[1])
+	}
+	later.Nodes[0].Node.Labels[record.SkipLabel], later.Nodes[1].Node.Status.Conditions = "true", nil
+	for _, n := range mustPlan(t, later).Nodes {
+		if n.Work || n.Done.State != record.Pending && n.Done.State != record.Unknown {
+			t.Errorf("%s must wait for a later rollback: work %v, state %s", n.Name, n.Work, n.Done.State)
+		}
 	}
 }
 

@@ -116,7 +116,7 @@ func (p *planner) cannotAdopt(d *draft, old *predecessor, why error) {
 // evict keeps the predecessors off a node: one that we serve, one that has no
 // use for them, and one that our labels would newly draw them to.
 func (p *planner) evict(d *draft) {
-	if d.vars == nil {
+	if !d.assessed {
 		return
 	}
 	for _, workload := range p.recipe.Workloads {
@@ -154,6 +154,14 @@ func withdraw(in Input) *Plan {
 	}
 	for i := range in.Nodes {
 		d := p.newDraft(&in.Nodes[i])
+		if outcome := Unsurveyable(d.Snapshot, &in.Revision.Content); outcome.State != "" {
+			// While it has pods or keeps a predecessor off, the way back is unfinished.
+			if d.rec.Outcome = outcome; len(d.from) > 0 && outcome.Reason == "SkipLabel" {
+				d.end(record.Pending, outcome.Reason, "it is labelled "+record.SkipLabel+"=true; remove the label and roll back again")
+			}
+			plan.Nodes = append(plan.Nodes, p.conclude(d, nil))
+			continue
+		}
 		d.labels, d.rec.Labels = ReleaseLabels(d.Node, p.name, d.Record), nil
 		d.to, d.rec.Drift, d.settles = record.Placement{}, nil, true
 		var plugins, returning []string

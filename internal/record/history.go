@@ -42,21 +42,22 @@ func (h History) Find(number int) *Revision {
 	return nil
 }
 
-// Previous returns the revision that a rollback goes to by default, or nil: the
-// target of one that is unfinished, or else the last that was deployed before the latest.
+// Previous returns the revision that a rollback goes to by default, or nil. It
+// is the last that reached any node and that the latest did more than spread.
+// After a rollback it is that one's target, so running one twice never rolls forward.
 func (h History) Previous() *Revision {
 	latest := h.Latest()
 	if latest == nil {
 		return nil
 	}
-	if latest.RollbackTo != nil && latest.State != RevisionDeployed {
+	if latest.RollbackTo != nil {
 		return h.Find(*latest.RollbackTo)
 	}
-	for _, state := range []RevisionState{RevisionDeployed, RevisionPartial} {
-		for _, rev := range slices.Backward(h[:len(h)-1]) {
-			if rev.State == state {
-				return rev
-			}
+	for _, rev := range slices.Backward(h[:len(h)-1]) {
+		spread := *rev
+		spread.Settings.Scope = latest.Settings.Scope
+		if (rev.State == RevisionDeployed || rev.State == RevisionPartial) && !spread.Repeats(latest) {
+			return rev
 		}
 	}
 	return nil

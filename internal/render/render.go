@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,13 +27,14 @@ type Renderer struct {
 	// manifests holds each workload's objects as the bundle has them.
 	manifests map[string][]*unstructured.Unstructured
 	// rendered remembers results, since most nodes are alike.
-	rendered        map[string]*DaemonSet
-	hasDevicePlugin bool
+	rendered map[string]*DaemonSet
+	// plugins holds the workloads that have a device plugin.
+	plugins map[string]bool
 }
 
 // New parses a revision's manifests, and checks that each of the user's overrides has something to act on.
 func New(rev *record.Revision) (*Renderer, error) {
-	r := &Renderer{rev: rev, manifests: map[string][]*unstructured.Unstructured{}, rendered: map[string]*DaemonSet{}}
+	r := &Renderer{rev: rev, manifests: map[string][]*unstructured.Unstructured{}, rendered: map[string]*DaemonSet{}, plugins: map[string]bool{}}
 	for _, workload := range rev.Content.Recipe.Workloads {
 		objects, err := parse(rev.Content.Manifests[workload.Name])
 		if err != nil {
@@ -42,7 +44,7 @@ func New(rev *record.Revision) (*Renderer, error) {
 		for _, obj := range objects {
 			// A faulty pod is reported when it is rendered.
 			if pod, _ := PodSpec(obj); pod != nil && isDaemonSet(obj) && IsDevicePlugin(pod) {
-				r.hasDevicePlugin = true
+				r.plugins[workload.Name] = true
 			}
 		}
 	}
@@ -77,7 +79,16 @@ func (r *Renderer) Manifests(workload string) []*unstructured.Unstructured {
 }
 
 // HasDevicePlugin reports whether [IsDevicePlugin] holds for some DaemonSet of the manifests.
-func (r *Renderer) HasDevicePlugin() bool { return r.hasDevicePlugin }
+func (r *Renderer) HasDevicePlugin() bool { return len(r.plugins) > 0 }
+
+// ServesDevices reports whether a workload has a device plugin. In a bundle
+// with no recognisable one, any DaemonSet may be it.
+func (r *Renderer) ServesDevices(workload string) bool {
+	if r.HasDevicePlugin() {
+		return r.plugins[workload]
+	}
+	return slices.ContainsFunc(r.manifests[workload], isDaemonSet)
+}
 
 // Shared renders those of a workload's objects that are not DaemonSets.
 func (r *Renderer) Shared(workload *recipe.Workload, vars recipe.Vars) ([]*unstructured.Unstructured, error) {

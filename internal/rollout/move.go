@@ -49,6 +49,9 @@ type move struct {
 	placed record.Placement
 	// fresh says that the node's count cannot be one that an earlier plugin left standing.
 	fresh bool
+	// swaps says that the device plugin changes, and resources what the one to come advertises.
+	swaps     bool
+	resources []string
 	// results and facts are from the host Job.
 	results []protocol.StepResult
 	facts   *protocol.Facts
@@ -59,16 +62,18 @@ type move struct {
 func (m *Mover) Move(ctx context.Context, node *plan.Node) Outcome {
 	mv := &move{Mover: m, node: node, rec: node.Record, placed: node.From}
 	was := node.From.Keys(m.Bundle, node.Old.AdoptedFrom)
-	mv.fresh = node.Old.Move == nil && !slices.ContainsFunc(node.Plugins, func(key string) bool { return !slices.Contains(was, key) })
+	mv.swaps = node.Old.Move != nil || slices.ContainsFunc(node.Plugins, func(key string) bool { return !slices.Contains(was, key) })
+	mv.fresh, mv.resources = !mv.swaps, node.Done.Resources
 
 	err := mv.advance(ctx)
+	if err != nil && ctx.Err() == nil {
+		mv.fail(ctx, err)
+	}
 	switch {
 	case ctx.Err() != nil:
 		mv.interrupt(ctx)
 		return mv.outcome()
-	case err != nil:
-		mv.fail(ctx, err)
-	default:
+	case err == nil:
 		mv.rec = node.Done
 		mv.takeResults()
 		if state := m.View.State(node.Name); state.Node != nil {
@@ -137,7 +142,7 @@ func (mv *move) advance(ctx context.Context) error {
 		return nil
 	}
 	mv.begin(record.StepVerify)
-	return mv.verify(ctx, goal{keys: keys, plugins: n.Plugins, resources: n.Done.Resources, count: n.Required})
+	return mv.verify(ctx, goal{keys: keys, plugins: n.Plugins, count: n.Required})
 }
 
 // takeResults brings the record up to what the host Job found.
@@ -197,7 +202,7 @@ func (mv *move) place(ctx context.Context, to record.Placement) error {
 
 // observe notices that the count of the old plugin has been withdrawn.
 func (mv *move) observe(node *corev1.Node) {
-	if node != nil && record.Total(node.Status.Allocatable, mv.node.Done.Resources) == 0 {
+	if node != nil && record.Total(node.Status.Allocatable, mv.resources) == 0 {
 		mv.fresh = true
 	}
 }
@@ -238,6 +243,7 @@ func (mv *move) revert(ctx context.Context, back *record.Move) error {
 	if err := nodetask.NodeTrouble(mv.View.State(mv.node.Name).Node); err != nil && !maps.Equal(mv.placed, mv.placed.Halfway(back.From)) {
 		return err
 	}
+	mv.fresh, mv.resources = !mv.swaps, mv.rec.Resources
 	if err := mv.place(ctx, back.From); err != nil {
 		return err
 	}
@@ -246,17 +252,18 @@ func (mv *move) revert(ctx context.Context, back *record.Move) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	mv.fresh = true
-	return mv.verify(ctx, goal{keys: keys, resources: mv.rec.Resources, count: min(back.Allocatable, mv.rec.Units)})
+	return mv.verify(ctx, goal{keys: keys, count: min(back.Allocatable, mv.rec.Units)})
 }
 
 // interrupt gives a node that was caught between two plugins its old one again.
 func (mv *move) interrupt(ctx context.Context) {
-	mv.rec.Reason, mv.rec.Message = "Interrupted", "the run was interrupted; run it again to finish"
-	if back := mv.rec.Move; back != nil && maps.Equal(mv.placed, mv.placed.Halfway(back.From)) && mv.rec.Step == record.StepPlace &&
-		errors.Is(context.Cause(ctx), context.Canceled) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	if mv.rec.State != record.Failed {
+		mv.rec.Reason, mv.rec.Message = "Interrupted", "the run was interrupted; run it again to finish"
+	}
+	back := mv.rec.Move
+	if back != nil && maps.Equal(mv.placed, mv.placed.Halfway(back.From)) && !errors.Is(context.Cause(ctx), cluster.ErrLeaseLost) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
-		_ = mv.write(ctx, back.From) // if this fails too, the next run finishes the move
+		_ = mv.place(ctx, back.From) // if this fails too, the next run finishes the move
 	}
 }

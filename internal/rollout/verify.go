@@ -32,9 +32,9 @@ const (
 
 // goal is what a node must show.
 type goal struct {
-	// keys are the [record.PodKey] of the pods that must be up, and plugins those that advertise devices.
+	// keys are the [record.PodKey] of the pods that must be up, and plugins those
+	// that advertise devices. If those are not known, any may, and none is restarted.
 	keys, plugins []string
-	resources     []string
 	count         int64
 }
 
@@ -99,6 +99,8 @@ func (v *verifier) judge(state cluster.NodeState) (bool, error) {
 		}
 		if slices.Contains(v.plugins, key) {
 			plugin, pluginsUp = pod, min(pluginsUp, upFor)
+		} else if len(v.plugins) == 0 {
+			pluginsUp = min(pluginsUp, upFor)
 		}
 		if pod == nil || upFor < settleTime*time.Duration(1+4*min(restarts(pod), 1)) {
 			settled, v.culprit, v.waitingFor = false, pod, "a pod did not become ready"

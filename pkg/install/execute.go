@@ -79,7 +79,7 @@ func (s *session) apply(ctx context.Context, p *prepared) error {
 		}
 	}
 	for _, step := range p.steps {
-		if err := p.manager.Apply(ctx, step); err != nil {
+		if err := s.objects.Apply(ctx, step); err != nil {
 			return err
 		}
 	}
@@ -166,7 +166,7 @@ func (s *session) moveNodes(ctx context.Context, p *prepared, result *Result) er
 func (s *session) conclude(ctx context.Context, p *prepared, result *Result) error {
 	rev := p.in.Revision
 	state := record.RevisionDeployed
-	if slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == Failed || n.State == Pending }) {
+	if slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == Failed || n.State == Pending || n.State == Unknown }) {
 		// A revision that stood is not brought down by a node that fails later.
 		switch state = record.RevisionFailed; {
 		case rev.State == record.RevisionDeployed:

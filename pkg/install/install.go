@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -148,6 +149,7 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 		if err := s.survey(ctx, content, task, a.in.Nodes); err != nil {
 			return nil, err
 		}
+		s.tasks.EndSurvey(ctx)
 	}
 	a.in.Nodes = s.refresh(a.in.Nodes)
 	return a, nil
@@ -191,7 +193,11 @@ func (s *session) install(ctx context.Context, content *record.Content, b *bundl
 	rev := a.in.Revision
 	atomic := opts.Atomic && (rev.State == record.RevisionPending || rev.State == record.RevisionFailed)
 	result, err := s.carryOut(ctx, a)
-	if atomic && err != nil && result != nil && ctx.Err() == nil && rev.State != record.RevisionDeployed {
+	if !atomic || err == nil || result == nil || ctx.Err() != nil {
+		return result, err
+	}
+	// A node that could not be surveyed was not touched, and says nothing about the change.
+	if rev.State == record.RevisionFailed || slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == Failed }) {
 		return result, s.undo(ctx, result, err)
 	}
 	return result, err

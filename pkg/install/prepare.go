@@ -24,8 +24,7 @@ import (
 // prepared is a plan that the cluster has been asked about, and that nothing stands in the way of.
 type prepared struct {
 	*attempt
-	plan    *plan.Plan
-	manager objects.Manager
+	plan *plan.Plan
 	// steps has one for each wanted object, in the order of applying.
 	steps []objects.Step
 	// daemonSets are the bundle's, as the run found them.
@@ -34,7 +33,7 @@ type prepared struct {
 
 // prepare plans, and finds whatever would make the plan fail halfway. It writes nothing.
 func (s *session) prepare(ctx context.Context, a *attempt) (*prepared, error) {
-	p := &prepared{attempt: a, manager: objects.Manager{Cluster: s.cluster, Bundle: s.name, Adopt: a.in.Adopt || len(a.in.Saved) > 0}}
+	p := &prepared{attempt: a}
 	var err error
 	if p.plan, err = plan.Make(a.in); err != nil {
 		return nil, err
@@ -49,7 +48,9 @@ func (s *session) prepare(ctx context.Context, a *attempt) (*prepared, error) {
 		}
 	}
 	for _, obj := range wanted {
-		step, err := p.manager.Prepare(ctx, obj)
+		// An adoption that was interrupted, or is rolled back to, has listed what it may take over.
+		listed := slices.ContainsFunc(s.history, func(rev *record.Revision) bool { return slices.ContainsFunc(rev.Objects, cluster.Ref(obj).Same) })
+		step, err := s.objects.Prepare(ctx, obj, a.in.Adopt || listed && len(a.in.Saved) > 0)
 		if err != nil {
 			return nil, err
 		}

@@ -54,7 +54,7 @@ func (s *session) preview(ctx context.Context, p *prepared) (*Result, error) {
 			continue
 		}
 		var err error
-		if changes[0].Diff, err = p.manager.Diff(ctx, step, p.forerunner(step.Ref, owners)); err != nil {
+		if changes[0].Diff, err = s.objects.Diff(ctx, step, p.forerunner(step.Ref, owners)); err != nil {
 			return nil, err
 		}
 		changes = changes[1:]
@@ -77,7 +77,7 @@ func (s *session) preview(ctx context.Context, p *prepared) (*Result, error) {
 func (s *session) removals(ctx context.Context, refs []record.ObjectRef) ([]objects.Step, error) {
 	var steps []objects.Step
 	for _, ref := range refs {
-		step, err := objects.Manager{Cluster: s.cluster, Bundle: s.name}.PrepareRemoval(ctx, ref)
+		step, err := s.objects.PrepareRemoval(ctx, ref)
 		if err != nil {
 			return nil, err
 		}

@@ -51,7 +51,7 @@ func (s *session) remove(ctx context.Context, refs []record.ObjectRef, result *R
 		return err
 	}
 	for _, step := range steps {
-		kept, err := objects.Manager{Cluster: s.cluster, Bundle: s.name}.Remove(ctx, step)
+		kept, err := s.objects.Remove(ctx, step)
 		switch {
 		case err != nil:
 			return err

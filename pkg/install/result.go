@@ -21,6 +21,8 @@ type Result struct {
 	Digest  string `json:"digest,omitempty"`
 	// Revision is the revision that the run recorded, or found in place.
 	Revision int `json:"revision,omitempty"`
+	// RollbackTo is the revision that Revision returns to, if it is a rollback.
+	RollbackTo *int `json:"rollbackTo,omitempty"`
 	// Planned says that this is a plan, and nothing of it has been done.
 	Planned bool `json:"planned,omitempty"`
 	// Changed says whether anything was, or would be, written.
@@ -92,7 +94,7 @@ type Change struct {
 
 func newResult(rev *record.Revision) *Result {
 	content := &rev.Content
-	return &Result{Name: content.Name(), Version: content.Lock.Version, Digest: content.Digest, Revision: rev.Number, Nodes: []Node{}}
+	return &Result{Name: content.Name(), Version: content.Lock.Version, Digest: content.Digest, Revision: rev.Number, RollbackTo: rev.RollbackTo, Nodes: []Node{}}
 }
 
 func newChange(ref record.ObjectRef, action objects.Action) Change {

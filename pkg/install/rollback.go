@@ -14,7 +14,7 @@ import (
 type RollbackOptions struct {
 	RunOptions
 	// Revision is the one to return to; 0 hands the nodes back to the DaemonSets
-	// that were adopted. The default is the last one deployed before the latest.
+	// that were adopted. The default is the one before the last change.
 	Revision *int
 }
 
@@ -46,6 +46,10 @@ func (s *session) rollback(ctx context.Context, target *record.Revision) (*Resul
 	if rev.Settings.Source.Embedded && !latest.Settings.Source.Embedded {
 		rev.Settings.Source = latest.Settings.Source
 	}
+	// Nor does it narrow a bundle that has gone to every node.
+	if latest.Settings.Scope == (record.Scope{}) {
+		rev.Settings.Scope = record.Scope{}
+	}
 	since := *rev.RollbackTo
 	s.nextRevision(rev)
 
@@ -54,7 +58,8 @@ func (s *session) rollback(ctx context.Context, target *record.Revision) (*Resul
 	if a.in, err = s.planInput(ctx, rev); err != nil {
 		return nil, err
 	}
-	a.in.LeaveHosts = true
+	// A revision that once replaced the adopted DaemonSets may do so again.
+	a.in.LeaveHosts, a.in.Adopt = true, latest.Withdrawn()
 	all, err := s.snapshots()
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/clusterstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/nodetask"
+	"github.com/kubectl-accel/kubectl-accel/internal/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -23,6 +24,7 @@ type session struct {
 	// version is the cluster's.
 	version string
 	history record.History
+	objects objects.Manager
 	view    *cluster.View
 	// tasks is set once the agent is needed.
 	tasks *nodetask.Runner
@@ -59,7 +61,7 @@ func (c *Client) inSession(ctx context.Context, name string, run RunOptions, rig
 			return nil, err
 		}
 	}
-	if s.history, err = c.cluster.Revisions().History(locked, name); err != nil {
+	if err := s.readHistories(locked); err != nil {
 		return nil, err
 	}
 	if s.view, err = c.cluster.Watch(watching); err != nil {
@@ -75,6 +77,18 @@ func (c *Client) inSession(ctx context.Context, name string, run RunOptions, rig
 		}
 	}
 	return result, err
+}
+
+func (s *session) readHistories(ctx context.Context) error {
+	all, err := s.cluster.Revisions().All(ctx)
+	s.history, s.objects = all[s.name], objects.Manager{Cluster: s.cluster, Bundle: s.name}
+	delete(all, s.name)
+	for _, history := range all {
+		if latest := history.Latest(); latest != nil {
+			s.objects.Others = append(s.objects.Others, latest.Objects...)
+		}
+	}
+	return err
 }
 
 func (s *session) lock(ctx context.Context) (context.Context, error) {

@@ -124,6 +124,10 @@ func (r *removal) plan(ctx context.Context) ([]record.ObjectRef, error) {
 		if !r.opts.Purge && slices.ContainsFunc(r.nodes, func(node plan.Snapshot) bool { return node.Record.Prepared }) {
 			r.result.Notes = append(r.result.Notes, "The hosts stay as they were prepared; --purge undoes that too.")
 		}
+		if r.history.Find(0) != nil && !r.latest.Withdrawn() {
+			r.result.Notes = append(r.result.Notes, fmt.Sprintf("An adopted DaemonSet that every node had left does not come back, "+
+				"and its saved copy goes; 'kubectl accel rollback %s 0' before an uninstall restores it.", r.name))
+		}
 		if err := r.checkUnused(ctx); err != nil {
 			return nil, err
 		}

@@ -11,6 +11,16 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/test/standin/example"
 )
 
+// sharedWorkload begins a recipe's workloads with a ConfigMap that two bundles want.
+const sharedWorkload = "workloads:\n  - {name: shared, manifests: shared}\n"
+
+func withSharedObject(o operator, recipeDir string) string {
+	o.must(os.Mkdir(filepath.Join(recipeDir, "shared"), 0o700))
+	o.must(os.WriteFile(filepath.Join(recipeDir, "shared", "map.yaml"),
+		[]byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: shared, namespace: default}, data: {a: b}}"), 0o600))
+	return recipeDir
+}
+
 // TestLifeOfABundle follows one bundle from its first survey to its removal.
 func TestLifeOfABundle(t *testing.T) {
 	large := lab.Node{Name: "b", Card: lab.ExampleX1, Count: x1Cards, Containerd: 2, Labels: map[string]string{"accelerator": "theirs"}}
@@ -20,7 +30,10 @@ func TestLifeOfABundle(t *testing.T) {
 		}
 	}
 	o := operator{lab.Start(t, lab.Spec{Nodes: []lab.Node{x1Node("a"), large, {Name: "plain"}}}), t}
-	v1 := buildExample(o.Lab, example.Options{})
+	v1 := lab.Registry + "/accel/example:1.0.0"
+	o.Accel("build", withSharedObject(o, exampleRecipe(o.Lab, example.Options{Edit: func(recipe string) string {
+		return strings.Replace(recipe, "workloads:\n", sharedWorkload, 1)
+	}})), "--to", v1, plainHTTP).OK()
 	o.Kubectl("cordon", "a").OK()
 	o.Kubectl("taint", "node", "b", "dedicated=training:NoExecute").OK()
 
@@ -107,21 +120,23 @@ func TestLifeOfABundle(t *testing.T) {
 	})
 	o.step("uninstall leaves another bundle working", func(o operator) {
 		other := lab.Registry + "/accel/other:1"
-		o.Accel("build", exampleRecipe(o.Lab, example.Options{Edit: func(recipe string) string {
+		dir := exampleRecipe(o.Lab, example.Options{Edit: func(recipe string) string {
 			recipe = strings.Replace(recipe, "name: example\n", "name: other\n", 1)
-			return recipe[:strings.Index(recipe, "workloads:")]
-		}}), "--to", other, plainHTTP).OK()
+			return recipe[:strings.Index(recipe, "workloads:")] + sharedWorkload
+		}})
+		o.Accel("build", withSharedObject(o, dir), "--to", other, plainHTTP).OK()
 		o.Accel("install", other, plainHTTP).OK()
 		o.Accel("uninstall", example.Name, "--purge", "--allow-in-use").OK()
 		o.equal("plugins", len(o.plugins()), 0)
 		o.equal("the label that both need", o.node("b").Labels["accelerator"], "example-x1")
 		o.Node("a").Run("test", "-d", example.LogFolder).OK()
-		o.leavesNothing(func() { o.Accel("install", other, plainHTTP).OK() })
+		o.Kubectl("get", "configmap", "shared").OK()
 	})
 	o.step("the last uninstall restores what was replaced and leaves nothing", func(o operator) {
 		o.Accel("uninstall", "other", "--purge").OK()
 		o.equal("labels", []string{o.node("a").Labels["accelerator"], o.node("b").Labels["accelerator"]}, []string{"", "theirs"})
 		o.equal("marks", append(o.ourMarks("a"), o.ourMarks("plain")...), []string{})
+		o.Kubectl("get", "configmap", "shared").Exits(1)
 		o.Node("a").Run("test", "-e", "/var/lib/kubectl-accel").Exits(1)
 		o.Wait("our namespaces to go", func() bool {
 			all := o.Kubectl("get", "namespaces", "-o", "name").OK()
