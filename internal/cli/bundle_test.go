@@ -101,6 +101,9 @@ func TestAcrossAnAirGap(t *testing.T) {
 	d.must(err)
 	d.write("cosign.key", private)
 	d.write("cosign.pub", []byte("\ufeff"+strings.ReplaceAll(string(public), "\n", "\r\n")))
+	t.Setenv("COSIGN_PASSWORD", "barley")
+	d.run("sign 1.0.tar --key cosign.key", exitFailed, "cosign.key: it cannot be decrypted", "COSIGN_PASSWORD")
+	d.run("verify 1.0.tar --key cosign.key", exitFailed, "--key cosign.key: the key is not a public key")
 	t.Setenv("COSIGN_PASSWORD", "sesame")
 	site, _ := d.serve("--dir site")
 	site += "/accel/example"
@@ -128,6 +131,8 @@ func TestAcrossAnAirGap(t *testing.T) {
 	d.run("mirror update.tar "+site, exitDone)
 	d.run("verify "+site+":2.0", exitDone, "example 2.0 is whole")
 	d.run("mirror "+site+":2.0 ./arm --platform linux/arm64", exitDone, "changed the digest", "needs a new signature")
+
+	d.run("mirror 2.0.tar "+site+"-arm --platform arm64", exitDone, "sign "+site+"-arm:2.0 --key")
 
 	blobs, err := filepath.Glob("arm/blobs/sha256/*")
 	d.must(err)
@@ -196,9 +201,9 @@ func TestRegistryServeWithTLSAndLogins(t *testing.T) {
 	login := func(user, password string) string { return registrytest.DockerConfig(t, secure, user, password) }
 
 	push := "mirror a.tar " + secure + "/example"
-	d.run(push, exitFailed, "--registry-ca-file")
+	d.run(push, exitFailed, "/example: tls: failed to verify", "--registry-ca-file")
 	push += " --registry-ca-file " + ca.CertFile
-	d.run(push, exitFailed, "docker login "+secure)
+	d.run(push, exitFailed, "/example: the registry wants a login", "docker login "+secure)
 	d.run(push+" --registry-config "+login("ali", "sesame"), exitDone)
 	d.run(push+" --registry-config "+login("ali", "barley"), exitFailed, "401")
 	d.run(push+" --registry-config "+login("cassim", "sesame"), exitFailed, "401")

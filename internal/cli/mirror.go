@@ -134,7 +134,7 @@ func (f *mirrorFlags) run(ctx context.Context, streams genericiooptions.IOStream
 		return err
 	}
 	if result.Digest != b.Digest {
-		fmt.Fprintf(streams.ErrOut, "Trimming changed the digest, so the result needs a new signature:\n  kubectl accel sign %s --key cosign.key\n", dest)
+		fmt.Fprintf(streams.ErrOut, "Trimming changed the digest, so the result needs a new signature:\n  kubectl accel sign %s --key cosign.key\n", withoutDigest(result.Location))
 	}
 	printed := mirrorResult{b.Lock.Name, b.Lock.Version, b.Location.String(), result.Location.String(), result}
 	return printResult(streams.Out, f.output, printed, printed.text)
@@ -204,6 +204,14 @@ func readSummaryFile(path string) (*bundle.Summary, error) {
 	return &summary, nil
 }
 
+// withoutDigest shortens a location that has a tag or a path to go by.
+func withoutDigest(loc bundle.Location) bundle.Location {
+	if loc.Tag != "" || !loc.IsRegistry() {
+		loc.Digest = ""
+	}
+	return loc
+}
+
 func (r mirrorResult) text(w io.Writer) {
 	var counts []string
 	for _, c := range []struct {
@@ -214,13 +222,11 @@ func (r mirrorResult) text(w io.Writer) {
 			counts = append(counts, fmt.Sprintf("%d %s (%s)", c.Blobs, c.fate, formatSize(c.Bytes)))
 		}
 	}
-	place := r.Location
-	place.Digest = ""
 	state := "Mirrored %s to %s\n"
 	if r.Copied.Blobs+r.Mounted.Blobs+r.Manifests == 0 {
 		state = "%s is up to date in %s\n"
 	}
-	fmt.Fprintf(w, state, printable(r.Name+" "+r.Version), place)
+	fmt.Fprintf(w, state, printable(r.Name+" "+r.Version), withoutDigest(r.Location))
 	fmt.Fprintf(w, "Digest: %s\nBlobs:  %s\n", r.Digest, strings.Join(counts, ", "))
 	if r.Base != "" {
 		fmt.Fprintf(w, "Base:   %s\n", printable(r.Base))

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
+	"github.com/kubectl-accel/kubectl-accel/internal/signature"
 	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
@@ -33,7 +34,7 @@ func (f *registryFlags) options() bundle.RegistryOptions {
 
 func addConnectionFlags(flags *pflag.FlagSet, opts *bundle.RegistryOptions, prefix, whom string) {
 	flags.BoolVar(&opts.PlainHTTP, prefix+"plain-http", false, "Reach "+whom+" by HTTP, without TLS")
-	flags.BoolVar(&opts.Insecure, prefix+"insecure-skip-tls-verify", false, "Accept any certificate from "+whom)
+	flags.BoolVar(&opts.InsecureSkipTLSVerify, prefix+"insecure-skip-tls-verify", false, "Accept any certificate from "+whom)
 	flags.StringVar(&opts.CAFile, prefix+"ca-file", "", "`FILE` with the CA of "+whom)
 	flags.StringVar(&opts.CertFile, prefix+"cert-file", "", "`FILE` with a client certificate for "+whom)
 	flags.StringVar(&opts.KeyFile, prefix+"key-file", "", "`FILE` with the key of that certificate")
@@ -55,7 +56,7 @@ func (f *sideFlags) register(cmd *cobra.Command, side, whom string) {
 
 func (f *sideFlags) over(opts bundle.RegistryOptions) bundle.RegistryOptions {
 	override(f, "plain-http", &opts.PlainHTTP, f.opts.PlainHTTP)
-	override(f, "insecure-skip-tls-verify", &opts.Insecure, f.opts.Insecure)
+	override(f, "insecure-skip-tls-verify", &opts.InsecureSkipTLSVerify, f.opts.InsecureSkipTLSVerify)
 	override(f, "ca-file", &opts.CAFile, f.opts.CAFile)
 	override(f, "cert-file", &opts.CertFile, f.opts.CertFile)
 	override(f, "key-file", &opts.KeyFile, f.opts.KeyFile)
@@ -91,7 +92,14 @@ func (f *keyFlag) read() ([]byte, error) {
 	} else if f.path == "" {
 		return nil, nil
 	}
-	return readKey(f.path)
+	key, err := readKey(f.path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := signature.NewVerifier(key); err != nil {
+		return nil, fmt.Errorf("reading --key %s: %w", f.path, err)
+	}
+	return key, nil
 }
 
 func readKey(path string) ([]byte, error) {

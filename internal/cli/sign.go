@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/signature"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
@@ -61,7 +63,9 @@ The key's password comes from COSIGN_PASSWORD, or else is asked for.`,
 			}
 			defer b.Close()
 			result := signResult{Name: b.Lock.Name, Version: b.Lock.Version, Digest: b.Digest}
-			if result.Added, err = b.Sign(ctx, opts); err != nil {
+			if result.Added, err = b.Sign(ctx, opts); errors.Is(err, signature.ErrPassword) {
+				return fmt.Errorf("%s: %w; set COSIGN_PASSWORD to the key's password, or unset it to be asked", keyFile, signature.ErrPassword)
+			} else if err != nil {
 				return err
 			}
 			return printResult(streams.Out, output, result, func(w io.Writer) {

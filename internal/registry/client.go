@@ -28,16 +28,16 @@ const userAgent = "kubectl-accel"
 
 // Options has the fields of bundle.RegistryOptions, which documents them.
 type Options struct {
-	PlainHTTP  bool
-	Insecure   bool
-	CAFile     string
-	CertFile   string
-	KeyFile    string
-	ConfigFile string
-	Proxy      string
-	Timeout    time.Duration
-	Retries    int
-	Transport  http.RoundTripper
+	PlainHTTP             bool
+	InsecureSkipTLSVerify bool
+	CAFile                string
+	CertFile              string
+	KeyFile               string
+	ConfigFile            string
+	Proxy                 string
+	Timeout               time.Duration
+	Retries               int
+	Transport             http.RoundTripper
 }
 
 // Client sends registry requests. It is safe for concurrent use.
@@ -139,7 +139,7 @@ func (c *Client) scheme(host string) string {
 	if learnt, ok := c.schemes.Load(host); ok {
 		return learnt.(string)
 	}
-	wantsTLS := c.opts.CAFile != "" || c.opts.CertFile != "" || c.opts.Insecure
+	wantsTLS := c.opts.CAFile != "" || c.opts.CertFile != "" || c.opts.InsecureSkipTLSVerify
 	if c.opts.PlainHTTP || IsLoopback(host) && !wantsTLS {
 		return "http"
 	}

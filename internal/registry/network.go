@@ -89,7 +89,7 @@ func proxyFunc(setting string) (func(*http.Request) (*url.URL, error), error) {
 func tlsConfig(opts Options) (*tls.Config, error) {
 	config := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
-		InsecureSkipVerify: opts.Insecure, //nolint:gosec // the user's explicit choice
+		InsecureSkipVerify: opts.InsecureSkipTLSVerify, //nolint:gosec // the user's explicit choice
 		ClientSessionCache: tls.NewLRUClientSessionCache(0),
 	}
 	if opts.CAFile != "" {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -98,6 +99,13 @@ func (a Access) Explain(err error) error {
 	if refusal, ok := AsRefusal(err); ok {
 		err = refusal
 	}
+	// Which request was the first to meet a bad certificate or a missing login is beside the point.
+	if failed, ok := errors.AsType[*url.Error](err); ok && strings.Contains(failed.URL, "//"+a.Host+"/v2/") && (isTLSFailure(err) || isUnreachable(err)) {
+		err = failed.Err
+	}
+	if errors.Is(err, auth.ErrBasicCredentialNotFound) {
+		return errors.New("the registry wants a login, and there is none; " + loginAdvice(a.Host))
+	}
 	if remedy := a.remedy(err); remedy != "" {
 		return fmt.Errorf("%w; %s", err, remedy)
 	}
@@ -111,8 +119,6 @@ func (a Access) remedy(err error) string {
 	op, _ := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case errors.Is(err, auth.ErrBasicCredentialNotFound):
-		return loginAdvice(a.Host)
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return "if " + a.Host + " is meant to have no TLS, pass --registry-plain-http"
 	case untrusted:

@@ -91,7 +91,7 @@ func TestGGCRSharesLoginsTLSAndRetries(t *testing.T) {
 		"UTF-16": {
 			CAFile: asOnWindows(t, ca.CertFile), CertFile: asOnWindows(t, ca.CertFile), KeyFile: asOnWindows(t, ca.KeyFile), ConfigFile: asOnWindows(t, config),
 		},
-		"unchecked": {Insecure: true, CertFile: ca.CertFile, KeyFile: ca.KeyFile, ConfigFile: config},
+		"unchecked": {InsecureSkipTLSVerify: true, CertFile: ca.CertFile, KeyFile: ca.KeyFile, ConfigFile: config},
 	} {
 		t.Run(form, func(t *testing.T) {
 			options := newClient(t, opts).RemoteOptions(t.Context())

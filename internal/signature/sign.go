@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -23,6 +22,9 @@ const (
 	mediaTypeSimpleSigning = "application/vnd.dev.cosign.simplesigning.v1+json"
 	annotationSignature    = "dev.cosignproject.cosign/signature"
 )
+
+// ErrPassword is an encrypted key that the password does not open.
+var ErrPassword = errors.New("it cannot be decrypted with that password")
 
 // Signer signs with a private key.
 type Signer struct {
@@ -48,7 +50,7 @@ func NewSigner(key []byte, password func() ([]byte, error)) (*Signer, error) {
 	}
 	private, err := cryptoutils.UnmarshalPEMToPrivateKey(key, cryptoutils.StaticPasswordFunc(append([]byte{}, secret...)))
 	if err != nil && encrypted {
-		return nil, fmt.Errorf("it cannot be decrypted with that password: %w", err)
+		return nil, ErrPassword
 	} else if err != nil {
 		return nil, err
 	}

@@ -65,6 +65,10 @@ func openArchiveSink(ctx context.Context, path string, opts SinkOptions) (*archi
 		unlock()
 		return nil, err
 	}
+	// What was split stays split, also when it is mended: its medium may take no larger file.
+	if opts.PartSize == 0 && statErr != nil {
+		s.opts.PartSize = earlierPartSize(path)
+	}
 	return s, nil
 }
 

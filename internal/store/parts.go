@@ -231,3 +231,14 @@ func (c *cursor) Close() error {
 	}
 	return file.Close()
 }
+
+// earlierPartSize returns the size of the parts that an archive has, whole or not. It is 0 if there are fewer than two.
+func earlierPartSize(archive string) (size int64) {
+	count := max(len(readSums(archive)), lastPart(archive))
+	for i := 0; count > 1 && i < count; i++ {
+		if info, err := os.Stat(partPath(archive, i)); err == nil {
+			size = max(size, info.Size())
+		}
+	}
+	return size
+}

@@ -137,6 +137,9 @@ func (r *Remote) unlessNone(err error) error {
 	if err == nil || absent(err) && (r.access.Push || errors.Is(err, ErrNotFound) || !IsFault(err)) {
 		return nil
 	}
+	if !IsFault(err) {
+		return err // the registry cannot be reached, whatever is asked of it
+	}
 	return fmt.Errorf("looking for signatures and other referrers: %w", err)
 }
 

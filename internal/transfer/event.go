@@ -8,7 +8,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/store"
 )
 
-// The kinds of [Event]; bundle.EventKind documents them.
+// The kinds of [Event]; package bundle documents them.
 const (
 	Planned = "planned"
 	Moving  = "moving"

@@ -114,7 +114,7 @@ func (r *run) plan(ctx context.Context, dst store.Location) (store.Plan, error) 
 	if existing := r.sink.Existing(); existing != nil &&
 		(local || slices.ContainsFunc(r.tree.Attachments, func(p *store.Piece) bool { return p.Tag != "" })) {
 		if err := r.tree.Keep(ctx, existing); err != nil {
-			return store.Plan{}, fmt.Errorf("reading the signatures at the destination: %w", err)
+			return store.Plan{}, err
 		}
 	}
 	plan := store.Plan{Root: r.tree.Root, Tag: dst.Tag, Pieces: r.tree.Pieces()}

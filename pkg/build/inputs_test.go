@@ -135,7 +135,7 @@ func TestDownloadsThatAreRefused(t *testing.T) {
 		f.equal("a login in "+message, strings.Contains(message, "secret"), false)
 	}
 
-	f.Registry = bundle.RegistryOptions{Insecure: true}
+	f.Registry = bundle.RegistryOptions{InsecureSkipTLSVerify: true}
 	f.Set = map[string]string{"url": secure + "/data"}
 	f.fails("certificate")
 }

@@ -28,6 +28,8 @@ var (
 	ErrNotFound = store.ErrNotFound
 	// ErrUntrusted is wrapped by errors about a bundle that the given key has not signed.
 	ErrUntrusted = signature.ErrUntrusted
+
+	errNotOpen = errors.New("the bundle does not come from Open")
 )
 
 // handle gives pkg/mirror the content behind a Bundle, without making it part of the API.
@@ -136,7 +138,11 @@ func (b *Bundle) Close() error {
 // repository by the digest of its index. A copy made by another tool has the
 // platforms' manifests only. It needs no more than the right to pull.
 func (b *Bundle) HasIndex(ctx context.Context, image Image) (bool, error) {
-	remote, ok := graph.Of(b).Source.(*store.Remote)
+	g := graph.Of(b)
+	if g == nil {
+		return false, errNotOpen
+	}
+	remote, ok := g.Source.(*store.Remote)
 	if !ok {
 		return false, fmt.Errorf("%s is not in a registry", b.Location)
 	}

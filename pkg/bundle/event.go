@@ -1,10 +1,6 @@
 package bundle
 
-import (
-	"github.com/opencontainers/go-digest"
-
-	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
-)
+import "github.com/opencontainers/go-digest"
 
 // Event reports progress while blobs are copied or verified.
 type Event struct {
@@ -26,13 +22,13 @@ type Event struct {
 // The kinds of [Event].
 const (
 	// EventPlanned comes once, before the first blob.
-	EventPlanned = transfer.Planned
+	EventPlanned = "planned"
 	// EventMoving comes when a blob starts, and as it goes on.
-	EventMoving = transfer.Moving
+	EventMoving = "moving"
 	// EventDone ends a blob.
-	EventDone = transfer.Done
+	EventDone = "done"
 	// EventSkipped ends a blob that was mounted, finished by an earlier run, or found faulty.
-	EventSkipped = transfer.Skipped
+	EventSkipped = "skipped"
 	// EventWaiting announces a pause, before a retry or for another process.
-	EventWaiting = transfer.Waiting
+	EventWaiting = "waiting"
 )

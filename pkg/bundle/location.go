@@ -52,7 +52,7 @@ func ParseLocation(s string) (Location, error) {
 	}
 	first, _, nested := strings.Cut(filepath.ToSlash(loc.Path), "/")
 	_, archive := store.ArchivePath(loc.Path)
-	_, statErr := os.Stat(loc.Path)
+	info, statErr := os.Stat(loc.Path)
 	explicit := filepath.IsAbs(loc.Path) || filepath.VolumeName(loc.Path) != "" || first == "" || first[0] == '.'
 	switch {
 	case loc.Path == "":
@@ -71,10 +71,10 @@ func ParseLocation(s string) (Location, error) {
 	case statErr != nil && strings.Contains(loc.Path, ":"):
 		return Location{}, fmt.Errorf("%q lacks a registry host or a repository: write HOST/REPOSITORY:TAG, or start a path with ./", s)
 	}
-	if err := checkSuffix(loc.Path, statErr == nil); err != nil || nested {
+	if err := checkSuffix(loc.Path, statErr == nil); err != nil || nested || statErr == nil && !info.IsDir() && strings.Contains(first, ".") {
 		return loc, err
 	}
-	return Location{}, fmt.Errorf("%w: write ./%s for a folder, %[2]s.tar for an archive, or HOST/%[2]s:TAG for a registry", ErrBareName, s)
+	return Location{}, fmt.Errorf("%w, which has to be built first: write ./%s for a folder, %[2]s.tar for an archive, or HOST/%[2]s:TAG for a registry", ErrBareName, s)
 }
 
 // checkSuffix keeps a name that promises a compressed file from becoming a folder.

@@ -15,6 +15,7 @@ import (
 func TestParseLocation(t *testing.T) {
 	t.Chdir(t.TempDir())
 	must(t, os.MkdirAll("both.example/repo", 0o700))
+	must(t, os.WriteFile("here.tar.gz", nil, 0o600))
 	pin := digest.FromString("a bundle")
 	for text, want := range map[string]bundle.Location{
 		"harbor.example/accel/ascend:7.3.0":  {Registry: "harbor.example", Repository: "accel/ascend", Tag: "7.3.0"},
@@ -28,6 +29,7 @@ func TestParseLocation(t *testing.T) {
 		"ASCEND.TAR.001":                     {Path: "ASCEND.TAR.001"},
 		"v1.2/ascend.tar":                    {Path: "v1.2/ascend.tar"},
 		"out/ascend":                         {Path: "out/ascend"},
+		"here.tar.gz":                        {Path: "here.tar.gz"},
 		"out/":                               {Path: "out/"},
 		"./both.example/repo":                {Path: "./both.example/repo"},
 		"/mnt/my stick/a:b":                  {Path: "/mnt/my stick/a:b"},

@@ -14,8 +14,8 @@ import (
 type RegistryOptions struct {
 	// PlainHTTP uses HTTP in place of HTTPS.
 	PlainHTTP bool
-	// Insecure accepts any server certificate.
-	Insecure bool
+	// InsecureSkipTLSVerify accepts any server certificate.
+	InsecureSkipTLSVerify bool
 	// CAFile holds certificates to trust beside the system's.
 	CAFile string
 	// CertFile and KeyFile are a client certificate and its key.

@@ -51,6 +51,9 @@ type ImageSummary struct {
 // Inspect reads the bundle's manifests, and no layer.
 func (b *Bundle) Inspect(ctx context.Context) (*Summary, error) {
 	g := graph.Of(b)
+	if g == nil {
+		return nil, errNotOpen
+	}
 	tree, err := g.Walk(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", b.Location, err)

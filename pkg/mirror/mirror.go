@@ -3,6 +3,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ type Options struct {
 	Platforms []string
 	// Since makes a file or folder a delta, without the blobs of this older bundle.
 	Since *bundle.Summary
-	// Split writes an archive as numbered parts of this many bytes.
+	// Split writes an archive as numbered parts of this many bytes. By default one that is in parts keeps their size.
 	Split int64
 	// Recheck reads back the blobs that a registry claims to hold, to replace damaged ones.
 	// Files and folders are always read back.
@@ -81,6 +82,7 @@ func copyTo(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts O
 	if err := opts.check(src, dst); err != nil {
 		return nil, err
 	}
+	from := src.Location
 	if len(opts.Platforms) > 0 {
 		if src, err = pack.Trim(ctx, src, opts.Platforms); err != nil {
 			return nil, err
@@ -97,6 +99,9 @@ func copyTo(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts O
 	target := store.Location(dst)
 	if !dst.IsRegistry() || dst.Tag == "" && dst.Digest == "" {
 		target.Tag = g.DefaultTag()
+	}
+	if dst.IsRegistry() && from.Name() == dst.Name() && cmp.Or(from.Tag, "latest") == target.Tag && from.Digest != g.Root.Digest {
+		return nil, fmt.Errorf("the source's own tag %s would move to the trimmed bundle: name another tag", target.Tag)
 	}
 	done, err := transfer.Run(ctx, tree, target, opts.engine(g.Name()))
 	if err != nil {

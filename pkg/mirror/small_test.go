@@ -140,7 +140,7 @@ func TestFaultyPartIsNamed(t *testing.T) {
 					break
 				}
 			}
-			if put(t, b, dst, split); !bytes.Equal(read(t, part), clean) {
+			if put(t, b, dst); !bytes.Equal(read(t, part), clean) {
 				t.Fatalf("%s %s was not repaired", name, filepath.Base(part))
 			}
 		}
@@ -187,6 +187,9 @@ func TestPlatformsAreTrimmedButNotTheAgents(t *testing.T) {
 			t.Errorf("%s gives %s, want %s", platforms, got.Digest, want)
 		}
 	}
+	whole := open(t, put(t, b, bundle.Location{Registry: dst.Registry, Repository: "example"}).Location)
+	_, err = mirror.Copy(t.Context(), whole, at(t, dst.Name()), mirror.Options{Platforms: []string{"arm64"}})
+	wantError(t, err, "own tag 1.0 would move")
 	_, err = mirror.Copy(t.Context(), b, dst, mirror.Options{Platforms: []string{"linux/s390x"}})
 	wantError(t, err, `no platform "linux/s390x"`, "linux/amd64, linux/arm64")
 }

@@ -29,3 +29,13 @@ func (j journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		j.log.Printf("%s pushed %s:%s", r.RemoteAddr, repository, path.Base(urlPath))
 	}
 }
+
+// serverErrors passes on what net/http logs, but for the complaint that distribution causes whenever a client breaks off.
+type serverErrors struct{ log *log.Logger }
+
+func (e serverErrors) Write(line []byte) (int, error) {
+	if !strings.Contains(string(line), "superfluous response.WriteHeader") {
+		e.log.Print(string(line))
+	}
+	return len(line), nil
+}

@@ -67,7 +67,7 @@ func Serve(ctx context.Context, listener net.Listener, opts Options) error {
 		Handler:           handler,
 		ReadHeaderTimeout: time.Minute,
 		IdleTimeout:       5 * time.Minute,
-		ErrorLog:          opts.logger(),
+		ErrorLog:          log.New(serverErrors{opts.logger()}, "", 0),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
