@@ -39,7 +39,7 @@ const (
 	ManagedBy = "kubectl-accel"
 )
 
-// SkipLabel, set to true on a node, clears it of our pods and leaves it alone.
+// SkipLabel set to true on a node clears it of our pods and leaves it alone.
 const SkipLabel = Prefix + "skip"
 
 const nodeAnnotationPrefix = Prefix + "record."

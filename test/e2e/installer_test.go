@@ -116,7 +116,9 @@ func TestLifeOfABundle(t *testing.T) {
 		o.equal("history", o.revisions(example.Name), []string{"1=deployed", "2=deployed", "3=deployed", "4=deployed"})
 	})
 	o.step("uninstall refuses while a pod holds a device", func(o operator) {
-		o.leavesNothing(func() { o.says(o.Accel("uninstall", example.Name).Exits(1).Stderr, "default/training", "--allow-in-use") })
+		o.leavesNothing(func() {
+			o.says(o.Accel("uninstall", example.Name).Exits(1).Stderr, "default/training", "--allow-in-use")
+		})
 	})
 	o.step("uninstall leaves another bundle working", func(o operator) {
 		other := lab.Registry + "/accel/other:1"
