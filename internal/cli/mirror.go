@@ -17,7 +17,6 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
-	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 )
@@ -68,16 +67,14 @@ has lost pieces.`,
   kubectl accel mirror ascend.tar update.tar --since site.json`,
 		Args: positional(0, "SOURCE", "DEST"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !cmd.Flags().Changed("concurrency") {
-				f.concurrency = 0
-			} else if err := checkConcurrency(f.concurrency); err != nil {
+			if err := checkConcurrency(f.concurrency); err != nil && cmd.Flags().Changed("concurrency") {
 				return err
 			}
 			return f.run(cmd.Context(), streams, args[0], args[1])
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&f.concurrency, "concurrency", transfer.DefaultConcurrency, "Number of blobs that move at once")
+	flags.IntVar(&f.concurrency, "concurrency", 0, "Number of blobs that move at once (default: 16, of which 4 may be large)")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "Keep only this `OS/ARCH`; the result has a new digest")
 	flags.StringVar(&f.since, "since", "", "Leave out the blobs of `OLD`: a bundle, or a file from inspect -o json")
 	flags.Var(&f.split, "split", "Write the archive as numbered parts of this size, such as 4GB")

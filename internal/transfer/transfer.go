@@ -12,19 +12,28 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/store"
 )
 
-// DefaultConcurrency is the number of blobs that move at once.
-const DefaultConcurrency = 8
+// DefaultConcurrency is the number of blobs that move at once. Small blobs
+// mostly wait for round trips, so many go together.
+const DefaultConcurrency = 16
+
+// Large blobs that all start together also end together, and the registry then
+// flushes them to disk while the link is idle. By default only a few move at once.
+const (
+	largeBlobSize    = 16 << 20
+	largeConcurrency = 4
+)
 
 // Options configures [Run].
 type Options struct {
 	Sink store.SinkOptions
-	// Concurrency defaults to [DefaultConcurrency].
+	// Concurrency, if set, holds for blobs of any size.
 	Concurrency int
 	// Since lists blobs to leave out.
 	Since *store.Delta
@@ -64,6 +73,7 @@ type run struct {
 	report *reporter
 	// needed holds the pieces that the sink lacks.
 	needed map[*store.Piece]bool
+	large  *semaphore.Weighted
 
 	mu     sync.Mutex
 	result Result
@@ -78,6 +88,7 @@ func Run(ctx context.Context, tree *graph.Tree, dst store.Location, opts Options
 		}
 	}
 	r := &run{tree: tree, opts: opts, report: &reporter{callback: opts.Progress}}
+	r.large = semaphore.NewWeighted(int64(cmp.Or(opts.Concurrency, largeConcurrency)))
 	ctx = registry.WithRetryNotice(ctx, func(cause error, wait time.Duration) {
 		r.report.send(Event{Kind: Waiting, Reason: fmt.Sprintf("%v; trying again in %s", cause, wait.Round(10*time.Millisecond))})
 	})

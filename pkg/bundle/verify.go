@@ -18,7 +18,7 @@ type VerifyOptions struct {
 	OpenOptions
 	// Quick checks that each blob is there and has its size, and does not read it.
 	Quick bool
-	// Concurrency is the number of blobs read at once. The default is 8.
+	// Concurrency is the number of blobs read at once. The default is 16.
 	Concurrency int
 	// Progress is called by one goroutine at a time.
 	Progress func(Event)
