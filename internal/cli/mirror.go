@@ -74,7 +74,7 @@ has lost pieces.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&f.concurrency, "concurrency", 0, "Number of blobs that move at once (default: 16, of which 4 may be large)")
+	flags.IntVar(&f.concurrency, "concurrency", 0, "Number of blobs that move at once (default: 16)")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "Keep only this `OS/ARCH`; the result has a new digest")
 	flags.StringVar(&f.since, "since", "", "Leave out the blobs of `OLD`: a bundle, or a file from inspect -o json")
 	flags.Var(&f.split, "split", "Write the archive as numbered parts of this size, such as 4GB")

@@ -63,12 +63,6 @@ func (r *run) prerequisites(p *store.Piece) []ocispec.Descriptor {
 }
 
 func (r *run) put(ctx context.Context, p *store.Piece) error {
-	if p.Size >= largeBlobSize {
-		if err := r.large.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		defer r.large.Release(1)
-	}
 	progress, finish := r.report.track(p)
 	outcome, err := r.sink.Put(ctx, p, progress)
 	finish(err == nil, outcome)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
@@ -23,17 +22,10 @@ import (
 // mostly wait for round trips, so many go together.
 const DefaultConcurrency = 16
 
-// Large blobs that all start together also end together, and the registry then
-// flushes them to disk while the link is idle. By default only a few move at once.
-const (
-	largeBlobSize    = 16 << 20
-	largeConcurrency = 4
-)
-
 // Options configures [Run].
 type Options struct {
 	Sink store.SinkOptions
-	// Concurrency, if set, holds for blobs of any size.
+	// Concurrency defaults to [DefaultConcurrency].
 	Concurrency int
 	// Since lists blobs to leave out.
 	Since *store.Delta
@@ -73,7 +65,6 @@ type run struct {
 	report *reporter
 	// needed holds the pieces that the sink lacks.
 	needed map[*store.Piece]bool
-	large  *semaphore.Weighted
 
 	mu     sync.Mutex
 	result Result
@@ -88,7 +79,6 @@ func Run(ctx context.Context, tree *graph.Tree, dst store.Location, opts Options
 		}
 	}
 	r := &run{tree: tree, opts: opts, report: &reporter{callback: opts.Progress}}
-	r.large = semaphore.NewWeighted(int64(cmp.Or(opts.Concurrency, largeConcurrency)))
 	ctx = registry.WithRetryNotice(ctx, func(cause error, wait time.Duration) {
 		r.report.send(Event{Kind: Waiting, Reason: fmt.Sprintf("%v; trying again in %s", cause, wait.Round(10*time.Millisecond))})
 	})

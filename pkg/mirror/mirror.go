@@ -22,7 +22,7 @@ import (
 type Options struct {
 	// Registry is used for the destination.
 	Registry bundle.RegistryOptions
-	// Concurrency is the number of blobs that move at once. The default is 16, of which 4 may be large.
+	// Concurrency is the number of blobs that move at once. The default is 16.
 	Concurrency int
 	// Platforms, if given, are the only ones to keep; the node agent keeps all
 	// of its own. The result has a new digest, which no signature covers.
