@@ -17,7 +17,7 @@ func TestALargeClusterIsSummarised(t *testing.T) {
 	result := &install.Result{Name: "x", Version: "1", Revision: 2, Changed: true}
 	for i := range 5000 {
 		result.Nodes = append(result.Nodes, install.Node{
-			Name: fmt.Sprintf("n%04d", i), State: install.Ready, Cards: []install.Card{{Name: "x1", Count: 8}}, Notes: []string{"a note"},
+			Name: fmt.Sprintf("n%04d", i), State: install.Ready, Cards: []install.Card{{Name: "x1", Count: 8}}, Report: map[string]string{"driver": "5.1", "board": "7"},
 		})
 	}
 	result.Nodes[7].State, result.Nodes[7].Reason, result.Nodes[7].Message = install.Failed, "Timeout", "too slow\nits log"
@@ -28,7 +28,7 @@ NODE	CARD	COUNT	ALLOCATABLE	STATE
 n0000 and 4998 more	x1	8	-	Ready
 n0007	x1	8	-	Failed (Timeout)
 
-n0000, n0001, n0002, n0003, n0004 and 4995 more: a note
+n0000, n0001, n0002, n0003, n0004 and 4995 more: board 7, driver 5.1
 n0007: too slow
   its log
 `

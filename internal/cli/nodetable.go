@@ -64,20 +64,14 @@ func headingOf(result *install.Result) string {
 }
 
 func printNodes(w io.Writer, result *install.Result) {
-	var reported []string
-	for i := range result.Nodes {
-		reported = append(reported, slices.Collect(maps.Keys(result.Nodes[i].Report))...)
-		slices.Sort(reported)
-		reported = slices.Compact(reported)
-	}
 	if len(result.Nodes) > 0 {
-		fmt.Fprintln(w, strings.ToUpper(strings.Join(append([]string{"node", "card", "count", "allocatable", "state"}, reported...), "\t")))
+		fmt.Fprintln(w, "NODE\tCARD\tCOUNT\tALLOCATABLE\tSTATE")
 	}
-	rows := groupNodes(result.Nodes, func(node *install.Node) []string { return []string{nodeCells(node, reported)} })
+	rows := groupNodes(result.Nodes, func(node *install.Node) []string { return []string{nodeCells(node)} })
 	if len(result.Nodes) <= maxNodeRows {
 		rows = nil
 		for i := range result.Nodes {
-			rows = append(rows, nodeGroup{nodeCells(&result.Nodes[i], reported), []string{result.Nodes[i].Name}})
+			rows = append(rows, nodeGroup{nodeCells(&result.Nodes[i]), []string{result.Nodes[i].Name}})
 		}
 	}
 	for _, row := range rows {
@@ -88,7 +82,7 @@ func printNodes(w io.Writer, result *install.Result) {
 		fmt.Fprintf(w, "%s\t%s\n", name, row.text)
 	}
 	printByText(w, result.Nodes, func(node *install.Node) []string {
-		return slices.DeleteFunc(append([]string{node.Message}, node.Notes...), func(text string) bool { return text == "" })
+		return slices.DeleteFunc(append([]string{reportedFacts(node), node.Message}, node.Notes...), func(text string) bool { return text == "" })
 	})
 	for i, note := range result.Notes {
 		if i == 0 && len(result.Nodes) > 0 {
@@ -98,7 +92,7 @@ func printNodes(w io.Writer, result *install.Result) {
 	}
 }
 
-func nodeCells(node *install.Node, reported []string) string {
+func nodeCells(node *install.Node) string {
 	var cards, counts, allocatable []string
 	for _, card := range node.Cards {
 		cards, counts = append(cards, card.Name), append(counts, fmt.Sprint(card.Count))
@@ -111,15 +105,21 @@ func nodeCells(node *install.Node, reported []string) string {
 		state += " (" + node.Reason + ")"
 	}
 	cells := []string{strings.Join(cards, ","), strings.Join(counts, ","), strings.Join(allocatable, ","), state}
-	for _, name := range reported {
-		cells = append(cells, node.Report[name])
-	}
 	for i := range cells {
 		if cells[i] == "" {
 			cells[i] = "-"
 		}
 	}
 	return strings.Join(cells, "\t")
+}
+
+// reportedFacts gets a line of its own, since as columns they would not fit a terminal.
+func reportedFacts(node *install.Node) string {
+	var facts []string
+	for _, name := range slices.Sorted(maps.Keys(node.Report)) {
+		facts = append(facts, name+" "+node.Report[name])
+	}
+	return strings.Join(facts, ", ")
 }
 
 // nodeGroup is the nodes that one text is true of.
