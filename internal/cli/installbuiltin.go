@@ -58,10 +58,14 @@ func (b *builtinBuilder) buildAll(ctx context.Context, client *install.Client, t
 		var errs []error
 		var built []string
 		for _, t := range targets {
-			if i := slices.IndexFunc(found, func(d install.Detected) bool { return d.Recipe == t.recipe }); i >= 0 {
+			switch i := slices.IndexFunc(found, func(d install.Detected) bool { return d.Recipe == t.recipe }); {
+			case i >= 0 && t.ifFound && found[i].Unusable != "":
+				b.say(true, "%s is left out, since it would serve no node (%s: %s); 'kubectl accel install %[1]s' installs it all the same",
+					t.recipe.Name, plan.SomeOf(found[i].Nodes), found[i].Unusable)
+			case i >= 0:
 				b.say(false, "found the cards of %s on %s", t.recipe.Name, plan.SomeOf(found[i].Nodes))
 				errs = append(errs, b.build(ctx, t, found[i]))
-			} else if !t.ifFound {
+			case !t.ifFound:
 				errs = append(errs, fmt.Errorf("no node has a card of %s: leave it out", t.recipe.Name))
 			}
 			if t.from != nil {
@@ -72,7 +76,7 @@ func (b *builtinBuilder) buildAll(ctx context.Context, client *install.Client, t
 		switch {
 		case err == nil:
 			return nil
-		case len(built) > 0: // a display chip in some ordinary node is enough to call for a recipe
+		case len(built) > 0:
 			return fmt.Errorf("nothing was installed: %w\nTo install only what could be built: kubectl accel install %s", err, strings.Join(built, " "))
 		}
 		return fmt.Errorf("nothing was installed: %w", err)

@@ -3,7 +3,11 @@ package plan
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // Observe is the plan of a survey alone: it changes nothing but each node's
@@ -36,4 +40,20 @@ func Observe(in Input, installed bool) ([]*Node, error) {
 		nodes[i] = &Node{Name: d.Node.Name, Old: d.Record, Record: rec, Done: d.rec}
 	}
 	return nodes, nil
+}
+
+// Unusable returns why a recipe, with its default values, would skip a node
+// that has its cards, or "" if it would serve the node.
+func Unusable(r *recipe.Recipe, node *corev1.Node, facts *protocol.Facts) string {
+	values, err := r.Resolve(recipe.StageInstall, nil, nil)
+	if err != nil {
+		return "" // the install will say so
+	}
+	d := &draft{Snapshot: &Snapshot{Node: node}, rec: record.Node{Facts: facts}}
+	d.vars = nodeVars(values, node, &d.rec, Match(r.Devices, facts.Cards))
+	p := &planner{recipe: r, stops: map[string][]string{}}
+	if err := p.check(d); err != nil || len(p.stops) > 0 {
+		return ""
+	}
+	return d.rec.Message
 }

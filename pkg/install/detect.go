@@ -28,6 +28,9 @@ type Detected struct {
 	Recipe *recipe.Recipe
 	// Nodes have its cards. Platforms and Systems are theirs, such as linux/arm64 and ubuntu-24.04.
 	Nodes, Platforms, Systems []string
+	// Unusable says why the recipe would skip every one of those nodes, as it would
+	// one with only a display chip. It is set only if another recipe has nodes to serve.
+	Unusable string
 }
 
 // Detect surveys the nodes for the recipes' cards before there is a bundle or a
@@ -35,7 +38,7 @@ type Detected struct {
 // only its name and its node agent are used. Of opts it uses which nodes to survey, and Store.
 //
 // If it finds no card, or build fails, it leaves nothing in the cluster.
-// Otherwise each recipe is [Client.Unfinished] until it is installed.
+// Otherwise each usable recipe is [Client.Unfinished] until it is installed.
 func (c *Client) Detect(ctx context.Context, agent *bundle.Bundle, recipes []*recipe.Recipe, opts Options,
 	build func(context.Context, []Detected) error,
 ) error {
@@ -87,6 +90,7 @@ func (s *session) surveyFor(ctx context.Context, agent *bundle.Bundle, recipes [
 	task := protocol.Task{Action: protocol.Survey}
 	for _, r := range recipes {
 		task.Cards = append(task.Cards, plan.CardFilters(r.Devices)...)
+		task.Probes = append(task.Probes, r.Probes...)
 	}
 	return nodes, s.survey(ctx, contentOf(agent), task, nodes)
 }
@@ -97,6 +101,9 @@ func detected(recipes []*recipe.Recipe, nodes []plan.Snapshot) []Detected {
 		d := Detected{Recipe: r}
 		for _, node := range nodes {
 			if node.Survey != nil && node.Survey.Summary != nil && len(plan.Match(r.Devices, node.Survey.Summary.Facts.Cards)) > 0 {
+				if len(d.Nodes) == 0 || d.Unusable != "" {
+					d.Unusable = plan.Unusable(r, node.Node, node.Survey.Summary.Facts)
+				}
 				d.Nodes = append(d.Nodes, node.Node.Name)
 				d.Platforms, d.Systems = append(d.Platforms, plan.Platform(node.Node)), append(d.Systems, node.Survey.Summary.Facts.OS.System)
 			}
@@ -106,6 +113,12 @@ func detected(recipes []*recipe.Recipe, nodes []plan.Snapshot) []Detected {
 			slices.Sort(d.Systems)
 			d.Platforms, d.Systems = slices.Compact(d.Platforms), slices.Compact(d.Systems)
 			found = append(found, d)
+		}
+	}
+	// With nothing to serve anywhere, the install's own report tells the user most.
+	if !slices.ContainsFunc(found, func(d Detected) bool { return d.Unusable == "" }) {
+		for i := range found {
+			found[i].Unusable = ""
 		}
 	}
 	return found
@@ -162,6 +175,9 @@ func intentName(bundle string) string { return "accel-detected-" + bundle }
 // noteIntent lets a run that is killed between two bundles be finished by the same command.
 func (s *session) noteIntent(ctx context.Context, found []Detected) error {
 	for _, d := range found {
+		if d.Unusable != "" {
+			continue
+		}
 		_, err := s.cluster.Client.CoreV1().ConfigMaps(record.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 			Name: intentName(d.Recipe.Name), Labels: map[string]string{intentLabel: "true", record.BundleLabel: d.Recipe.Name},
 		}}, metav1.CreateOptions{})
