@@ -2,7 +2,9 @@ package nodetask
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -85,14 +87,18 @@ func (r *Runner) deleteJobs(ctx context.Context, selector string, except []strin
 	})
 }
 
-// sweep repeats a deletion that the server cut short for taking too long.
+// sweep repeats a deletion that the server cut short for taking too long. It
+// says so with a status, or else just resets the stream.
 func sweep(ctx context.Context, remove func() error) error {
-	for {
+	const mostTries = 20 // each may take a minute, and keeps what it has done
+	for try := 1; ; try++ {
 		err := remove()
 		if err == nil {
 			return nil
 		}
-		if ctx.Err() != nil || !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err) {
+		var status apierrors.APIStatus
+		refused := errors.As(err, &status) && status.Status().Code < http.StatusInternalServerError
+		if refused || ctx.Err() != nil || try == mostTries {
 			return fmt.Errorf("removing the agent's pods: %w", err)
 		}
 	}
