@@ -24,8 +24,6 @@ const (
 	holdTime = 25 * time.Second
 	// leastPatience outlasts one such report, so that a plugin is never restarted for the kubelet's delay.
 	leastPatience = 12 * time.Second
-	// settleTime catches a program that starts and dies at once. It is longer for one that has done so before.
-	settleTime = time.Second
 	// crashLimit is how many restarts of a container make a crash loop.
 	crashLimit = 2
 )
@@ -102,7 +100,7 @@ func (v *verifier) judge(state cluster.NodeState) (bool, error) {
 		} else if len(v.plugins) == 0 {
 			pluginsUp = min(pluginsUp, upFor)
 		}
-		if pod == nil || upFor < settleTime*time.Duration(1+4*min(restarts(pod), 1)) {
+		if pod == nil || upFor <= v.settleTime(key, pod) {
 			settled, v.culprit, v.waitingFor = false, pod, "a pod did not become ready"
 		}
 	}
@@ -120,6 +118,18 @@ func (v *verifier) judge(state cluster.NodeState) (bool, error) {
 		return false, errUnregistered
 	}
 	return false, nil
+}
+
+// settleTime is how long a pod must stay up, to catch a program that starts and dies at once.
+func (v *verifier) settleTime(key string, pod *corev1.Pod) time.Duration {
+	switch {
+	case restarts(pod) > 0:
+		return 5 * time.Second
+	case v.count > 0 && slices.Contains(v.plugins, key):
+		return 0 // its devices vouch for it
+	default:
+		return time.Second
+	}
 }
 
 // patience is how long a running plugin gets to register.
