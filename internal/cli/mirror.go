@@ -15,7 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
@@ -156,7 +156,7 @@ func samePlace(a, b bundle.Location) bool {
 		return false
 	}
 	resolve := func(path string) string {
-		path, _ = store.ArchivePath(path)
+		path, _ = blobstore.ArchivePath(path)
 		// A path that cannot be resolved is compared as far as it could be.
 		path, _ = filepath.Abs(path)
 		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
@@ -172,7 +172,7 @@ func samePlace(a, b bundle.Location) bool {
 
 // readSummary takes a bundle, or a file that holds what inspect printed about one.
 func readSummary(ctx context.Context, arg string, opts bundle.RegistryOptions) (*bundle.Summary, error) {
-	_, archive := store.ArchivePath(arg)
+	_, archive := blobstore.ArchivePath(arg)
 	if info, err := os.Stat(arg); !archive && (err == nil && !info.IsDir() || strings.HasSuffix(arg, ".json")) {
 		return readSummaryFile(arg)
 	}

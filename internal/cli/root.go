@@ -67,9 +67,12 @@ A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
 	root.SetHelpFunc(printHelp)
 	addVerbosityFlag(root)
 
-	addGroup(root, "Build Commands:", buildCommands(streams)...)
-	addGroup(root, "Bundle Commands:", bundleCommands(streams)...)
-	addGroup(root, "Cluster Commands:", clusterCommands(streams)...)
+	addGroup(root, "Build Commands:", newBuildCommand(streams), newInitCommand(streams))
+	addGroup(root, "Bundle Commands:",
+		newMirrorCommand(streams), newInspectCommand(streams), newVerifyCommand(streams), newSignCommand(streams), newRegistryCommand(streams))
+	addGroup(root, "Cluster Commands:",
+		newDiscoverCommand(streams), newInstallCommand(streams), newStatusCommand(streams), newHistoryCommand(streams),
+		newRollbackCommand(streams), newUninstallCommand(streams), newDoctorCommand(streams))
 	help := newHelpCommand()
 	addGroup(root, "Other Commands:", newCompletionCommand(streams), newVersionCommand(streams), help)
 	root.SetHelpCommand(help)

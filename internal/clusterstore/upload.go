@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
@@ -80,14 +80,14 @@ func (c *client) sync(ctx context.Context, request protocol.StoreRequest) (repor
 
 // fill makes the store hold what keep leads to and the bundle, which may be nil, and nothing else.
 func (c *client) fill(ctx context.Context, b *bundle.Bundle, keep []string) (protocol.StoreReport, error) {
-	var pieces []*store.Piece
+	var pieces []*blobstore.Piece
 	if b != nil {
 		tree, err := graph.Of(b).Walk(ctx)
 		if err != nil {
 			return protocol.StoreReport{}, fmt.Errorf("reading %s: %w", b.Location, err)
 		}
 		// Children come first, so a manifest that a node finds has all that it names.
-		pieces = graph.Flatten(append([]*store.Piece{tree.Root}, tree.Indexes...)...)
+		pieces = graph.Flatten(append([]*blobstore.Piece{tree.Root}, tree.Indexes...)...)
 	}
 	u := &upload{client: c, pieces: pieces, keep: keep, left: -1}
 	for failures := 0; ; failures++ {
@@ -113,7 +113,7 @@ func isFinal(err error) bool {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.status != http.StatusConflict // the store dropped a blob that went wrong, and takes it anew
 	}
-	_, unreadable := errors.AsType[store.SourceError](err)
+	_, unreadable := errors.AsType[blobstore.SourceError](err)
 	return unreadable
 }
 
@@ -126,7 +126,7 @@ func (c *client) report(e bundle.Event) {
 // upload is one bundle on its way.
 type upload struct {
 	*client
-	pieces []*store.Piece
+	pieces []*blobstore.Piece
 	keep   []string
 	// left is the bytes that the store lacked when it was last asked, or -1.
 	left int64
@@ -141,7 +141,7 @@ func (u *upload) attempt(ctx context.Context) (protocol.StoreReport, error) {
 	if err != nil || len(report.Missing) == 0 {
 		return report, err
 	}
-	var missing []*store.Piece
+	var missing []*blobstore.Piece
 	planned, first := bundle.Event{Kind: bundle.EventPlanned}, u.left < 0
 	u.left = 0
 	for _, p := range u.pieces {
@@ -188,9 +188,9 @@ func checkSpace(report protocol.StoreReport, need int64, node string) error {
 		node, (need+mb-1)/mb, protocol.StoreDir, report.Free/mb, reserve/mb)}
 }
 
-func (u *upload) send(ctx context.Context, p *store.Piece, offset int64) error {
+func (u *upload) send(ctx context.Context, p *blobstore.Piece, offset int64) error {
 	if p.Err != nil {
-		return store.AsSourceError(p.Err)
+		return blobstore.AsSourceError(p.Err)
 	}
 	event := bundle.Event{Kind: bundle.EventMoving, Name: p.Name, Digest: p.Digest, Size: p.Size, Offset: offset}
 	var body io.Reader

@@ -15,15 +15,15 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 )
 
 // subjects returns the manifests that something may be attached to, the root first.
 func (t *Tree) subjects() []ocispec.Descriptor {
-	return descriptors(slices.Concat([]*store.Piece{t.Root}, t.Root.Children, t.Indexes, t.Attachments))
+	return descriptors(slices.Concat([]*blobstore.Piece{t.Root}, t.Root.Children, t.Indexes, t.Attachments))
 }
 
-func descriptors(pieces []*store.Piece) []ocispec.Descriptor {
+func descriptors(pieces []*blobstore.Piece) []ocispec.Descriptor {
 	var all []ocispec.Descriptor
 	for _, p := range pieces {
 		all = append(all, p.Plain())
@@ -33,7 +33,7 @@ func descriptors(pieces []*store.Piece) []ocispec.Descriptor {
 
 // Keep adds the attachments that another store has for this bundle, so that
 // writing the tree there loses none. Those that are not whole are left out.
-func (t *Tree) Keep(ctx context.Context, other store.Source) error {
+func (t *Tree) Keep(ctx context.Context, other blobstore.Source) error {
 	found, err := other.Attachments(ctx, t.subjects())
 	if err != nil {
 		return err
@@ -42,19 +42,19 @@ func (t *Tree) Keep(ctx context.Context, other store.Source) error {
 }
 
 // attach enters attachments, then what is attached to those, and so on.
-func (t *Tree) attach(ctx context.Context, src store.Source, found []store.Attachment, wholeOnly bool) error {
+func (t *Tree) attach(ctx context.Context, src blobstore.Source, found []blobstore.Attachment, wholeOnly bool) error {
 	for depth := 0; ; depth++ {
 		level, err := t.addAttachments(src, found)
 		if err != nil || len(level) == 0 {
 			return err
 		}
-		if len(t.Attachments)+len(level) > store.MaxAttachments {
-			return fmt.Errorf("it has more than the limit of %d signatures and other referrers", store.MaxAttachments)
+		if len(t.Attachments)+len(level) > blobstore.MaxAttachments {
+			return fmt.Errorf("it has more than the limit of %d signatures and other referrers", blobstore.MaxAttachments)
 		}
 		if err := t.expand(ctx, level, depth); err != nil {
 			return err
 		}
-		level = slices.DeleteFunc(level, func(p *store.Piece) bool {
+		level = slices.DeleteFunc(level, func(p *blobstore.Piece) bool {
 			return p.Subject == "" || deleted(p) || wholeOnly && !whole(ctx, src, p)
 		})
 		for _, p := range level {
@@ -71,12 +71,12 @@ func (t *Tree) attach(ctx context.Context, src store.Source, found []store.Attac
 	}
 }
 
-func (t *Tree) addAttachments(src store.Source, found []store.Attachment) (fresh []*store.Piece, err error) {
-	slices.SortFunc(found, func(a, b store.Attachment) int {
+func (t *Tree) addAttachments(src blobstore.Source, found []blobstore.Attachment) (fresh []*blobstore.Piece, err error) {
+	slices.SortFunc(found, func(a, b blobstore.Attachment) int {
 		return cmp.Or(cmp.Compare(a.Descriptor.Digest, b.Descriptor.Digest), cmp.Compare(a.Tag, b.Tag))
 	})
 	for _, a := range found {
-		if !store.IsManifest(a.Descriptor.MediaType) {
+		if !blobstore.IsManifest(a.Descriptor.MediaType) {
 			continue
 		}
 		kind := "referrer"
@@ -96,21 +96,21 @@ func (t *Tree) addAttachments(src store.Source, found []store.Attachment) (fresh
 }
 
 // deleted recognises a referrer that was removed from a registry. Nothing takes it off the fallback index.
-func deleted(p *store.Piece) bool {
-	_, local := p.From.(*store.Layout)
-	return !local && errors.Is(p.Err, store.ErrNotFound)
+func deleted(p *blobstore.Piece) bool {
+	_, local := p.From.(*blobstore.Layout)
+	return !local && errors.Is(p.Err, blobstore.ErrNotFound)
 }
 
-func whole(ctx context.Context, src store.Source, top *store.Piece) bool {
-	return !slices.ContainsFunc(Flatten(top), func(p *store.Piece) bool {
-		return p.Err != nil || p.Data == nil && p.From == src && store.Check(ctx, src, p.Descriptor, nil) != nil
+func whole(ctx context.Context, src blobstore.Source, top *blobstore.Piece) bool {
+	return !slices.ContainsFunc(Flatten(top), func(p *blobstore.Piece) bool {
+		return p.Err != nil || p.Data == nil && p.From == src && blobstore.Check(ctx, src, p.Descriptor, nil) != nil
 	})
 }
 
 // enter lists an attachment. cosign keeps all signatures of a subject as the
 // layers of one tagged manifest, so two under the same tag are merged.
-func (t *Tree) enter(p *store.Piece) error {
-	at := slices.IndexFunc(t.Attachments, func(other *store.Piece) bool { return p.Tag != "" && other.Tag == p.Tag })
+func (t *Tree) enter(p *blobstore.Piece) error {
+	at := slices.IndexFunc(t.Attachments, func(other *blobstore.Piece) bool { return p.Tag != "" && other.Tag == p.Tag })
 	if at < 0 {
 		t.Attachments = append(t.Attachments, p)
 	} else if merged, err := t.merge(t.Attachments[at], p); err != nil {
@@ -118,11 +118,11 @@ func (t *Tree) enter(p *store.Piece) error {
 	} else {
 		t.Attachments[at] = merged
 	}
-	slices.SortFunc(t.Attachments, func(a, b *store.Piece) int { return cmp.Compare(a.Digest, b.Digest) })
+	slices.SortFunc(t.Attachments, func(a, b *blobstore.Piece) int { return cmp.Compare(a.Digest, b.Digest) })
 	return nil
 }
 
-func (t *Tree) merge(earlier, later *store.Piece) (*store.Piece, error) {
+func (t *Tree) merge(earlier, later *blobstore.Piece) (*blobstore.Piece, error) {
 	if earlier.Err != nil {
 		return later, nil
 	} else if later.Err != nil {
@@ -151,9 +151,9 @@ func (t *Tree) merge(earlier, later *store.Piece) (*store.Piece, error) {
 
 // AddSignature attaches a cosign signature to the root, beside those that it has. The layer holds its Data.
 func (t *Tree) AddSignature(layer ocispec.Descriptor) error {
-	payload := t.hold(store.NewPiece(layer.MediaType, layer.Data, "signature payload"))
+	payload := t.hold(blobstore.NewPiece(layer.MediaType, layer.Data, "signature payload"))
 	payload.Data, layer.Data = layer.Data, nil
-	p, err := t.cosignManifest(t.Root.Digest, store.DigestTag(t.Root.Digest, store.SignatureSuffix), []ocispec.Descriptor{layer})
+	p, err := t.cosignManifest(t.Root.Digest, blobstore.DigestTag(t.Root.Digest, blobstore.SignatureSuffix), []ocispec.Descriptor{layer})
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func (t *Tree) AddSignature(layer ocispec.Descriptor) error {
 }
 
 // cosignManifest makes the image in which cosign keeps signatures. The tree must have the layers.
-func (t *Tree) cosignManifest(subject digest.Digest, tag string, layers []ocispec.Descriptor) (*store.Piece, error) {
+func (t *Tree) cosignManifest(subject digest.Digest, tag string, layers []ocispec.Descriptor) (*blobstore.Piece, error) {
 	image := ocispec.Image{RootFS: ocispec.RootFS{Type: "layers"}}
 	for _, layer := range layers {
 		image.RootFS.DiffIDs = append(image.RootFS.DiffIDs, layer.Digest)
@@ -170,7 +170,7 @@ func (t *Tree) cosignManifest(subject digest.Digest, tag string, layers []ocispe
 	if err != nil {
 		return nil, err
 	}
-	config := t.hold(store.NewPiece(ocispec.MediaTypeImageConfig, data, "signature config"))
+	config := t.hold(blobstore.NewPiece(ocispec.MediaTypeImageConfig, data, "signature config"))
 	if data, err = json.Marshal(ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2},
 		MediaType: ocispec.MediaTypeImageManifest,
@@ -179,7 +179,7 @@ func (t *Tree) cosignManifest(subject digest.Digest, tag string, layers []ocispe
 	}); err != nil {
 		return nil, err
 	}
-	p := t.hold(store.NewPiece(ocispec.MediaTypeImageManifest, data, "signature manifest"))
+	p := t.hold(blobstore.NewPiece(ocispec.MediaTypeImageManifest, data, "signature manifest"))
 	p.Subject, p.Tag, p.Essential, p.Children, p.Data, p.Err = subject, tag, true, nil, data, nil
 	_, err = t.link(p)
 	return p, err

@@ -13,7 +13,7 @@ const (
 	MediaTypeManifests = "application/vnd.kubectl-accel.manifests.v1+yaml"
 )
 
-// Annotations. The root also has store.AnnotationBundle and the standard version annotation.
+// Annotations. The root also has blobstore.AnnotationBundle and the standard version annotation.
 const (
 	// AnnotationFormat, on the root, holds the format's version.
 	AnnotationFormat = "kubectl-accel.dev/format"
@@ -23,7 +23,7 @@ const (
 	AnnotationWorkload = "kubectl-accel.dev/workload"
 )
 
-// Limits on a bundle, beside those of package store.
+// Limits on a bundle, beside those of package blobstore.
 const (
 	// MaxEntries bounds the manifests in one index, and the layers in one manifest.
 	MaxEntries = 1024

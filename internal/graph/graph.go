@@ -11,12 +11,12 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 )
 
 // Graph is a bundle's root in its store. It is fixed to one digest from the start.
 type Graph struct {
-	Source store.Source
+	Source blobstore.Source
 	// Root has its Data.
 	Root  ocispec.Descriptor
 	Index ocispec.Index
@@ -57,7 +57,7 @@ func Of(h holder) *Graph { return h.self().graph }
 func Bind(h holder, g *Graph) { h.self().graph = g }
 
 // Load reads and checks the root index, and nothing under it.
-func Load(ctx context.Context, src store.Source) (*Graph, error) {
+func Load(ctx context.Context, src blobstore.Source) (*Graph, error) {
 	root, err := src.Root(ctx)
 	if err != nil {
 		return nil, err
@@ -74,10 +74,10 @@ func Load(ctx context.Context, src store.Source) (*Graph, error) {
 		return nil, fmt.Errorf("its index has %d entries, and a bundle has 1 to %d", count, MaxEntries)
 	}
 	for _, entry := range g.Index.Manifests {
-		if err := store.CheckDescriptor(entry); err != nil {
+		if err := blobstore.CheckDescriptor(entry); err != nil {
 			return nil, fmt.Errorf("its index: %w", err)
 		}
-		if !store.IsManifest(entry.MediaType) || store.IsIndex(entry.MediaType) {
+		if !blobstore.IsManifest(entry.MediaType) || blobstore.IsIndex(entry.MediaType) {
 			return nil, fmt.Errorf("its index lists %s, a %.80q, and a bundle lists image manifests only", entry.Digest, entry.MediaType)
 		}
 	}
@@ -86,7 +86,7 @@ func Load(ctx context.Context, src store.Source) (*Graph, error) {
 }
 
 // Name returns the bundle's name.
-func (g *Graph) Name() string { return g.Index.Annotations[store.AnnotationBundle] }
+func (g *Graph) Name() string { return g.Index.Annotations[blobstore.AnnotationBundle] }
 
 // Version returns the bundle's version.
 func (g *Graph) Version() string { return g.Index.Annotations[ocispec.AnnotationVersion] }
@@ -102,7 +102,7 @@ func (g *Graph) DefaultTag() string {
 
 // ReadFiles reads the artifact, which is the first entry of the root.
 func (g *Graph) ReadFiles(ctx context.Context) error {
-	data, err := store.ReadAll(ctx, g.Source, g.Index.Manifests[0], store.MaxManifestSize)
+	data, err := blobstore.ReadAll(ctx, g.Source, g.Index.Manifests[0], blobstore.MaxManifestSize)
 	if err != nil {
 		return fmt.Errorf("the manifest of its files (%.19s): %w", g.Index.Manifests[0].Digest, err)
 	}
@@ -115,11 +115,11 @@ func (g *Graph) ReadFiles(ctx context.Context) error {
 	}
 	files := Files{Manifests: map[string][]byte{}}
 	inline := map[digest.Digest][]byte{ocispec.DescriptorEmptyJSON.Digest: ocispec.DescriptorEmptyJSON.Data}
-	room := int64(store.MaxMetadataSize)
+	room := int64(blobstore.MaxMetadataSize)
 	for _, layer := range artifact.Layers {
 		content := layer.Data
 		if int64(len(content)) != layer.Size || digest.FromBytes(content) != layer.Digest {
-			if content, err = store.ReadAll(ctx, g.Source, layer, room); err != nil {
+			if content, err = blobstore.ReadAll(ctx, g.Source, layer, room); err != nil {
 				return fmt.Errorf("its file %.80q: %w", layer.Annotations[ocispec.AnnotationTitle], err)
 			}
 		}
@@ -167,7 +167,7 @@ func (g *Graph) readImages(data []byte) ([]imageIndex, error) {
 	for _, image := range lock.Images {
 		var index ocispec.Index
 		if digest.FromBytes(image.Index) != image.Digest ||
-			!store.IsIndex(image.MediaType) || json.Unmarshal(image.Index, &index) != nil {
+			!blobstore.IsIndex(image.MediaType) || json.Unmarshal(image.Index, &index) != nil {
 			return nil, fmt.Errorf("the index of image %.80q does not match its digest or type", image.Name)
 		}
 		for _, child := range index.Manifests {

@@ -13,19 +13,19 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 )
 
 // Tree is every piece of a bundle. A manifest that is missing or damaged has its Err set, and no children.
 type Tree struct {
-	Root *store.Piece
+	Root *blobstore.Piece
 	// Indexes are the images' own indexes.
-	Indexes []*store.Piece
+	Indexes []*blobstore.Piece
 	// Attachments are signatures and other referrers.
-	Attachments []*store.Piece
+	Attachments []*blobstore.Piece
 
 	graph        *Graph
-	known        map[pieceKey]*store.Piece
+	known        map[pieceKey]*blobstore.Piece
 	metadataSize int64
 }
 
@@ -37,9 +37,9 @@ type pieceKey struct {
 
 // Walk reads every manifest of the bundle and of its attachments, and no blob.
 func (g *Graph) Walk(ctx context.Context) (*Tree, error) {
-	t := &Tree{graph: g, known: map[pieceKey]*store.Piece{}}
-	t.Root = t.hold(&store.Piece{Descriptor: g.Root, Name: "bundle index", From: g.Source})
-	var level []*store.Piece
+	t := &Tree{graph: g, known: map[pieceKey]*blobstore.Piece{}}
+	t.Root = t.hold(&blobstore.Piece{Descriptor: g.Root, Name: "bundle index", From: g.Source})
+	var level []*blobstore.Piece
 	for i, entry := range g.Index.Manifests {
 		p, fresh, err := t.add(entry, entryName(i, entry), g.Source)
 		if err != nil {
@@ -52,13 +52,13 @@ func (g *Graph) Walk(ctx context.Context) (*Tree, error) {
 	}
 	level[0].Data, level[0].Essential = g.artifact, true
 	for _, image := range g.images {
-		p := store.NewPiece(image.MediaType, image.Index, Printable(image.Name)+" index")
+		p := blobstore.NewPiece(image.MediaType, image.Index, Printable(image.Name)+" index")
 		if p.Derived = true; t.hold(p) == p {
 			t.Indexes = append(t.Indexes, p)
 		}
 	}
 
-	var found []store.Attachment
+	var found []blobstore.Attachment
 	subjects := t.subjects()
 	group, inGroup := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -73,19 +73,19 @@ func (g *Graph) Walk(ctx context.Context) (*Tree, error) {
 }
 
 // Tops returns the pieces that nothing else in the tree leads to.
-func (t *Tree) Tops() []*store.Piece {
-	return slices.Concat([]*store.Piece{t.Root}, t.Indexes, t.Attachments)
+func (t *Tree) Tops() []*blobstore.Piece {
+	return slices.Concat([]*blobstore.Piece{t.Root}, t.Indexes, t.Attachments)
 }
 
 // Pieces returns every piece once, children before their parents, in an order that depends on the content only.
-func (t *Tree) Pieces() []*store.Piece { return Flatten(t.Tops()...) }
+func (t *Tree) Pieces() []*blobstore.Piece { return Flatten(t.Tops()...) }
 
 // Flatten returns the pieces and all under them, children before their parents.
-func Flatten(tops ...*store.Piece) []*store.Piece {
-	var all []*store.Piece
-	seen := map[*store.Piece]bool{}
-	var visit func(...*store.Piece)
-	visit = func(pieces ...*store.Piece) {
+func Flatten(tops ...*blobstore.Piece) []*blobstore.Piece {
+	var all []*blobstore.Piece
+	seen := map[*blobstore.Piece]bool{}
+	var visit func(...*blobstore.Piece)
+	visit = func(pieces ...*blobstore.Piece) {
 		for _, p := range pieces {
 			if !seen[p] {
 				seen[p] = true
@@ -99,12 +99,12 @@ func Flatten(tops ...*store.Piece) []*store.Piece {
 }
 
 // Find returns the piece for a descriptor, or nil.
-func (t *Tree) Find(desc ocispec.Descriptor) *store.Piece {
-	return t.known[pieceKey{desc.Digest, store.IsManifest(desc.MediaType)}]
+func (t *Tree) Find(desc ocispec.Descriptor) *blobstore.Piece {
+	return t.known[pieceKey{desc.Digest, blobstore.IsManifest(desc.MediaType)}]
 }
 
 // hold enters p, unless the tree has its like, and returns the one to use.
-func (t *Tree) hold(p *store.Piece) *store.Piece {
+func (t *Tree) hold(p *blobstore.Piece) *blobstore.Piece {
 	if known := t.Find(p.Descriptor); known != nil {
 		return known
 	}
@@ -112,8 +112,8 @@ func (t *Tree) hold(p *store.Piece) *store.Piece {
 	return p
 }
 
-func (t *Tree) add(desc ocispec.Descriptor, name string, from store.Source) (p *store.Piece, fresh bool, err error) {
-	if err := store.CheckDescriptor(desc); err != nil {
+func (t *Tree) add(desc ocispec.Descriptor, name string, from blobstore.Source) (p *blobstore.Piece, fresh bool, err error) {
+	if err := blobstore.CheckDescriptor(desc); err != nil {
 		return nil, false, fmt.Errorf("%s: %w", name, err)
 	}
 	for _, manifest := range []bool{false, true} {
@@ -124,21 +124,21 @@ func (t *Tree) add(desc ocispec.Descriptor, name string, from store.Source) (p *
 	if known := t.Find(desc); known != nil {
 		return known, false, nil
 	}
-	if store.IsManifest(desc.MediaType) {
+	if blobstore.IsManifest(desc.MediaType) {
 		t.metadataSize += desc.Size
 	}
-	if len(t.known) >= MaxPieces || t.metadataSize > store.MaxMetadataSize {
-		return nil, false, fmt.Errorf("the bundle passes the limits of %d manifests and blobs and %d bytes of manifests", MaxPieces, store.MaxMetadataSize)
+	if len(t.known) >= MaxPieces || t.metadataSize > blobstore.MaxMetadataSize {
+		return nil, false, fmt.Errorf("the bundle passes the limits of %d manifests and blobs and %d bytes of manifests", MaxPieces, blobstore.MaxMetadataSize)
 	}
 	desc = ocispec.Descriptor{MediaType: desc.MediaType, Digest: desc.Digest, Size: desc.Size, Platform: desc.Platform}
 	if content := t.graph.inline[desc.Digest]; int64(len(content)) == desc.Size {
 		desc.Data = content
 	}
-	return t.hold(&store.Piece{Descriptor: desc, Name: name, From: from}), true, nil
+	return t.hold(&blobstore.Piece{Descriptor: desc, Name: name, From: from}), true, nil
 }
 
 // expand reads a level of manifests at once, and then the levels below it.
-func (t *Tree) expand(ctx context.Context, level []*store.Piece, depth int) error {
+func (t *Tree) expand(ctx context.Context, level []*blobstore.Piece, depth int) error {
 	if len(level) == 0 {
 		return nil
 	}
@@ -146,11 +146,11 @@ func (t *Tree) expand(ctx context.Context, level []*store.Piece, depth int) erro
 		return fmt.Errorf("%s lies deeper than the limit of %d levels", level[0], MaxDepth)
 	}
 	group, inGroup := errgroup.WithContext(ctx)
-	group.SetLimit(store.Lookups)
+	group.SetLimit(blobstore.Lookups)
 	for _, p := range level {
 		if p.Data == nil {
 			group.Go(func() error {
-				if p.Data, p.Err = store.ReadAll(inGroup, p.From, p.Descriptor, store.MaxManifestSize); p.Err != nil && !store.IsFault(p.Err) {
+				if p.Data, p.Err = blobstore.ReadAll(inGroup, p.From, p.Descriptor, blobstore.MaxManifestSize); p.Err != nil && !blobstore.IsFault(p.Err) {
 					return fmt.Errorf("%s: %w", p, p.Err)
 				}
 				return nil
@@ -160,7 +160,7 @@ func (t *Tree) expand(ctx context.Context, level []*store.Piece, depth int) erro
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	var next []*store.Piece
+	var next []*blobstore.Piece
 	for _, p := range level {
 		if p.Err != nil {
 			p.Data = nil
@@ -185,7 +185,7 @@ type node struct {
 }
 
 // link gives a manifest its children, and returns those that are manifests yet to be read.
-func (t *Tree) link(p *store.Piece) (unread []*store.Piece, err error) {
+func (t *Tree) link(p *blobstore.Piece) (unread []*blobstore.Piece, err error) {
 	var n node
 	if err := json.Unmarshal(p.Data, &n); err != nil {
 		return nil, fmt.Errorf("%s is not a manifest: %w", p, err)
@@ -197,7 +197,7 @@ func (t *Tree) link(p *store.Piece) (unread []*store.Piece, err error) {
 	if p.Subject != "" && p.Tag == "" && n.Subject.Digest != p.Subject {
 		p.Subject = "" // the list that named it was wrong
 	}
-	children, index := n.Manifests, store.IsIndex(p.MediaType)
+	children, index := n.Manifests, blobstore.IsIndex(p.MediaType)
 	if !index {
 		children = append([]ocispec.Descriptor{n.Config}, n.Layers...)
 	}
@@ -205,7 +205,7 @@ func (t *Tree) link(p *store.Piece) (unread []*store.Piece, err error) {
 		if isForeign(desc.MediaType) {
 			continue
 		}
-		if !index && store.IsManifest(desc.MediaType) {
+		if !index && blobstore.IsManifest(desc.MediaType) {
 			desc.MediaType = "application/octet-stream" // a layer is a blob, whatever it holds
 		}
 		child, fresh, err := t.add(desc, childName(p, i, desc), p.From)
@@ -237,10 +237,10 @@ func entryName(i int, entry ocispec.Descriptor) string {
 	return Printable(name) + " manifest"
 }
 
-func childName(parent *store.Piece, i int, desc ocispec.Descriptor) string {
+func childName(parent *blobstore.Piece, i int, desc ocispec.Descriptor) string {
 	owner := strings.TrimSuffix(parent.Name, " manifest")
 	switch title := desc.Annotations[ocispec.AnnotationTitle]; {
-	case store.IsIndex(parent.MediaType):
+	case blobstore.IsIndex(parent.MediaType):
 		return fmt.Sprintf("%s entry %d", owner, i+1)
 	case i == 0:
 		return owner + " config"

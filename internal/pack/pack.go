@@ -15,8 +15,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
@@ -86,9 +86,9 @@ func seal(ctx context.Context, b *bundle.Bundle, src *source, recipeJSON []byte)
 		ArtifactType: graph.ArtifactType,
 		Manifests:    []ocispec.Descriptor{artifact},
 		Annotations: map[string]string{
-			store.AnnotationBundle:    b.Lock.Name,
-			ocispec.AnnotationVersion: b.Lock.Version,
-			graph.AnnotationFormat:    strconv.Itoa(b.Lock.FormatVersion),
+			blobstore.AnnotationBundle: b.Lock.Name,
+			ocispec.AnnotationVersion:  b.Lock.Version,
+			graph.AnnotationFormat:     strconv.Itoa(b.Lock.FormatVersion),
 		},
 	}
 	for _, image := range b.Lock.Images {
@@ -109,7 +109,7 @@ func seal(ctx context.Context, b *bundle.Bundle, src *source, recipeJSON []byte)
 	if err != nil {
 		return err
 	}
-	src.root = store.NewPiece(root.MediaType, data, "").Descriptor
+	src.root = blobstore.NewPiece(root.MediaType, data, "").Descriptor
 	g, err := graph.Load(ctx, src)
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func packArtifact(ctx context.Context, b *bundle.Bundle, src *source, recipeJSON
 	var layers []ocispec.Descriptor
 	room := maxInlineSize
 	add := func(mediaType, title string, data []byte) map[string]string {
-		layer := store.NewPiece(mediaType, data, title).Plain()
+		layer := blobstore.NewPiece(mediaType, data, title).Plain()
 		layer.Annotations = map[string]string{ocispec.AnnotationTitle: title}
 		if src.held[layer.Digest] = data; len(data) <= room {
 			layer.Data, room = data, room-len(data)

@@ -9,10 +9,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 )
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -33,7 +33,7 @@ func TestRootIsFlatAndListsEachManifestOnce(t *testing.T) {
 		t.Errorf("got %d entries, want the artifact and two images of two platforms", len(entries))
 	}
 	for _, entry := range entries {
-		if store.IsIndex(entry.MediaType) {
+		if blobstore.IsIndex(entry.MediaType) {
 			t.Errorf("%s is an index", entry.Digest)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
@@ -24,10 +24,10 @@ type source struct {
 	root   ocispec.Descriptor
 	held   map[digest.Digest][]byte
 	layers map[digest.Digest]v1.Image
-	older  store.Source
+	older  blobstore.Source
 }
 
-func newSource(older store.Source) *source {
+func newSource(older blobstore.Source) *source {
 	return &source{held: map[digest.Digest][]byte{}, layers: map[digest.Digest]v1.Image{}, older: older}
 }
 
@@ -120,7 +120,7 @@ func (s *source) Open(ctx context.Context, desc ocispec.Descriptor, offset int64
 	if s.older != nil {
 		return s.older.Open(ctx, desc, offset)
 	}
-	return nil, store.ErrNotFound
+	return nil, blobstore.ErrNotFound
 }
 
 func openLayer(image v1.Image, d digest.Digest, offset int64) (io.ReadCloser, error) {
@@ -153,7 +153,7 @@ func (s *source) Stat(ctx context.Context, desc ocispec.Descriptor) error {
 }
 
 // Attachments returns those of the manifests that an older bundle shares with this one.
-func (s *source) Attachments(ctx context.Context, subjects []ocispec.Descriptor) ([]store.Attachment, error) {
+func (s *source) Attachments(ctx context.Context, subjects []ocispec.Descriptor) ([]blobstore.Attachment, error) {
 	if s.older == nil {
 		return nil, nil
 	}

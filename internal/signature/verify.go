@@ -19,7 +19,7 @@ import (
 	sigstore "github.com/sigstore/sigstore/pkg/signature"
 	"github.com/sigstore/sigstore/pkg/signature/payload"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 )
 
 // cosign's newer format: a referrer that holds a Sigstore bundle around an in-toto statement.
@@ -69,7 +69,7 @@ func newVerifier(public crypto.PublicKey) (*Verifier, error) {
 }
 
 // Verify returns nil if src holds a signature of root by the key, in either of cosign's formats.
-func (v *Verifier) Verify(ctx context.Context, src store.Source, root ocispec.Descriptor) error {
+func (v *Verifier) Verify(ctx context.Context, src blobstore.Source, root ocispec.Descriptor) error {
 	attachments, err := src.Attachments(ctx, []ocispec.Descriptor{root})
 	if err != nil {
 		return err
@@ -102,12 +102,12 @@ func (v *Verifier) Verify(ctx context.Context, src store.Source, root ocispec.De
 }
 
 // readIfWhole returns nothing for a broken signature, which must not hide a good one beside it.
-func readIfWhole(ctx context.Context, src store.Source, desc ocispec.Descriptor) ([]byte, error) {
-	if store.CheckDescriptor(desc) != nil || desc.Size > maxSignatureSize {
+func readIfWhole(ctx context.Context, src blobstore.Source, desc ocispec.Descriptor) ([]byte, error) {
+	if blobstore.CheckDescriptor(desc) != nil || desc.Size > maxSignatureSize {
 		return nil, nil
 	}
-	data, err := store.ReadAll(ctx, src, desc, maxSignatureSize)
-	if store.IsFault(err) {
+	data, err := blobstore.ReadAll(ctx, src, desc, maxSignatureSize)
+	if blobstore.IsFault(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("reading a signature: %w", err)

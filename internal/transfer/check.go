@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 )
 
 // CheckOptions configures [Check].
@@ -19,10 +19,10 @@ type CheckOptions struct {
 }
 
 // Check looks at the blobs among pieces where they are stored, and sets Err on each that is missing or damaged.
-func Check(ctx context.Context, pieces []*store.Piece, opts CheckOptions) error {
+func Check(ctx context.Context, pieces []*blobstore.Piece, opts CheckOptions) error {
 	report := &reporter{callback: opts.Progress}
 	total := Event{Kind: Planned}
-	var blobs []*store.Piece
+	var blobs []*blobstore.Piece
 	for _, p := range pieces {
 		if !p.IsManifest() && p.From != nil {
 			blobs = append(blobs, p)
@@ -43,14 +43,14 @@ func Check(ctx context.Context, pieces []*store.Piece, opts CheckOptions) error 
 			if opts.Quick {
 				p.Err = p.From.Stat(ctx, p.Descriptor)
 			} else {
-				p.Err = store.Check(ctx, p.From, p.Descriptor, progress)
+				p.Err = blobstore.Check(ctx, p.From, p.Descriptor, progress)
 			}
-			if p.Err != nil && !store.IsFault(p.Err) {
+			if p.Err != nil && !blobstore.IsFault(p.Err) {
 				return fmt.Errorf("reading %s: %w", p, p.Err)
 			}
-			outcome := store.Copied
+			outcome := blobstore.Copied
 			if p.Err != nil {
-				outcome = store.Present // reported as skipped, so that no one reads it as good
+				outcome = blobstore.Present // reported as skipped, so that no one reads it as good
 			}
 			finish(true, outcome)
 			return nil

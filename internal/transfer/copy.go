@@ -11,7 +11,7 @@ import (
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 )
 
 // copy has oras-go write the needed pieces: children before parents, each
@@ -28,8 +28,8 @@ func (r *run) copy(ctx context.Context) error {
 	r.report.send(total)
 
 	// One made-up node stands above the root, the images' indexes and the attachments.
-	top := &store.Piece{Children: r.tree.Tops()}
-	find := func(desc ocispec.Descriptor) *store.Piece { return cmp.Or(r.tree.Find(desc), top) }
+	top := &blobstore.Piece{Children: r.tree.Tops()}
+	find := func(desc ocispec.Descriptor) *blobstore.Piece { return cmp.Or(r.tree.Find(desc), top) }
 	return oras.CopyGraph(ctx, bypassed{}, bypassed{}, top.Descriptor, oras.CopyGraphOptions{
 		Concurrency: cmp.Or(r.opts.Concurrency, DefaultConcurrency),
 		FindSuccessors: func(_ context.Context, _ content.Fetcher, desc ocispec.Descriptor) ([]ocispec.Descriptor, error) {
@@ -47,7 +47,7 @@ func (r *run) copy(ctx context.Context) error {
 }
 
 // prerequisites returns what must be in place before p, the largest first so that no long blob starts last.
-func (r *run) prerequisites(p *store.Piece) []ocispec.Descriptor {
+func (r *run) prerequisites(p *blobstore.Piece) []ocispec.Descriptor {
 	var before []ocispec.Descriptor
 	for _, child := range p.Children {
 		if child.IsManifest() || r.needed[child] {
@@ -62,7 +62,7 @@ func (r *run) prerequisites(p *store.Piece) []ocispec.Descriptor {
 	return before
 }
 
-func (r *run) put(ctx context.Context, p *store.Piece) error {
+func (r *run) put(ctx context.Context, p *blobstore.Piece) error {
 	progress, finish := r.report.track(p)
 	outcome, err := r.sink.Put(ctx, p, progress)
 	finish(err == nil, outcome)
@@ -74,9 +74,9 @@ func (r *run) put(ctx context.Context, p *store.Piece) error {
 	switch {
 	case p.IsManifest():
 		r.result.Manifests++
-	case outcome == store.Mounted:
+	case outcome == blobstore.Mounted:
 		r.result.Mounted.add(p)
-	case outcome == store.Present:
+	case outcome == blobstore.Present:
 		r.result.Present.add(p)
 	default:
 		r.result.Copied.add(p)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 )
 
 // The kinds of [Event]; package bundle documents them.
@@ -43,7 +43,7 @@ func (r *reporter) send(e Event) {
 }
 
 // track returns the functions that report on one blob. After finish, progress does nothing.
-func (r *reporter) track(p *store.Piece) (progress func(int64), finish func(ok bool, outcome store.Outcome)) {
+func (r *reporter) track(p *blobstore.Piece) (progress func(int64), finish func(ok bool, outcome blobstore.Outcome)) {
 	var mu sync.Mutex
 	over := p.IsManifest()
 	send := func(kind string, offset int64) {
@@ -55,11 +55,11 @@ func (r *reporter) track(p *store.Piece) (progress func(int64), finish func(ok b
 		over = over || kind != Moving
 	}
 	send(Moving, 0)
-	return func(offset int64) { send(Moving, offset) }, func(ok bool, outcome store.Outcome) {
+	return func(offset int64) { send(Moving, offset) }, func(ok bool, outcome blobstore.Outcome) {
 		switch {
 		case !ok:
 			send("", 0)
-		case outcome == store.Copied:
+		case outcome == blobstore.Copied:
 			send(Done, p.Size)
 		default:
 			send(Skipped, p.Size)

@@ -13,9 +13,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 )
 
 // DefaultConcurrency is the number of blobs that move at once. Small blobs
@@ -24,11 +24,11 @@ const DefaultConcurrency = 16
 
 // Options configures [Run].
 type Options struct {
-	Sink store.SinkOptions
+	Sink blobstore.SinkOptions
 	// Concurrency defaults to [DefaultConcurrency].
 	Concurrency int
 	// Since lists blobs to leave out.
-	Since *store.Delta
+	Since *blobstore.Delta
 	// KeepDelta lets a folder stay the delta that the source is. An archive always may.
 	KeepDelta bool
 	// Progress is called by one goroutine at a time.
@@ -41,7 +41,7 @@ type Count struct {
 	Bytes int64
 }
 
-func (c *Count) add(p *store.Piece) {
+func (c *Count) add(p *blobstore.Piece) {
 	if !p.IsManifest() {
 		c.Blobs++
 		c.Bytes += p.Size
@@ -60,11 +60,11 @@ type Result struct {
 // run is one transfer.
 type run struct {
 	tree   *graph.Tree
-	sink   store.Sink
+	sink   blobstore.Sink
 	opts   Options
 	report *reporter
 	// needed holds the pieces that the sink lacks.
-	needed map[*store.Piece]bool
+	needed map[*blobstore.Piece]bool
 
 	mu     sync.Mutex
 	result Result
@@ -72,10 +72,10 @@ type run struct {
 
 // Run makes dst hold the tree. It takes nothing for granted because its parent
 // is there, and so also repairs a bundle that has lost pieces.
-func Run(ctx context.Context, tree *graph.Tree, dst store.Location, opts Options) (Result, error) {
+func Run(ctx context.Context, tree *graph.Tree, dst blobstore.Location, opts Options) (Result, error) {
 	for _, p := range tree.Pieces() {
 		if p.Err != nil {
-			return Result{}, describe(p, store.AsSourceError(p.Err))
+			return Result{}, describe(p, blobstore.AsSourceError(p.Err))
 		}
 	}
 	r := &run{tree: tree, opts: opts, report: &reporter{callback: opts.Progress}}
@@ -86,7 +86,7 @@ func Run(ctx context.Context, tree *graph.Tree, dst store.Location, opts Options
 		r.report.send(Event{Kind: Waiting, Reason: "another process is writing to " + dst.Path + "; waiting for it"})
 	}
 	var err error
-	if r.sink, err = store.OpenSink(ctx, dst, opts.Sink); err != nil {
+	if r.sink, err = blobstore.OpenSink(ctx, dst, opts.Sink); err != nil {
 		return Result{}, err
 	}
 	defer r.sink.Close()
@@ -109,23 +109,23 @@ func Run(ctx context.Context, tree *graph.Tree, dst store.Location, opts Options
 }
 
 // plan finds out what the sink lacks. It writes nothing.
-func (r *run) plan(ctx context.Context, dst store.Location) (store.Plan, error) {
+func (r *run) plan(ctx context.Context, dst blobstore.Location) (blobstore.Plan, error) {
 	local := dst.Path != ""
 	// A file is written anew, which would drop its signatures; a registry loses only what a cosign tag replaces.
 	if existing := r.sink.Existing(); existing != nil &&
-		(local || slices.ContainsFunc(r.tree.Attachments, func(p *store.Piece) bool { return p.Tag != "" })) {
+		(local || slices.ContainsFunc(r.tree.Attachments, func(p *blobstore.Piece) bool { return p.Tag != "" })) {
 		if err := r.tree.Keep(ctx, existing); err != nil {
-			return store.Plan{}, err
+			return blobstore.Plan{}, err
 		}
 	}
-	plan := store.Plan{Root: r.tree.Root, Tag: dst.Tag, Pieces: r.tree.Pieces()}
-	omit := func(delta *store.Delta, leftOut func(*store.Piece) bool) {
-		plan.Pieces = slices.DeleteFunc(plan.Pieces, func(p *store.Piece) bool {
+	plan := blobstore.Plan{Root: r.tree.Root, Tag: dst.Tag, Pieces: r.tree.Pieces()}
+	omit := func(delta *blobstore.Delta, leftOut func(*blobstore.Piece) bool) {
+		plan.Pieces = slices.DeleteFunc(plan.Pieces, func(p *blobstore.Piece) bool {
 			if p.IsManifest() || p.Essential || !delta.Omits(p.Digest) || !leftOut(p) {
 				return false
 			}
 			if plan.Delta == nil {
-				plan.Delta = &store.Delta{Base: delta.Base, Omitted: map[digest.Digest]bool{}}
+				plan.Delta = &blobstore.Delta{Base: delta.Base, Omitted: map[digest.Digest]bool{}}
 			}
 			plan.Delta.Omitted[p.Digest] = true
 			r.result.Omitted.add(p)
@@ -134,24 +134,24 @@ func (r *run) plan(ctx context.Context, dst store.Location) (store.Plan, error) 
 			return true
 		})
 	}
-	plan.Pieces = slices.DeleteFunc(plan.Pieces, func(p *store.Piece) bool { return local && p.Derived })
-	omit(r.opts.Since, func(*store.Piece) bool { return true })
+	plan.Pieces = slices.DeleteFunc(plan.Pieces, func(p *blobstore.Piece) bool { return local && p.Derived })
+	omit(r.opts.Since, func(*blobstore.Piece) bool { return true })
 	if err := r.survey(ctx, plan.Pieces); err != nil {
 		return plan, err
 	}
-	if _, archive := store.ArchivePath(dst.Path); r.opts.Since == nil && (archive || r.opts.KeepDelta) {
-		omit(r.sourceDelta(), func(p *store.Piece) bool { return r.needed[p] })
+	if _, archive := blobstore.ArchivePath(dst.Path); r.opts.Since == nil && (archive || r.opts.KeepDelta) {
+		omit(r.sourceDelta(), func(p *blobstore.Piece) bool { return r.needed[p] })
 	}
 	return plan, r.checkSupply(ctx, plan.Pieces)
 }
 
-func (r *run) sourceDelta() *store.Delta { return store.DeltaOf(r.tree.Root.From) }
+func (r *run) sourceDelta() *blobstore.Delta { return blobstore.DeltaOf(r.tree.Root.From) }
 
-func (r *run) survey(ctx context.Context, pieces []*store.Piece) error {
+func (r *run) survey(ctx context.Context, pieces []*blobstore.Piece) error {
 	held := make([]bool, len(pieces))
 	group, ctx := errgroup.WithContext(ctx)
 	// A look-up is light, but whoever lowers the concurrency has a registry that minds.
-	group.SetLimit(cmp.Or(r.opts.Concurrency, store.Lookups))
+	group.SetLimit(cmp.Or(r.opts.Concurrency, blobstore.Lookups))
 	for i, p := range pieces {
 		group.Go(func() (err error) {
 			held[i], err = r.sink.Holds(ctx, p)
@@ -161,7 +161,7 @@ func (r *run) survey(ctx context.Context, pieces []*store.Piece) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	r.needed = map[*store.Piece]bool{}
+	r.needed = map[*blobstore.Piece]bool{}
 	for i, p := range pieces {
 		if held[i] {
 			r.result.Present.add(p)
@@ -173,17 +173,17 @@ func (r *run) survey(ctx context.Context, pieces []*store.Piece) error {
 }
 
 // checkSupply fails before the first write if a local source cannot give what the sink lacks.
-func (r *run) checkSupply(ctx context.Context, pieces []*store.Piece) error {
-	var inBase []*store.Piece
+func (r *run) checkSupply(ctx context.Context, pieces []*blobstore.Piece) error {
+	var inBase []*blobstore.Piece
 	for _, p := range pieces {
-		layout, local := p.From.(*store.Layout)
+		layout, local := p.From.(*blobstore.Layout)
 		if !r.needed[p] || !local || p.Data != nil {
 			continue
 		}
 		if err := layout.Stat(ctx, p.Descriptor); err != nil && layout.Delta.Omits(p.Digest) {
 			inBase = append(inBase, p)
 		} else if err != nil {
-			return describe(p, store.AsSourceError(err))
+			return describe(p, blobstore.AsSourceError(err))
 		}
 	}
 	if len(inBase) > 0 {
@@ -194,11 +194,11 @@ func (r *run) checkSupply(ctx context.Context, pieces []*store.Piece) error {
 }
 
 // describe says which piece failed, and on which side.
-func describe(p *store.Piece, err error) error {
+func describe(p *blobstore.Piece, err error) error {
 	switch {
-	case !errors.As(err, &store.SourceError{}):
+	case !errors.As(err, &blobstore.SourceError{}):
 		return fmt.Errorf("writing %s: %w", p, err)
-	case errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrDamaged):
+	case errors.Is(err, blobstore.ErrNotFound) || errors.Is(err, blobstore.ErrDamaged):
 		return fmt.Errorf("reading %s from the source: %w; `kubectl accel verify` lists every fault, and a mirror from a whole copy mends them", p, err)
 	default:
 		return fmt.Errorf("reading %s from the source: %w", p, err)

@@ -16,16 +16,16 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/signature"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 var (
 	// ErrNotFound is wrapped by errors about a bundle, or a piece of one, that is not there.
-	ErrNotFound = store.ErrNotFound
+	ErrNotFound = blobstore.ErrNotFound
 	// ErrUntrusted is wrapped by errors about a bundle that the given key has not signed.
 	ErrUntrusted = signature.ErrUntrusted
 
@@ -82,7 +82,7 @@ func Open(ctx context.Context, loc Location, opts OpenOptions) (*Bundle, error) 
 }
 
 func load(ctx context.Context, loc Location, opts RegistryOptions) (*graph.Graph, error) {
-	src, err := store.OpenSource(store.Location(loc), registry.Options(opts))
+	src, err := blobstore.OpenSource(blobstore.Location(loc), registry.Options(opts))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", loc, err)
 	}
@@ -142,7 +142,7 @@ func (b *Bundle) HasIndex(ctx context.Context, image Image) (bool, error) {
 	if g == nil {
 		return false, errNotOpen
 	}
-	remote, ok := g.Source.(*store.Remote)
+	remote, ok := g.Source.(*blobstore.Remote)
 	if !ok {
 		return false, fmt.Errorf("%s is not in a registry", b.Location)
 	}

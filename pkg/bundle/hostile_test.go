@@ -20,9 +20,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry/registrytest"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 )
@@ -41,7 +41,7 @@ type forgery struct {
 
 func newForgery(t *testing.T) *forgery {
 	f := &forgery{t: t, dir: t.TempDir(), lock: bundle.Lock{Name: "forged"}}
-	f.root.Annotations = map[string]string{store.AnnotationBundle: "forged", graph.AnnotationFormat: "1"}
+	f.root.Annotations = map[string]string{blobstore.AnnotationBundle: "forged", graph.AnnotationFormat: "1"}
 	must(t, os.MkdirAll(filepath.Join(f.dir, "blobs/sha256"), 0o700))
 	return f
 }
@@ -179,7 +179,7 @@ func TestClaimedCyclesAreIgnored(t *testing.T) {
 			return desc
 		}
 		self := root
-		self.Annotations = map[string]string{ocispec.AnnotationRefName: store.DigestTag(root.Digest, store.SignatureSuffix)}
+		self.Annotations = map[string]string{ocispec.AnnotationRefName: blobstore.DigestTag(root.Digest, blobstore.SignatureSuffix)}
 		return []ocispec.Descriptor{self, about(a, root), about(b, a), about(a, b)}
 	}
 	out := filepath.Join(t.TempDir(), "out.tar")

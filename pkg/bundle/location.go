@@ -10,8 +10,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	orasregistry "oras.land/oras-go/v2/registry"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 )
 
 // ErrBareName is returned by [ParseLocation] for a single word, which is kept for the names of built-in bundles.
@@ -51,7 +51,7 @@ func ParseLocation(s string) (Location, error) {
 		}
 	}
 	first, _, nested := strings.Cut(filepath.ToSlash(loc.Path), "/")
-	_, archive := store.ArchivePath(loc.Path)
+	_, archive := blobstore.ArchivePath(loc.Path)
 	info, statErr := os.Stat(loc.Path)
 	explicit := filepath.IsAbs(loc.Path) || filepath.VolumeName(loc.Path) != "" || first == "" || first[0] == '.'
 	switch {
@@ -104,7 +104,7 @@ func (l Location) IsRegistry() bool { return l.Path == "" }
 
 // IsArchive reports whether the location is named like a tar file, or like a part of one.
 func (l Location) IsArchive() bool {
-	_, archive := store.ArchivePath(l.Path)
+	_, archive := blobstore.ArchivePath(l.Path)
 	return archive
 }
 
@@ -126,7 +126,7 @@ func (l Location) String() string {
 		if s = l.Name(); l.Tag != "" {
 			s += ":" + l.Tag
 		}
-		if _, archive := store.ArchivePath(s); archive || !strings.ContainsAny(l.Registry, ".:") && l.Registry != "localhost" || strings.HasPrefix(s, ".") {
+		if _, archive := blobstore.ArchivePath(s); archive || !strings.ContainsAny(l.Registry, ".:") && l.Registry != "localhost" || strings.HasPrefix(s, ".") {
 			s = "oci://" + s
 		}
 	}

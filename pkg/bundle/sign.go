@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/signature"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
 )
 
@@ -62,10 +62,10 @@ func (b *Bundle) addSignature(ctx context.Context, g *graph.Graph, signer *signa
 		return err
 	}
 	// No tag is written to a registry: it may have moved on since the bundle was opened.
-	dst := store.Location(b.Location)
+	dst := blobstore.Location(b.Location)
 	dst.Tag = ""
-	sink := store.SinkOptions{Registry: registry.Options(opts), Name: g.Name()}
-	if layout, local := g.Source.(*store.Layout); local {
+	sink := blobstore.SinkOptions{Registry: registry.Options(opts), Name: g.Name()}
+	if layout, local := g.Source.(*blobstore.Layout); local {
 		dst.Tag, sink.PartSize = g.DefaultTag(), layout.PartSize
 	}
 	_, err = transfer.Run(ctx, tree, dst, transfer.Options{Sink: sink, KeepDelta: true})

@@ -7,9 +7,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/signature"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
@@ -63,7 +63,7 @@ func (b *Bundle) Inspect(ctx context.Context) (*Summary, error) {
 		FormatVersion: b.Lock.FormatVersion, Platforms: b.Lock.Platforms,
 		Images: []ImageSummary{}, Packages: b.Lock.Packages, Inputs: b.Lock.Inputs, Values: b.Recipe.Values,
 	}
-	if delta := store.DeltaOf(g.Source); delta != nil {
+	if delta := blobstore.DeltaOf(g.Source); delta != nil {
 		s.Base = delta.Base
 	}
 	for _, image := range b.Lock.Images {

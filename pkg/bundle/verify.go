@@ -8,8 +8,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
 )
 
@@ -79,7 +79,7 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 	// A fault in the bundle's own files shows again below, among the others.
 	b := &Bundle{}
 	graph.Bind(b, g)
-	if err := b.read(ctx, g); err != nil && !store.IsFault(err) {
+	if err := b.read(ctx, g); err != nil && !blobstore.IsFault(err) {
 		return nil, err
 	}
 	tree, err := g.Walk(ctx)
@@ -87,8 +87,8 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 		return nil, err
 	}
 	report := &Report{Name: g.Name(), Version: g.Version(), Digest: g.Root.Digest, Trusted: opts.PublicKey != nil, Faults: []Fault{}}
-	delta := store.DeltaOf(g.Source)
-	pieces := slices.DeleteFunc(tree.Pieces(), func(p *store.Piece) bool {
+	delta := blobstore.DeltaOf(g.Source)
+	pieces := slices.DeleteFunc(tree.Pieces(), func(p *blobstore.Piece) bool {
 		omitted := delta.Omits(p.Digest) && !p.IsManifest() && !p.Essential && errors.Is(g.Source.Stat(ctx, p.Descriptor), ErrNotFound)
 		if omitted {
 			report.Base = delta.Base
@@ -110,7 +110,7 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 			report.Faults = append(report.Faults, Fault{Piece: p.Name, Digest: p.Digest, Missing: errors.Is(p.Err, ErrNotFound), Detail: p.Err.Error()})
 		}
 	}
-	if _, remote := g.Source.(*store.Remote); remote {
+	if _, remote := g.Source.(*blobstore.Remote); remote {
 		for _, image := range b.Lock.Images {
 			if found, err := b.HasIndex(ctx, image); err != nil {
 				return nil, err

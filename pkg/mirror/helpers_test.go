@@ -14,10 +14,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry/registrytest"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry/server"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 )
@@ -96,7 +96,7 @@ func summarize(t *testing.T, b *bundle.Bundle) *bundle.Summary {
 }
 
 // piece finds a manifest or blob by the name that reports give it.
-func piece(t *testing.T, b *bundle.Bundle, name string) *store.Piece {
+func piece(t *testing.T, b *bundle.Bundle, name string) *blobstore.Piece {
 	t.Helper()
 	tree, err := graph.Of(b).Walk(t.Context())
 	must(t, err)

@@ -10,10 +10,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry"
-	"github.com/kubectl-accel/kubectl-accel/internal/store"
 	"github.com/kubectl-accel/kubectl-accel/internal/transfer"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
@@ -96,7 +96,7 @@ func copyTo(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts O
 	if err != nil {
 		return nil, fmt.Errorf("reading the source: %w", err)
 	}
-	target := store.Location(dst)
+	target := blobstore.Location(dst)
 	if !dst.IsRegistry() || dst.Tag == "" && dst.Digest == "" {
 		target.Tag = g.DefaultTag()
 	}
@@ -132,14 +132,14 @@ func (o Options) check(src *bundle.Bundle, dst bundle.Location) error {
 
 func (o Options) engine(name string) transfer.Options {
 	opts := transfer.Options{
-		Sink:        store.SinkOptions{Registry: registry.Options(o.Registry), Name: name, PartSize: o.Split, Recheck: o.Recheck},
+		Sink:        blobstore.SinkOptions{Registry: registry.Options(o.Registry), Name: name, PartSize: o.Split, Recheck: o.Recheck},
 		Concurrency: o.Concurrency,
 	}
 	if o.Progress != nil {
 		opts.Progress = func(e transfer.Event) { o.Progress(Event(e)) }
 	}
 	if old := o.Since; old != nil {
-		opts.Since = &store.Delta{Base: fmt.Sprintf("%s %s (%s)", old.Name, old.Version, old.Digest), Omitted: map[digest.Digest]bool{}}
+		opts.Since = &blobstore.Delta{Base: fmt.Sprintf("%s %s (%s)", old.Name, old.Version, old.Digest), Omitted: map[digest.Digest]bool{}}
 		for _, blob := range old.Blobs {
 			opts.Since.Omitted[blob] = true
 		}

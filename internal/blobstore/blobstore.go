@@ -1,6 +1,6 @@
-// Package store reads and writes the pieces of a bundle in a registry, an OCI
+// Package blobstore reads and writes the pieces of a bundle in a registry, an OCI
 // layout folder or a tar archive.
-package store
+package blobstore
 
 import (
 	"context"
