@@ -96,7 +96,7 @@ func (f *Facts) clean() error {
 	r := &f.Runtime
 	for _, text := range []*string{
 		&f.OS.ID, &f.OS.Version, &f.OS.System,
-		&r.Name, &r.Version, &r.Distribution, &r.CDI, &r.CDIAdvice, &r.CDIVersion, &r.RegistryConfigPath,
+		&r.Name, &r.Version, &r.Distribution, &r.CDI, &r.CDIAdvice, &r.CDIVersion,
 	} {
 		*text = oneLine(*text)
 	}

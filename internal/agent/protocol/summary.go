@@ -65,10 +65,6 @@ type Runtime struct {
 	CDIVersion string `json:"cdiVersion,omitempty"`
 	// Config is the main configuration file of the containerd that the kubelet uses.
 	Config string `json:"config,omitempty"`
-	// ConfigVersion is that file's version, or 0 if there is no file.
-	ConfigVersion int `json:"configVersion,omitempty"`
-	// RegistryConfigPath is containerd's config_path as its files set it: where it looks for hosts.toml.
-	RegistryConfigPath string `json:"registryConfigPath,omitempty"`
 }
 
 // The settings of [Runtime.CDI].

@@ -27,7 +27,6 @@ func describeContainerd(h *host.Host, r *protocol.Runtime, k kubelet, processes 
 	})
 	r.Config = containerdConfigPath(h, *r, k, processes)
 	config, err := loadContainerdConfig(h, r.Config, version.atLeast(2))
-	r.ConfigVersion, r.RegistryConfigPath = config.version, config.registryPath
 	switch {
 	case version == nil:
 	case !version.atLeast(1, 7):

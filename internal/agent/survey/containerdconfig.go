@@ -22,7 +22,6 @@ type containerdFile struct {
 		V1      *criSettings `toml:"cri"`
 		V2      *criSettings `toml:"io.containerd.grpc.v1.cri"`
 		Runtime *criSettings `toml:"io.containerd.cri.v1.runtime"`
-		Images  *criSettings `toml:"io.containerd.cri.v1.images"`
 		GRPC    grpcServer   `toml:"io.containerd.server.v1.grpc"`
 	} `toml:"plugins"`
 }
@@ -34,18 +33,14 @@ type grpcServer struct {
 type criSettings struct {
 	EnableCDI *bool    `toml:"enable_cdi"`
 	SpecDirs  []string `toml:"cdi_spec_dirs"`
-	Registry  struct {
-		ConfigPath string `toml:"config_path"`
-	} `toml:"registry"`
 }
 
 // containerdConfig is the outcome of a main file and its imports.
 type containerdConfig struct {
 	// version is the main file's, or 0 if there is none.
-	version      int
-	enableCDI    *bool
-	specDirs     []string
-	registryPath string
+	version   int
+	enableCDI *bool
+	specDirs  []string
 	// cdiFile decides enable_cdi: it is the last to set the key, or else to hold its table.
 	cdiFile        string
 	cdiFileVersion int
@@ -97,12 +92,12 @@ func loadContainerdConfig(h *host.Host, main string, mergeKeys bool) (containerd
 
 func (c *containerdConfig) merge(name string, file containerdFile, mergeKeys bool) {
 	version := cmp.Or(file.Version, c.version)
-	runtime, images := file.Plugins.Runtime, file.Plugins.Images
+	runtime := file.Plugins.Runtime
 	switch version {
 	case 1:
-		runtime, images = file.Plugins.V1, file.Plugins.V1
+		runtime = file.Plugins.V1
 	case 2:
-		runtime, images = file.Plugins.V2, file.Plugins.V2
+		runtime = file.Plugins.V2
 	}
 	if runtime != nil {
 		if !mergeKeys {
@@ -112,8 +107,5 @@ func (c *containerdConfig) merge(name string, file containerdFile, mergeKeys boo
 			c.enableCDI, c.cdiFile, c.cdiFileVersion = runtime.EnableCDI, name, version
 		}
 		c.specDirs = append(c.specDirs, runtime.SpecDirs...)
-	}
-	if images != nil {
-		c.registryPath = cmp.Or(images.Registry.ConfigPath, c.registryPath)
 	}
 }

@@ -143,12 +143,3 @@ func TestCDIAdvice(t *testing.T) {
 		}
 	}
 }
-
-func TestRegistryConfigPath(t *testing.T) {
-	for version, table := range map[int]string{2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.images"} {
-		text := "version = " + string(rune('0'+version)) + "\n[plugins.'" + table + "'.registry]\nconfig_path = '/certs'"
-		if r := surveyed(t, "containerd://2.1.0", hosttest.Files{defaultContainerdConfig: text}).Runtime; r.RegistryConfigPath != "/certs" || r.ConfigVersion != version {
-			t.Errorf("got %+v", r)
-		}
-	}
-}
