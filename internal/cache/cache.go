@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -33,6 +34,8 @@ const (
 	blobsDir   = "blobs"
 	recordsDir = "records"
 	partialDir = "partial"
+	// PackagesDir holds host packages and their indexes, as ALGORITHM-SUM, and as .part-N while they arrive.
+	PackagesDir = "packages"
 )
 
 // Cache is a folder of blobs, named by their digests, and of small records about them.
@@ -100,7 +103,7 @@ func (c *Cache) Get(ctx context.Context, d digest.Digest) (Blob, bool) {
 	if err != nil || found != d {
 		return Blob{}, false
 	}
-	touch(path)
+	Touch(path)
 	return Blob{path, d, size}, true
 }
 
@@ -171,7 +174,7 @@ func Recall[T any](c *Cache, key string) (record T, ok bool) {
 	if err != nil || string(sum) != seal(key, data) || json.Unmarshal(data, &record) != nil {
 		return record, false
 	}
-	touch(c.recordPath(key))
+	Touch(c.recordPath(key))
 	return record, true
 }
 
@@ -209,17 +212,26 @@ func (c *Cache) publish(write func(io.Writer) (path string, err error)) error {
 
 // Trim removes what has not been used for 30 days. What it cannot remove costs only space.
 func (c *Cache) Trim() {
-	for sub, keep := range map[string]time.Duration{blobsDir: keepUnused, recordsDir: keepUnused, partialDir: keepAbandoned} {
-		entries, _ := os.ReadDir(c.Dir(sub))
+	// The folder may have been chosen badly, so only names that the cache makes are removed.
+	for _, kind := range []struct {
+		dir, name string
+		keep      time.Duration
+	}{
+		{blobsDir, `[0-9a-f]{64}`, keepUnused},
+		{recordsDir, `[0-9a-f]{64}`, keepUnused},
+		{partialDir, `\d+`, keepAbandoned},
+		{PackagesDir, `sha\d{3}-[0-9a-f]{64,}`, keepUnused},
+		{PackagesDir, `\.part-\d+`, keepAbandoned},
+	} {
+		ours := regexp.MustCompile("^" + kind.name + "$")
+		entries, _ := os.ReadDir(c.Dir(kind.dir))
 		for _, entry := range entries {
-			// The folder may have been chosen badly, so remove only names that the cache makes.
-			ours := digest.SHA256.Validate(entry.Name()) == nil || sub == partialDir && len(bytes.Trim([]byte(entry.Name()), "0123456789")) == 0
-			if info, err := entry.Info(); ours && err == nil && time.Since(info.ModTime()) > keep {
-				_ = os.RemoveAll(filepath.Join(c.Dir(sub), entry.Name()))
+			if info, err := entry.Info(); err == nil && ours.MatchString(entry.Name()) && time.Since(info.ModTime()) > kind.keep {
+				_ = os.RemoveAll(filepath.Join(c.Dir(kind.dir), entry.Name()))
 			}
 		}
 	}
 }
 
-// touch marks a file as used. If that fails, the file is only trimmed sooner.
-func touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
+// Touch marks a file as used. If that fails, the file is only trimmed sooner.
+func Touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }

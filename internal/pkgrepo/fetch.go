@@ -14,6 +14,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/redact"
 )
 
@@ -78,6 +79,7 @@ func (f *fetcher) get(ctx context.Context, address *url.URL) ([]byte, error) {
 func (f *fetcher) fetch(ctx context.Context, address *url.URL, size int64, want digest.Digest) (string, error) {
 	name := filepath.Join(f.Dir, want.Algorithm().String()+"-"+want.Encoded())
 	if holds(name, want) {
+		cache.Touch(name)
 		return name, nil
 	}
 	if err := os.MkdirAll(f.Dir, 0o750); err != nil {
