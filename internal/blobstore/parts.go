@@ -76,6 +76,10 @@ func findParts(path string) (*parts, error) {
 }
 
 func (p *parts) checkSizes(sizes []int64) error {
+	// The first part is missing for as long as a new archive's parts get their names.
+	if _, err := os.Stat(p.paths[0] + partialSuffix); err == nil && sizes[0] == 0 {
+		return fmt.Errorf("%w: writing it was interrupted; run that command again or, if it was sign, take %s off the name of each file beside it", errParts, partialSuffix)
+	}
 	var faults []string
 	for i, size := range sizes {
 		name := filepath.Base(p.paths[i])
