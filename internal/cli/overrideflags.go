@@ -25,7 +25,7 @@ func (f *overrideFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.args, "arg", nil, "Give a workload's program a flag, as `WORKLOAD=FLAG`")
 	flags.StringArrayVar(&f.resources, "resources", nil, "Set a workload's requests and limits, as `WORKLOAD=limits.memory=1Gi,...`")
-	flags.StringArrayVar(&f.tolerations, "toleration", nil, "Add a toleration to every DaemonSet, as `KEY[=VALUE][:EFFECT]`")
+	flags.StringArrayVar(&f.tolerations, "toleration", nil, "Add a toleration to every pod of the bundle, as `KEY[=VALUE][:EFFECT]`")
 	flags.StringArrayVar(&f.patches, "patch", nil, "Apply the kustomize patches in this `FILE`, in place of earlier ones")
 	flags.BoolVar(&f.reset, "reset-overrides", false, "Forget earlier --arg, --resources, --toleration and --patch")
 }

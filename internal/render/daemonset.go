@@ -118,12 +118,16 @@ func (r *Renderer) customise(pod *corev1.PodSpec, workload string, carried Carri
 	}
 	main.Resources = OverlayResources(OverlayResources(main.Resources, carried.Resources), overrides.Resources[workload])
 	// The placement label alone decides where the pod runs, so no taint may keep it off.
-	for _, toleration := range slices.Concat(carried.Tolerations, overrides.Tolerations, TolerateAll()) {
+	tolerate(pod, slices.Concat(carried.Tolerations, overrides.Tolerations, TolerateAll()))
+	return nil
+}
+
+func tolerate(pod *corev1.PodSpec, tolerations []corev1.Toleration) {
+	for _, toleration := range tolerations {
 		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
 			pod.Tolerations = append(pod.Tolerations, toleration)
 		}
 	}
-	return nil
 }
 
 // OverlayResources returns base with the requests and limits of over in place of its own.

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
@@ -111,6 +113,12 @@ func (r *Renderer) Shared(workload *recipe.Workload, vars recipe.Vars) ([]*unstr
 func (r *Renderer) shared(workload *recipe.Workload, base *unstructured.Unstructured, vars recipe.Vars) (*unstructured.Unstructured, error) {
 	obj, err := r.applyRecipePatches(base, selectPatches(workload, base, vars), vars)
 	if obj == nil {
+		return nil, err
+	}
+	if err := editPodSpec(obj, func(pod *corev1.PodSpec) error {
+		tolerate(pod, r.rev.Settings.Overrides.Tolerations)
+		return nil
+	}); err != nil {
 		return nil, err
 	}
 	if obj, err = r.applyUserPatches(obj); obj == nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -95,6 +96,21 @@ func TestImagesArePinned(t *testing.T) {
 	}
 	if web, _ := PodSpec(objects[0]); web.Containers[0].Image != "r.example/x@sha256:amd" || web.NodeSelector[corev1.LabelArchStable] != "amd64" {
 		t.Errorf("a Deployment with no index must keep to its image's platform: %+v", web)
+	}
+}
+
+func TestTolerationsReachEveryPod(t *testing.T) {
+	rev := testRevision()
+	toleration := corev1.Toleration{Key: "dedicated", Operator: corev1.TolerationOpExists}
+	rev.Settings.Overrides.Tolerations = []corev1.Toleration{toleration}
+	_, plugin := mustRender(t, rev, Target{})
+	r, _ := New(rev)
+	objects, err := r.Shared(&rev.Content.Recipe.Workloads[0], nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if web, _ := PodSpec(objects[0]); !slices.Contains(plugin.Tolerations, toleration) || !slices.Equal(web.Tolerations, []corev1.Toleration{toleration}) {
+		t.Errorf("the DaemonSet has %v and the Deployment %v", plugin.Tolerations, web.Tolerations)
 	}
 }
 

@@ -74,7 +74,7 @@ type Options struct {
 	Args map[string][]string
 	// Resources holds requests and limits for a workload's program, by workload.
 	Resources map[string]corev1.ResourceRequirements
-	// Tolerations are added to every DaemonSet.
+	// Tolerations are added to every pod of the bundle.
 	Tolerations []corev1.Toleration
 	// Patches are files of kustomize patches. They replace the remembered ones.
 	Patches []File
