@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/nodelabel"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
@@ -39,7 +40,7 @@ const (
 	// templateLabel holds the hash of a DaemonSet's pod template, on it and on its pods.
 	templateLabel = record.Prefix + "store-template"
 	// baseLabel places a forwarder on a node. It holds the hash of the node's [base].
-	baseLabel = record.Prefix + "store-base"
+	baseLabel = nodelabel.StoreBase
 )
 
 // The values of partLabel.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/nodelabel"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -74,8 +75,8 @@ func (p *planner) wantedLabels(d *draft, found []Found) (map[string]wantedLabel,
 	}
 	wanted := map[string]wantedLabel{}
 	for _, key := range slices.Sorted(maps.Keys(templates)) {
-		if record.IsReservedLabel(key) {
-			return nil, fmt.Errorf("the recipe sets label %s, which is reserved for placement", key)
+		if nodelabel.Reserved(key) {
+			return nil, fmt.Errorf("the recipe sets label %s, which is reserved", key)
 		}
 		label := templates[key]
 		var err error

@@ -8,14 +8,14 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
+	"github.com/kubectl-accel/kubectl-accel/internal/nodelabel"
 )
 
 // Namespace holds the revisions, the lease and the agent's pods.
 const Namespace = "accel-system"
 
 // Prefix begins every label and annotation of ours.
-const Prefix = "kubectl-accel.dev/"
+const Prefix = nodelabel.Prefix
 
 // Labels and annotations on objects.
 const (
@@ -40,7 +40,7 @@ const (
 )
 
 // SkipLabel set to true on a node clears it of our pods and leaves it alone.
-const SkipLabel = Prefix + "skip"
+const SkipLabel = nodelabel.Skip
 
 const nodeAnnotationPrefix = Prefix + "record."
 
@@ -67,5 +67,3 @@ func Shorten(name string, limit int) string {
 	hash := Hash([]byte(name))
 	return strings.TrimRight(name[:limit-len(hash)-1], "-._") + "-" + hash
 }
-
-func labelKey(name string) string { return Prefix + Shorten(name, validation.LabelValueMaxLength) }

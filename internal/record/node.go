@@ -3,6 +3,7 @@ package record
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/nodelabel"
 )
 
 // NodeFormat is the version of the node records that this package writes.
@@ -120,6 +122,9 @@ const (
 )
 
 // ReadNode returns a bundle's record on a node, or the zero record if there is none.
+//
+// A kubelet may write its own node's annotations, but not all of its labels. So
+// what a record says of labels that could never be the bundle's is dropped.
 func ReadNode(node *corev1.Node, bundle string) (Node, error) {
 	key := NodeAnnotation(bundle)
 	text, ok := node.Annotations[key]
@@ -129,6 +134,10 @@ func ReadNode(node *corev1.Node, bundle string) (Node, error) {
 	var rec Node
 	if err := decode([]byte(text), NodeFormat, &rec); err != nil {
 		return Node{}, fmt.Errorf("annotation %s on node %s: %w", key, node.Name, err)
+	}
+	maps.DeleteFunc(rec.Labels, func(key string, _ OwnedLabel) bool { return nodelabel.Reserved(key) })
+	if rec.Move != nil {
+		rec.Move.From = PlacementOf(bundle, rec.Move.From)
 	}
 	return rec, nil
 }

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/nodelabel"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -19,29 +23,29 @@ type Placement map[string]string
 // Evicted is the value of an evict label.
 const Evicted = "true"
 
-const (
-	runPrefix   = "run."
-	evictPrefix = "evict."
-)
-
 // RunLabel is the node label that places one of a bundle's DaemonSets.
 func RunLabel(bundle, daemonSet string) string {
-	return labelKey(runPrefix + bundle + "." + daemonSet)
+	return labelKey(nodelabel.RunPrefix + bundle + "." + daemonSet)
 }
 
 // EvictLabel is the node label that keeps an adopted DaemonSet off a node.
 func EvictLabel(bundle, namespace, name string) string {
-	return labelKey(evictPrefix + bundle + "." + Hash([]byte(namespace+"/"+name)))
+	return labelKey(nodelabel.EvictPrefix + bundle + "." + Hash([]byte(namespace+"/"+name)))
+}
+
+// labelKey fits a key of ours into the length that Kubernetes allows after the prefix.
+func labelKey(key string) string {
+	return Prefix + Shorten(strings.TrimPrefix(key, Prefix), validation.LabelValueMaxLength)
 }
 
 // IsEvictLabel tells an evict label from a run label.
-func IsEvictLabel(key string) bool { return strings.HasPrefix(key, Prefix+evictPrefix) }
+func IsEvictLabel(key string) bool { return strings.HasPrefix(key, nodelabel.EvictPrefix) }
 
 // PlacementOf picks a bundle's placement out of a node's labels.
 func PlacementOf(bundle string, nodeLabels map[string]string) Placement {
 	placement := Placement{}
 	for key, value := range nodeLabels {
-		if strings.HasPrefix(key, Prefix+runPrefix+bundle+".") || strings.HasPrefix(key, Prefix+evictPrefix+bundle+".") {
+		if strings.HasPrefix(key, nodelabel.RunPrefix+bundle+".") || strings.HasPrefix(key, nodelabel.EvictPrefix+bundle+".") {
 			placement[key] = value
 		}
 	}
@@ -128,9 +132,4 @@ func (p Placement) Changes(to Placement) map[string]*string {
 		}
 	}
 	return changes
-}
-
-// IsReservedLabel reports whether a node label steers placement, so that no recipe may set it.
-func IsReservedLabel(key string) bool {
-	return key == SkipLabel || IsEvictLabel(key) || strings.HasPrefix(key, Prefix+runPrefix)
 }

@@ -157,6 +157,8 @@ func TestMistakesGiveFileLineAndKey(t *testing.T) {
 		{when + "{version: {atLeast: new}}", `labels[0].when[0].version.atLeast: "new" is not a version`},
 		{"labels:\n- set:\n    a b: c", `:7: labels[0].set.a b: "a b" is not a label key`},
 		{"labels:\n- set: {a: c d}", `"c d" is not a label value`},
+		{"labels:\n- set: {kubectl-accel.dev/skip: 'true'}", `labels[0].set.kubectl-accel.dev/skip: the label is reserved`},
+		{"devices:\n- {name: x, pci: {vendor: 1234}, labels: {a.node-restriction.kubernetes.io/b: c}}", `the label is reserved`},
 		{device + "{vendor: 12345}", `:7: devices[0].pci.vendor: "12345" is not a PCI id`},
 		{device + "{vendor: 1234, class: [300]}", `devices[0].pci.class[0]: "300" is not a PCI class`},
 		{device + "{vendor: 1234}\n  resource: gpu", `"gpu" is not a resource name`},

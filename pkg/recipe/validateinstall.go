@@ -3,14 +3,18 @@ package recipe
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/nodelabel"
 )
 
 func (d *Device) validate() error {
 	errs := []error{
-		checkLabels("labels", d.Labels),
+		checkNodeLabels("labels", d.Labels),
 		each("resource", d.Resource, func(resource *string) error {
 			name := *resource
 			if prefix, ok := strings.CutSuffix(name, "*"); ok {
@@ -71,7 +75,17 @@ func hexDigits(text string) (string, bool) {
 	return digits, digits != "" && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
-func (l *LabelRule) validate() error { return checkLabels("set", l.Set) }
+func (l *LabelRule) validate() error { return checkNodeLabels("set", l.Set) }
+
+func checkNodeLabels(key string, labels map[string]string) error {
+	errs := []error{checkLabels(key, labels)}
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		if nodelabel.Reserved(name) {
+			errs = append(errs, blame(key, blame(name, errors.New("the label is reserved, since it places pods or makes the cluster trust a node; choose another"))))
+		}
+	}
+	return errors.Join(errs...)
+}
 
 func actions() []Action { return []Action{ActionNote, ActionSkip, ActionStop} }
 
