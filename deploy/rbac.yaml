@@ -47,7 +47,7 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get, create, patch, update, delete]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
   - {apiGroups: [""], resources: [serviceaccounts, services, configmaps], verbs: [get, create, patch, update, delete]}
-  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create, patch, update, delete]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, create, patch, update, delete]}
   - {apiGroups: [monitoring.coreos.com], resources: [servicemonitors, podmonitors], verbs: [get, create, patch, update, delete]}
   # To try admission in a dry run, to restart a plugin, and to say why a pod failed.
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}

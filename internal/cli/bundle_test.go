@@ -161,6 +161,7 @@ func TestBundleCommandsRefuseMistakes(t *testing.T) {
 		"mirror a.tar localhost/a --since a.tar":    "sent only what it lacks",
 		"mirror b.tar ./a.tar --since a.tar":        "would be replaced",
 		"mirror a.tar ./a.tar --platform arm64":     "would be replaced",
+		"inspect amd --key cosign.pub":              "a recipe has none",
 		"verify a.tar --key=":                       "--key is empty",
 		"sign a.tar":                                "missing flag --key",
 		"registry serve":                            "missing flag --dir",
@@ -187,6 +188,14 @@ func TestBundleCommandsRefuseMistakes(t *testing.T) {
 	if left, _ := filepath.Glob("b.tar*"); len(left) > 0 {
 		t.Errorf("%q is left", left)
 	}
+}
+
+func TestInspectListsTheValuesOfABuiltInRecipe(t *testing.T) {
+	d := newDesk(t)
+	for _, want := range []string{"toolkitSource=bundle  (bundle|repository)", "Values for build --set", "toolkitVersion=1.3.0"} {
+		d.run("inspect amd", exitDone, want)
+	}
+	d.run("inspect ascend -o json", exitDone, `"name": "volcano"`)
 }
 
 func TestRegistryServeWithTLSAndLogins(t *testing.T) {

@@ -85,7 +85,7 @@ func revisionsOf(ctx context.Context, cmd *cobra.Command, name string) ([]string
 	revisions, err := client.History(ctx, name)
 	var candidates []string
 	for _, revision := range slices.Backward(revisions) {
-		candidates = append(candidates, fmt.Sprintf("%d\t%s", revision.Number, printable(strings.TrimSpace(revision.Version+" "+revision.State))))
+		candidates = append(candidates, fmt.Sprintf("%d\t%s", revision.Number, printable(strings.TrimSpace(revision.Version+" "+string(revision.State)))))
 	}
 	return candidates, err
 }

@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/pkg/build"
 )
 
 func newDiscoverCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -15,12 +19,18 @@ func newDiscoverCommand(streams genericiooptions.IOStreams) *cobra.Command {
 
 One short-lived pod a node reads the host and changes nothing on it. The facts
 are recorded on the Node objects, where 'status' and 'install --dry-run' find
-them. 'uninstall' removes the records.`,
-		Example: `  # See which nodes have cards, and whether they can pull from the registry
+them. 'uninstall' removes the records.
+
+BUNDLE may be the name of a built-in recipe (` + strings.Join(build.Builtins(), ", ") + `), which takes none
+of the vendor's files.`,
+		Example: `  # See what the nodes have, before fetching anything
+  kubectl accel discover ascend
+
+  # See which nodes have cards, and whether they can pull from the registry
   kubectl accel discover registry.example/accel/ascend:26.1.0`,
 		Args: positional(0, "BUNDLE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			from, err := parseLocation(args[0])
+			from, builtin, err := parseBundleOrBuiltin(args[0])
 			if err != nil {
 				return err
 			}
@@ -33,6 +43,10 @@ them. 'uninstall' removes the records.`,
 				return err
 			}
 			opts.RunOptions = runOpts
+			if builtin != nil {
+				t := &target{source: builtin, recipe: builtin.Recipe}
+				return run.finishOne(discoverBuiltin(cmd.Context(), client, t, builtinBuilder{opts: opts, progress: run.progress}))
+			}
 			return run.finishOne(client.Discover(cmd.Context(), from, opts))
 		},
 	}

@@ -5,11 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
-	"github.com/mitchellh/go-wordwrap"
+	"github.com/kubectl-accel/kubectl-accel/pkg/build"
+
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -32,18 +31,28 @@ func newInspectCommand(streams genericiooptions.IOStreams) *cobra.Command {
 size and checksum, and the values that --set accepts. No layer is read.
 
 -o wide prints checksums in full. -o json is also what "mirror --since" takes
-in place of the bundle itself.`,
-		Example: `  kubectl accel inspect ascend.tar
+in place of the bundle itself.
+
+For the name of a built-in recipe (` + strings.Join(build.Builtins(), ", ") + `), it shows the values alone.`,
+		Example: `  kubectl accel inspect amd
+  kubectl accel inspect ascend.tar
   kubectl accel inspect harbor.example/accel/ascend:7.3.0 -o json > site.json`,
 		Args: positional(0, "BUNDLE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			loc, err := parseLocation(args[0])
+			loc, builtin, err := parseBundleOrBuiltin(args[0])
 			if err != nil {
 				return err
 			}
 			opts := bundle.OpenOptions{Registry: reg.options()}
 			if opts.PublicKey, err = key.read(); err != nil {
 				return err
+			}
+			if builtin != nil {
+				if opts.PublicKey != nil {
+					return usagef("--key checks a bundle's signature, and a recipe has none: build and sign it first")
+				}
+				view := newRecipeView(builtin.Recipe)
+				return printResult(streams.Out, output, view, view.text)
 			}
 			summary, err := inspectBundle(cmd.Context(), loc, opts)
 			if err != nil {
@@ -122,7 +131,7 @@ func (v summaryView) header(w io.Writer) {
 	if v.Referrers > 0 {
 		signatures += "; " + countOf(v.Referrers, "other referrer")
 	}
-	for _, field := range [][2]string{
+	printFields(w, [][2]string{
 		{"Name", v.Name},
 		{"Version", v.Version},
 		{"Description", v.Description},
@@ -132,7 +141,12 @@ func (v summaryView) header(w io.Writer) {
 		{"Platforms", strings.Join(v.Platforms, ", ")},
 		{"Workloads", strings.Join(v.Workloads, ", ")},
 		{"Signatures", signatures},
-	} {
+	})
+}
+
+// printFields prints the fields that have a value, each after its name.
+func printFields(w io.Writer, fields [][2]string) {
+	for _, field := range fields {
 		if field[1] != "" {
 			fmt.Fprintf(w, "%-12s %s\n", field[0]+":", printable(field[1]))
 		}
@@ -144,56 +158,4 @@ func (v summaryView) sum(d digest.Digest) string {
 		return d.String()
 	}
 	return fmt.Sprintf("%.12s", strings.TrimPrefix(d.String(), "sha256:"))
-}
-
-func printValues(w io.Writer, values []recipe.Value, stage recipe.Stage, title string) {
-	const indent, width = "      ", 80
-	for _, value := range values {
-		if value.Stage != stage {
-			continue
-		}
-		if title != "" {
-			fmt.Fprintf(w, "\n%s\n", title)
-			title = ""
-		}
-		kind := cmp.Or(strings.Join(value.Choices, "|"), string(value.Type))
-		fmt.Fprintf(w, "  %s\n", printable(fmt.Sprintf("%s=%s  (%s)", value.Name, strings.Join(value.Default, ","), kind)))
-		lines := []string{strings.Join(strings.Fields(value.Description), " ")}
-		for _, other := range value.Defaults {
-			if stage == recipe.StageInstall {
-				lines = append(lines, fmt.Sprintf("The default is %q when %s.", strings.Join(other.Value, ","), describeCondition(other.When)))
-			}
-		}
-		for line := range strings.Lines(wordwrap.WrapString(strings.Join(lines, "\n"), uint(width-len(indent)))) {
-			fmt.Fprintf(w, "%s%s\n", indent, strings.TrimSpace(printable(line)))
-		}
-	}
-}
-
-// describeCondition puts a condition into words: "toolkit=false and version is at least 7.2".
-func describeCondition(condition recipe.Condition) string {
-	var clauses []string
-	for _, clause := range condition {
-		var tests []string
-		for _, name := range slices.Sorted(maps.Keys(clause)) {
-			match := clause[name]
-			for _, test := range []struct {
-				given bool
-				text  string
-			}{
-				{len(match.In) > 0, "=" + strings.Join(match.In, "|")},
-				{len(match.NotIn) > 0, " is not " + strings.Join(match.NotIn, "|")},
-				{match.Exists != nil && *match.Exists, " is set"},
-				{match.Exists != nil && !*match.Exists, " is not set"},
-				{match.AtLeast != "", " is at least " + match.AtLeast},
-				{match.Below != "", " is below " + match.Below},
-			} {
-				if test.given {
-					tests = append(tests, name+test.text)
-				}
-			}
-		}
-		clauses = append(clauses, strings.Join(tests, " and "))
-	}
-	return strings.Join(clauses, ", or ")
 }

@@ -34,13 +34,10 @@ func namedTargets(ctx context.Context, args []string, opts *install.Options) ([]
 	var targets []*target
 	for _, arg := range args {
 		t := new(target)
-		from, err := parseLocation(arg)
+		from, builtin, err := parseBundleOrBuiltin(arg)
 		switch {
-		case errors.Is(err, bundle.ErrBareName) && slices.Contains(build.Builtins(), arg):
-			if t.source, err = build.Load(arg); err != nil {
-				return nil, usageError{err}
-			}
-			t.recipe = t.source.Recipe
+		case builtin != nil:
+			t.source, t.recipe = builtin, builtin.Recipe
 		case errors.Is(err, bundle.ErrBareName):
 			return nil, fmt.Errorf("%w. To run the installed bundles again, give no argument", err)
 		case err != nil:

@@ -29,7 +29,7 @@ type nodeProgress struct {
 	blobs    *blobProgress
 
 	// step is what the run as a whole is at.
-	step                string
+	step                install.Step
 	total, done, failed int
 	active              map[string]activeNode
 	lastLine            time.Time
@@ -41,7 +41,7 @@ type nodeProgress struct {
 }
 
 type activeNode struct {
-	step  string
+	step  install.Step
 	since time.Time
 }
 
@@ -74,7 +74,7 @@ func (v *nodeProgress) update(e install.Event) {
 		v.finishNode(e, few)
 	case e.Step != "":
 		v.active[e.Node] = activeNode{e.Step, time.Now()}
-		if !v.terminal && few && e.Step != "survey" && e.Step != "remove" {
+		if !v.terminal && few && e.Step != install.StepSurvey && e.Step != install.StepRemove {
 			v.println(fmt.Sprintf("  %s: %s", e.Node, describeNodeStep(e.Step)))
 		}
 	case few:
@@ -95,7 +95,7 @@ func (v *nodeProgress) finishNode(e install.Event, few bool) {
 			cause, _, _ := strings.Cut(e.Message, "\n")
 			v.println(fmt.Sprintf("  %s: failed: %s", e.Node, cause))
 		}
-	case few && v.step != "survey":
+	case few && v.step != install.StepSurvey:
 		v.println(fmt.Sprintf("  %s: %s", e.Node, e.State))
 	case !v.terminal && time.Since(v.lastLine) >= heartbeat:
 		v.println(v.tally())
@@ -188,36 +188,36 @@ func (v *nodeProgress) close() {
 	}
 }
 
-func describeRunStep(step string) string {
+func describeRunStep(step install.Step) string {
 	switch step {
-	case "survey":
+	case install.StepSurvey:
 		return "surveying"
-	case "label":
+	case install.StepLabel:
 		return "labelling"
-	case "remove":
+	case install.StepRemove:
 		return "clearing"
 	default:
 		return "working on"
 	}
 }
 
-func describeNodeStep(step string) string {
+func describeNodeStep(step install.Step) string {
 	switch step {
-	case "survey":
+	case install.StepSurvey:
 		return "surveying"
-	case "prepare":
+	case install.StepPrepare:
 		return "preparing the host"
-	case "pull":
+	case install.StepPull:
 		return "pulling the new images"
-	case "place":
+	case install.StepPlace:
 		return "placing the pods"
-	case "verify":
+	case install.StepVerify:
 		return "waiting for pods and devices"
-	case "revert":
+	case install.StepRevert:
 		return "moving back"
-	case "remove":
+	case install.StepRemove:
 		return "clearing"
 	default:
-		return step
+		return string(step)
 	}
 }

@@ -37,6 +37,18 @@ n0007: too slow
 	}
 }
 
+func TestWhatANodeRecordedCannotSteerTheTerminal(t *testing.T) {
+	const escape = "\x1b[2J"
+	var out bytes.Buffer
+	printOutcome(&out, &install.Result{Nodes: []install.Node{{
+		Name: "n", State: install.Unknown, Reason: escape, Message: escape, Notes: []string{escape},
+		Cards: []install.Card{{Name: escape}}, Report: map[string]string{escape: escape},
+	}}})
+	if strings.Contains(out.String(), "\x1b") || !strings.Contains(out.String(), "[2J") {
+		t.Errorf("got %q", &out)
+	}
+}
+
 func TestExitStatusOfSeveralBundles(t *testing.T) {
 	failed, partial := errors.New("failed"), fmt.Errorf("x %w", install.ErrPartial)
 	for _, test := range []struct {

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/plan"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
@@ -106,9 +108,7 @@ func nodeCells(node *install.Node) string {
 	}
 	cells := []string{strings.Join(cards, ","), strings.Join(counts, ","), strings.Join(allocatable, ","), state}
 	for i := range cells {
-		if cells[i] == "" {
-			cells[i] = "-"
-		}
+		cells[i] = cmp.Or(printable(cells[i]), "-")
 	}
 	return strings.Join(cells, "\t")
 }
@@ -154,7 +154,7 @@ func printByText(w io.Writer, nodes []install.Node, texts func(*install.Node) []
 			fmt.Fprintf(w, "... and %d more; -o json has them all\n", len(groups)-i)
 			return
 		}
-		line := plan.SomeOf(group.nodes) + ": " + strings.NewReplacer("\n", "\n  ", "\t", " ").Replace(group.text)
+		line := plan.SomeOf(group.nodes) + ": " + strings.ReplaceAll(cluster.Printable(group.text), "\n", "\n  ")
 		fmt.Fprintln(w, strings.Replace(line, ": \n", ":\n", 1))
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 func newRollbackCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var run nodeRun
+	var key keyFlag
 	cmd := &cobra.Command{
 		Use:   "rollback NAME [REVISION]",
 		Short: "Return a bundle to an earlier revision",
@@ -31,14 +32,19 @@ that 'install --adopt' took over.`,
 					return usagef("revision %q: %w", args[1], err)
 				}
 			}
+			publicKey, err := key.read()
+			if err != nil {
+				return err
+			}
 			client, opts, err := run.start()
 			if err != nil {
 				return err
 			}
-			return run.finishOne(client.Rollback(cmd.Context(), args[0], install.RollbackOptions{RunOptions: opts, Revision: revision.count}))
+			return run.finishOne(client.Rollback(cmd.Context(), args[0], install.RollbackOptions{RunOptions: opts, Revision: revision.count, PublicKey: publicKey}))
 		},
 	}
 	run.register(cmd, streams)
 	run.registerRollout(cmd)
+	key.registerInstalled(cmd)
 	return cmd
 }

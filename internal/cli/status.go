@@ -13,10 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
-	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/status"
-	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
 
 func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -67,100 +64,6 @@ serve devices, and 1 if none serves or NAME is not installed.`,
 	look.register(cmd, streams, "wide")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the status again whenever it changes, until interrupted")
 	return cmd
-}
-
-// lookFlags is what status and doctor share.
-type lookFlags struct {
-	streams genericiooptions.IOStreams
-	cluster clusterFlags
-	output  outputFlag
-	refresh bool
-	timeout time.Duration
-}
-
-func (f *lookFlags) register(cmd *cobra.Command, streams genericiooptions.IOStreams, formats ...string) {
-	f.streams = streams
-	f.cluster.register(cmd)
-	f.output.register(cmd, formats...)
-	cmd.Flags().BoolVar(&f.refresh, "refresh", false, "Survey the nodes first, and record what is found")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", install.DefaultTimeout, "How long a pod that is started may take on each node")
-}
-
-// sight is one look at a cluster.
-type sight struct {
-	cluster *cluster.Cluster
-	// name is the bundle that was asked for, if one was.
-	name     string
-	snapshot *status.Snapshot
-	report   status.Report
-	// stale says on which nodes a refresh failed, and what else is wrong beside the nodes.
-	stale error
-}
-
-// connect reaches the cluster, and refreshes its records if that was asked for.
-func (f *lookFlags) connect(ctx context.Context, args []string) (*sight, error) {
-	if f.timeout <= 0 {
-		return nil, usagef("--timeout must be above zero, such as 10m")
-	}
-	config, err := f.cluster.restConfig()
-	if err != nil {
-		return nil, err
-	}
-	seen := new(sight)
-	if len(args) > 0 {
-		seen.name = args[0]
-	}
-	if seen.cluster, err = cluster.New(config); err != nil {
-		return nil, err
-	}
-	if _, err := seen.cluster.Version(ctx); err != nil || !f.refresh {
-		return seen, err
-	}
-
-	progress := newNodeProgress(f.streams.ErrOut)
-	defer progress.close()
-	client, err := f.cluster.client(progress)
-	if err == nil && len(args) == 0 {
-		args, err = client.Installed(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range args {
-		result, err := client.Refresh(ctx, name, install.RunOptions{Timeout: f.timeout})
-		if result == nil {
-			return nil, err
-		}
-		seen.stale = errors.Join(seen.stale, err)
-	}
-	return seen, nil
-}
-
-func (f *lookFlags) take(ctx context.Context, args []string) (*sight, error) {
-	seen, err := f.connect(ctx, args)
-	if err != nil {
-		return nil, err
-	}
-	if seen.snapshot, err = status.Take(ctx, seen.cluster); err != nil {
-		return nil, err
-	}
-	seen.report, err = seen.snapshot.Report(seen.name)
-	return seen, err
-}
-
-// verdict is the command's error when this many things need attention.
-func (s *sight) verdict(count int, thing string) error {
-	err := s.stale
-	switch {
-	case count == 1:
-		err = errors.Join(err, fmt.Errorf("1 %s needs attention", thing))
-	case count > 1:
-		err = errors.Join(err, fmt.Errorf("%d %ss need attention", count, thing))
-	}
-	if err != nil && slices.ContainsFunc(s.report.Bundles, func(b status.Bundle) bool { return b.States[record.Ready]+b.States[status.Degraded] > 0 }) {
-		return partialError{err}
-	}
-	return err
 }
 
 func (f *lookFlags) print(w io.Writer, report status.Report) error {

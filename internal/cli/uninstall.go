@@ -9,6 +9,7 @@ import (
 
 func newUninstallCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var run nodeRun
+	var key keyFlag
 	var opts install.UninstallOptions
 	cmd := &cobra.Command{
 		Use:   "uninstall NAME",
@@ -25,6 +26,10 @@ unless --purge is given; logs are never deleted.`,
   kubectl accel uninstall amd --purge`,
 		Args: positional(0, "NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			var err error
+			if opts.PublicKey, err = key.read(); err != nil {
+				return err
+			}
 			client, runOpts, err := run.start()
 			if err != nil {
 				return err
@@ -35,6 +40,7 @@ unless --purge is given; logs are never deleted.`,
 	}
 	run.register(cmd, streams)
 	run.registerChanges(cmd)
+	key.registerInstalled(cmd)
 	cmd.Flags().BoolVar(&opts.Purge, "purge", false, "Also undo the host steps: packages, files and accounts that we added")
 	cmd.Flags().BoolVar(&opts.AllowInUse, "allow-in-use", false, "Go ahead while pods hold the devices; they keep them")
 	return cmd

@@ -182,3 +182,24 @@ func (g *Graph) readImages(data []byte) ([]imageIndex, error) {
 	}
 	return images, nil
 }
+
+// Unindexed names the images that nodes cannot pull from the bundle's registry by
+// the digest of their index, as after a copy by another tool. It takes only the
+// right to pull. A bundle that is not in a registry has none.
+func (g *Graph) Unindexed(ctx context.Context) ([]string, error) {
+	remote, ok := g.Source.(*blobstore.Remote)
+	if !ok {
+		return nil, nil
+	}
+	var names []string
+	for _, image := range g.images {
+		found, err := remote.HasManifest(ctx, ocispec.Descriptor{MediaType: image.MediaType, Digest: image.Digest})
+		if err != nil {
+			return nil, fmt.Errorf("looking for the index of image %s: %w", Printable(image.Name), err)
+		}
+		if !found {
+			names = append(names, image.Name)
+		}
+	}
+	return names, nil
+}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,6 +55,8 @@ type Step struct {
 	Action Action
 	// Before and After are the object as it is and as it will be, without what the server keeps.
 	Before, After *unstructured.Unstructured
+	// Editors names the programs with which someone has changed the spec of an object of ours.
+	Editors []string
 
 	apply *unstructured.Unstructured
 }
@@ -86,6 +89,9 @@ func (m Manager) Prepare(ctx context.Context, wanted *unstructured.Unstructured,
 		owner = m.ownerOf(live)
 		keepSaved(step.apply, live.GetAnnotations()[record.ReplacedAnnotation])
 	}
+	if owner == m.Bundle {
+		step.Editors = editorsOf(live)
+	}
 	trial := step.apply
 	if step.Before != nil && owner != m.Bundle {
 		trial = withoutOwner(step.apply)
@@ -113,6 +119,23 @@ func (m Manager) Prepare(ctx context.Context, wanted *unstructured.Unstructured,
 		return step, takeOver(&step, adopt)
 	}
 	return step, nil
+}
+
+// editorsOf passes over 'kubectl rollout restart', which changes nothing that matters.
+func editorsOf(obj *unstructured.Unstructured) []string {
+	var names []string
+	for _, entry := range obj.GetManagedFields() {
+		var fields struct {
+			Spec json.RawMessage `json:"f:spec"`
+		}
+		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil || fields.Spec == nil {
+			continue
+		}
+		if !strings.HasPrefix(entry.Manager, record.ManagedBy) && entry.Manager != "kubectl-rollout" {
+			names = append(names, cluster.Printable(entry.Manager))
+		}
+	}
+	return names
 }
 
 func takeOver(step *Step, adopt bool) error {

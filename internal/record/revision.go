@@ -68,6 +68,8 @@ type Settings struct {
 	Scope  Scope  `json:"scope,omitzero"`
 	// Key is the PEM public key that later bundles must be signed with.
 	Key string `json:"key,omitempty"`
+	// Unverified says that this bundle is from before Key, and was returned to by a rollback.
+	Unverified bool `json:"unverified,omitempty"`
 	// Values holds only what the user set.
 	Values    map[string]string `json:"values,omitempty"`
 	Overrides Overrides         `json:"overrides,omitzero"`

@@ -133,22 +133,3 @@ func (b *Bundle) Close() error {
 	}
 	return nil
 }
-
-// HasIndex reports whether nodes can pull the image from the bundle's
-// repository by the digest of its index. A copy made by another tool has the
-// platforms' manifests only. It needs no more than the right to pull.
-func (b *Bundle) HasIndex(ctx context.Context, image Image) (bool, error) {
-	g := graph.Of(b)
-	if g == nil {
-		return false, errNotOpen
-	}
-	remote, ok := g.Source.(*blobstore.Remote)
-	if !ok {
-		return false, fmt.Errorf("%s is not in a registry", b.Location)
-	}
-	found, err := remote.HasManifest(ctx, ocispec.Descriptor{MediaType: image.MediaType, Digest: image.Digest})
-	if err != nil {
-		return false, fmt.Errorf("looking for image %s in %s: %w", image.Name, b.Location.Name(), err)
-	}
-	return found, nil
-}

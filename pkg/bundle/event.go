@@ -4,8 +4,7 @@ import "github.com/opencontainers/go-digest"
 
 // Event reports progress while blobs are copied or verified.
 type Event struct {
-	// Kind is one of the Event constants. Ignore kinds that you do not know.
-	Kind string
+	Kind EventKind
 	// Name says which blob it is: "plugin linux/arm64 layer 2".
 	Name   string
 	Digest digest.Digest
@@ -19,16 +18,19 @@ type Event struct {
 	Reason string
 }
 
+// EventKind says what an [Event] reports. Later releases may add kinds, so ignore those that you do not know.
+type EventKind string
+
 // The kinds of [Event].
 const (
 	// EventPlanned comes once, before the first blob.
-	EventPlanned = "planned"
+	EventPlanned EventKind = "planned"
 	// EventMoving comes when a blob starts, and as it goes on.
-	EventMoving = "moving"
+	EventMoving EventKind = "moving"
 	// EventDone ends a blob.
-	EventDone = "done"
+	EventDone EventKind = "done"
 	// EventSkipped ends a blob that was mounted, finished by an earlier run, or found faulty.
-	EventSkipped = "skipped"
+	EventSkipped EventKind = "skipped"
 	// EventWaiting announces a pause, before a retry or for another process.
-	EventWaiting = "waiting"
+	EventWaiting EventKind = "waiting"
 )

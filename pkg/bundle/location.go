@@ -11,7 +11,6 @@ import (
 	orasregistry "oras.land/oras-go/v2/registry"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
-	"github.com/kubectl-accel/kubectl-accel/internal/registry"
 )
 
 // ErrBareName is returned by [ParseLocation] for a single word, which is kept for the names of built-in bundles.
@@ -107,9 +106,6 @@ func (l Location) IsArchive() bool {
 	_, archive := blobstore.ArchivePath(l.Path)
 	return archive
 }
-
-// IsLoopback reports whether the location is a registry that only this machine can reach.
-func (l Location) IsLoopback() bool { return registry.IsLoopback(l.Registry) }
 
 // Name returns HOST/REPOSITORY. It is empty for a path.
 func (l Location) Name() string {

@@ -1,11 +1,8 @@
 package bundle
 
 import (
-	"context"
 	"net/http"
 	"time"
-
-	"github.com/kubectl-accel/kubectl-accel/internal/registry"
 )
 
 // RegistryOptions says how to reach a registry. The zero value uses HTTPS, the
@@ -32,13 +29,4 @@ type RegistryOptions struct {
 	Retries int
 	// Transport, if set, opens the connections, and the TLS and proxy options do not apply.
 	Transport http.RoundTripper
-}
-
-// Login returns the local user name and password for a registry host. It is an error if there is none.
-func (o RegistryOptions) Login(ctx context.Context, host string) (username, password string, err error) {
-	client, err := registry.New(registry.Options(o))
-	if err != nil {
-		return "", "", err
-	}
-	return client.Login(ctx, host)
 }

@@ -98,7 +98,7 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 	})
 	if err := transfer.Check(ctx, pieces, transfer.CheckOptions{Quick: opts.Quick, Concurrency: opts.Concurrency, Progress: func(e transfer.Event) {
 		if opts.Progress != nil {
-			opts.Progress(Event(e))
+			opts.Progress(Event{Kind: EventKind(e.Kind), Name: e.Name, Digest: e.Digest, Size: e.Size, Offset: e.Offset, Blobs: e.Blobs, Reason: e.Reason})
 		}
 	}}); err != nil {
 		return nil, err
@@ -110,14 +110,8 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 			report.Faults = append(report.Faults, Fault{Piece: p.Name, Digest: p.Digest, Missing: errors.Is(p.Err, ErrNotFound), Detail: p.Err.Error()})
 		}
 	}
-	if _, remote := g.Source.(*blobstore.Remote); remote {
-		for _, image := range b.Lock.Images {
-			if found, err := b.HasIndex(ctx, image); err != nil {
-				return nil, err
-			} else if !found && len(image.Platforms) > 0 {
-				report.Unindexed = append(report.Unindexed, image.Name)
-			}
-		}
+	if report.Unindexed, err = g.Unindexed(ctx); err != nil {
+		return nil, err
 	}
 	return report, nil
 }

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
-	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
 var (
@@ -43,24 +43,7 @@ type ClientOptions struct {
 	// Progress is told what happens, one event at a time. By default nobody is.
 	Progress func(Event)
 	// MirrorProgress is told how the copying of a bundle to the nodes' registry goes.
-	MirrorProgress func(mirror.Event)
-}
-
-// Event is a piece of progress.
-type Event struct {
-	Bundle string
-	// Node is empty for an event about the whole run.
-	Node string
-	// Step is what the run or the node begins: survey, label, prepare, pull,
-	// place, verify or revert. It is empty when State or Message says all.
-	Step string
-	// Nodes is how many nodes a step of the whole run concerns.
-	Nodes int
-	// State is set when a node has finished the run's present step.
-	State   State
-	Message string
-	// Warning marks a message that must not be missed.
-	Warning bool
+	MirrorProgress func(bundle.Event)
 }
 
 // New returns a client for the cluster. It sends no request.
@@ -78,12 +61,4 @@ func New(config *rest.Config, opts ClientOptions) (*Client, error) {
 		opts.Holder = fmt.Sprintf("%s@%s, process %d", name, host, os.Getpid())
 	}
 	return &Client{cluster: c, opts: opts}, nil
-}
-
-func (c *Client) emit(event Event) {
-	if c.opts.Progress != nil {
-		c.events.Lock()
-		defer c.events.Unlock()
-		c.opts.Progress(event)
-	}
 }

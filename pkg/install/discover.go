@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -27,11 +28,19 @@ func (c *Client) Discover(ctx context.Context, from bundle.Location, opts Option
 	})
 }
 
+// RefreshOptions configures [Client.Refresh]. The zero value works.
+type RefreshOptions struct {
+	// Timeout bounds the survey of each node. The default is [DefaultTimeout].
+	Timeout time.Duration
+	// PublicKey, if set, is a PEM key that the installed bundle must have been verified with.
+	PublicKey []byte
+}
+
 // Refresh is [Client.Discover] for an installed bundle, in its recorded scope.
 // It works with the registry down on the nodes that still have the agent.
-func (c *Client) Refresh(ctx context.Context, name string, opts RunOptions) (*Result, error) {
-	opts.DryRun = false
-	return c.inRevision(ctx, name, opts, func(ctx context.Context, s *session, latest *record.Revision) (*Result, error) {
+func (c *Client) Refresh(ctx context.Context, name string, opts RefreshOptions) (*Result, error) {
+	trusted := func(history record.History) error { return history.Latest().CheckKey(opts.PublicKey) }
+	return c.inRevision(ctx, name, RunOptions{Timeout: opts.Timeout}, trusted, func(ctx context.Context, s *session, latest *record.Revision) (*Result, error) {
 		return s.discover(ctx, &latest.Content, nil, &Options{})
 	})
 }

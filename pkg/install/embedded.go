@@ -146,12 +146,8 @@ func (s *session) restage(ctx context.Context, rev *record.Revision, opts *Optio
 }
 
 func (s *session) reopen(ctx context.Context, rev *record.Revision, opts *Options) (*bundle.Bundle, error) {
-	if source := rev.Settings.Source; !source.Embedded {
-		from, err := bundle.ParseLocation("oci://" + source.PushRepository + "@" + rev.Content.Digest)
-		if err != nil {
-			return nil, err
-		}
-		return bundle.Open(ctx, from, bundle.OpenOptions{Registry: opts.Registry})
+	if !rev.Settings.Source.Embedded {
+		return openRecorded(ctx, rev, bundle.OpenOptions{Registry: opts.Registry})
 	}
 	store, err := s.store(ctx, opts.Store)
 	if err != nil {

@@ -109,7 +109,7 @@ func (s *session) label(ctx context.Context, p *prepared) map[string]error {
 		}
 	}
 	if len(writes) > 0 {
-		s.begin(record.StepLabel, len(writes))
+		s.begin(StepLabel, len(writes))
 	}
 	return s.writeNodes(ctx, writes)
 }
@@ -140,9 +140,9 @@ func (s *session) moveNodes(ctx context.Context, p *prepared, result *Result) er
 	}
 	mover := &rollout.Mover{
 		Cluster: s.cluster, View: s.view, Tasks: s.tasks, Bundle: s.name, Survey: survey, Timeout: s.run.timeout(),
-		Progress: func(node string, step record.Step) { s.emit(Event{Bundle: s.name, Node: node, Step: string(step)}) },
+		Progress: func(node string, step record.Step) { s.emit(Event{Bundle: s.name, Node: node, Step: Step(step)}) },
 	}
-	s.begin(record.StepPlace, len(work))
+	s.begin(StepPlace, len(work))
 	resources := content.Resources()
 	held := rollout.Run(ctx, work, rollout.Policy{MaxParallel: s.run.MaxParallel, MaxFailures: s.run.MaxFailures}, func(n *plan.Node) bool {
 		outcome := mover.Move(ctx, n)

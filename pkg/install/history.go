@@ -16,25 +16,39 @@ import (
 // Revision is one install of a bundle.
 type Revision struct {
 	// Number counts from 1. Revision 0 is what an adoption found.
-	Number int       `json:"revision"`
-	Time   time.Time `json:"time"`
-	// State is pending, deployed, partial or failed.
-	State   string `json:"state"`
-	Version string `json:"version,omitempty"`
-	Digest  string `json:"digest,omitempty"`
+	Number  int           `json:"revision"`
+	Time    time.Time     `json:"time"`
+	State   RevisionState `json:"state"`
+	Version string        `json:"version,omitempty"`
+	Digest  string        `json:"digest,omitempty"`
 	// Repository is what the nodes pull from.
 	Repository string `json:"repository,omitempty"`
 	// Values holds what the user set.
 	Values map[string]string `json:"values,omitempty"`
 	// Scope words which nodes it was for.
 	Scope string `json:"scope,omitempty"`
-	// Verified says that the bundle had to be signed.
+	// Verified says that the bundle's signature was checked, with the key that later bundles need.
 	Verified bool `json:"verified,omitempty"`
 	// RollbackTo is the revision that this one returned to, if it is a rollback.
 	RollbackTo *int `json:"rollbackTo,omitempty"`
 	// Adopted names, in revision 0, the other installer's DaemonSets.
 	Adopted []string `json:"adopted,omitempty"`
 }
+
+// RevisionState is how far a [Revision] got.
+type RevisionState string
+
+// The states of a revision.
+const (
+	// RevisionPending is being installed, or was interrupted.
+	RevisionPending RevisionState = "pending"
+	// RevisionDeployed reached every node in its scope.
+	RevisionDeployed RevisionState = "deployed"
+	// RevisionPartial reached some nodes and not others.
+	RevisionPartial RevisionState = "partial"
+	// RevisionFailed reached no node.
+	RevisionFailed RevisionState = "failed"
+)
 
 // History returns a bundle's revisions, oldest first.
 func (c *Client) History(ctx context.Context, name string) ([]Revision, error) {
@@ -44,13 +58,13 @@ func (c *Client) History(ctx context.Context, name string) ([]Revision, error) {
 	}
 	revisions := make([]Revision, len(history))
 	for i, rev := range history {
-		revisions[i] = Revision{Number: rev.Number, Time: rev.Time, State: string(rev.State), RollbackTo: rev.RollbackTo}
+		revisions[i] = Revision{Number: rev.Number, Time: rev.Time, State: RevisionState(rev.State), RollbackTo: rev.RollbackTo}
 		for _, ds := range rev.Adopted {
 			revisions[i].Adopted = append(revisions[i].Adopted, ds.Namespace+"/"+ds.Name)
 		}
 		if r, settings := &revisions[i], &rev.Settings; rev.Number > 0 && !rev.Withdrawn() {
 			r.Version, r.Digest, r.Repository = rev.Content.Lock.Version, rev.Content.Digest, settings.Source.Repository
-			r.Values, r.Scope, r.Verified = settings.Values, describeScope(settings.Scope), settings.Key != ""
+			r.Values, r.Scope, r.Verified = settings.Values, describeScope(settings.Scope), rev.Verified()
 		}
 	}
 	return revisions, nil

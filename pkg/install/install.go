@@ -39,9 +39,11 @@ func (c *Client) Install(ctx context.Context, from bundle.Location, opts Options
 
 // Reconcile installs a bundle again as its latest revision has it, which serves
 // the nodes that have joined and mends drift. It needs only the nodes' registry.
-// With a Repository, it copies the bundle there and moves the nodes over.
+// With a Repository, it copies the bundle there and moves the nodes over. With a
+// PublicKey that the revision was not verified with, it checks the signature in that registry.
 func (c *Client) Reconcile(ctx context.Context, name string, opts Options) (*Result, error) {
-	return c.inRevision(ctx, name, opts.RunOptions, func(ctx context.Context, s *session, latest *record.Revision) (*Result, error) {
+	trusted := func(history record.History) error { return checkInstalled(ctx, history.Latest(), &opts) }
+	return c.inRevision(ctx, name, opts.RunOptions, trusted, func(ctx context.Context, s *session, latest *record.Revision) (*Result, error) {
 		if latest.Withdrawn() {
 			return s.rollback(ctx, s.history.Find(0))
 		}
@@ -49,11 +51,14 @@ func (c *Client) Reconcile(ctx context.Context, name string, opts Options) (*Res
 	})
 }
 
-// inRevision is inSession for a bundle that must be installed.
-func (c *Client) inRevision(ctx context.Context, name string, run RunOptions,
+// inRevision is inSession for a bundle that must be installed, and whose history check accepts before anything is written.
+func (c *Client) inRevision(ctx context.Context, name string, run RunOptions, check func(record.History) error,
 	work func(context.Context, *session, *record.Revision) (*Result, error),
 ) (*Result, error) {
 	history, err := c.history(ctx, name)
+	if err == nil {
+		err = check(history)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +68,10 @@ func (c *Client) inRevision(ctx context.Context, name string, run RunOptions,
 	}
 	return c.inSession(ctx, name, run, rights, func(ctx context.Context, s *session) (*Result, error) {
 		latest, err := s.installed(ctx)
+		// Another run may have ended while this one waited for the lease.
+		if err == nil && (latest.Number != history.Latest().Number || !latest.Repeats(history.Latest())) {
+			err = check(s.history)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -105,6 +114,8 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 	if err := s.checkRememberedKey(ctx, rev, b, opts); err != nil {
 		return nil, err
 	}
+	// Only a run with neither a bundle nor a key has checked nothing.
+	rev.Settings.Unverified = rev.Settings.Unverified && rev.Settings.Key != "" && b == nil && len(opts.PublicKey) == 0
 	if _, err := render.New(rev); err != nil {
 		return nil, err
 	}
@@ -169,19 +180,6 @@ func (s *session) reachNodes(ctx context.Context, a *attempt, b *bundle.Bundle, 
 	}
 	// With no bundle at hand nothing new has to be pulled, and the registry may be down.
 	return s.useAgent(ctx, rev, a.login, b != nil || opts.Repository != "")
-}
-
-// checkRememberedKey holds a bundle to the key that an earlier one was installed with.
-func (s *session) checkRememberedKey(ctx context.Context, rev *record.Revision, b *bundle.Bundle, opts *Options) error {
-	if b == nil || rev.Settings.Key == "" || len(opts.PublicKey) > 0 {
-		return nil
-	}
-	// b.Location is pinned to the digest that we have read.
-	verified, err := bundle.Open(ctx, b.Location, bundle.OpenOptions{Registry: opts.Registry, PublicKey: []byte(rev.Settings.Key)})
-	if err != nil {
-		return fmt.Errorf("%s was installed with a key, which this bundle must be signed with too (--drop-key forgets it): %w", s.name, err)
-	}
-	return verified.Close()
 }
 
 func (s *session) install(ctx context.Context, content *record.Content, b *bundle.Bundle, opts *Options) (*Result, error) {

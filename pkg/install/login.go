@@ -15,7 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/render"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
 // login is the content of a pull secret: a Docker config. It is nil where the registry needs none.
@@ -32,20 +34,7 @@ func (s *session) login(ctx context.Context, rev *record.Revision, opts *Options
 		return nil, nil
 	}
 	if opts.PullSecretFromLogin {
-		user, password, err := opts.Registry.Login(ctx, hostOf(source.PushRepository))
-		if err != nil {
-			return nil, fmt.Errorf("making a pull secret from the local login: %w", err)
-		}
-		s.warn("the pull secret is made from your login to %s, which may carry push rights; whoever can read Secrets where our pods run gets them. "+
-			"Prefer a pull-only account, with --registry-pull-secret", hostOf(source.PushRepository))
-		type entry struct {
-			Auth string `json:"auth"`
-		}
-		auths, err := json.Marshal(map[string]entry{hostOf(source.Repository): {base64.StdEncoding.EncodeToString([]byte(user + ":" + password))}})
-		if err != nil {
-			return nil, err
-		}
-		return json.Marshal(dockerConfig{auths})
+		return s.localLogin(ctx, source, opts.Registry)
 	}
 
 	var originGone error
@@ -68,6 +57,29 @@ func (s *session) login(ctx context.Context, rev *record.Revision, opts *Options
 		s.warn("Secret %s is gone, so the copy that was made of it stays in use", source.PullSecret)
 	}
 	return found, nil
+}
+
+// localLogin makes a pull secret from the user's own login.
+func (s *session) localLogin(ctx context.Context, source *record.Source, opts bundle.RegistryOptions) (login, error) {
+	client, err := registry.New(registry.Options(opts))
+	if err != nil {
+		return nil, err
+	}
+	host := hostOf(source.PushRepository)
+	user, password, err := client.Login(ctx, host)
+	if err != nil {
+		return nil, fmt.Errorf("making a pull secret from the local login: %w", err)
+	}
+	s.warn("the pull secret is made from your login to %s, which may carry push rights; whoever can read Secrets where our pods run gets them. "+
+		"Prefer a pull-only account, with --registry-pull-secret", host)
+	type entry struct {
+		Auth string `json:"auth"`
+	}
+	auths, err := json.Marshal(map[string]entry{hostOf(source.Repository): {base64.StdEncoding.EncodeToString([]byte(user + ":" + password))}})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(dockerConfig{auths})
 }
 
 func (s *session) readLogin(ctx context.Context, namespace, name string) (login, error) {

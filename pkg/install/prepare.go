@@ -59,6 +59,7 @@ func (s *session) prepare(ctx context.Context, a *attempt) (*prepared, error) {
 	if p.daemonSets, err = s.daemonSets(ctx); err != nil {
 		return nil, err
 	}
+	p.notes = append(p.notes, s.cautions(ctx, p)...)
 	return p, s.checkAdmission(ctx, p)
 }
 

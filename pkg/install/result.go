@@ -85,12 +85,24 @@ type Change struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
-	// Action is create, update, delete, restore or adopt.
-	Action string `json:"action"`
+	Action    Action `json:"action"`
 	// Diff is a unified diff, in a plan. A new DaemonSet is compared with the
 	// one that its nodes leave. The data of Secrets is masked.
 	Diff string `json:"diff,omitempty"`
 }
+
+// Action is the kind of a [Change].
+type Action string
+
+// The actions.
+const (
+	ActionCreate Action = "create"
+	ActionUpdate Action = "update"
+	ActionDelete Action = "delete"
+	// ActionAdopt takes over another installer's object, and ActionRestore gives it back.
+	ActionAdopt   Action = "adopt"
+	ActionRestore Action = "restore"
+)
 
 func newResult(rev *record.Revision) *Result {
 	content := &rev.Content
@@ -98,7 +110,7 @@ func newResult(rev *record.Revision) *Result {
 }
 
 func newChange(ref record.ObjectRef, action objects.Action) Change {
-	return Change{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Action: string(action)}
+	return Change{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Action: Action(action)}
 }
 
 // newNode reports a node's record. live is nil for a node that is gone.

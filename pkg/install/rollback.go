@@ -16,32 +16,55 @@ type RollbackOptions struct {
 	// Revision is the one to return to; 0 hands the nodes back to the DaemonSets
 	// that were adopted. The default is the one before the last change.
 	Revision *int
+	// PublicKey, if set, is a PEM key that the bundle of that revision must have been verified with.
+	PublicKey []byte
 }
 
 // Rollback returns the nodes that have moved on since a revision to its
 // workloads and labels. It goes by the recorded facts and leaves the hosts as
 // they are, so it works with the registry down wherever nodes still have the images.
 func (c *Client) Rollback(ctx context.Context, name string, opts RollbackOptions) (*Result, error) {
-	return c.inRevision(ctx, name, opts.RunOptions, func(ctx context.Context, s *session, _ *record.Revision) (*Result, error) {
-		target, wanted := s.history.Previous(), "earlier revision that was deployed"
-		if opts.Revision != nil {
-			target, wanted = s.history.Find(*opts.Revision), fmt.Sprint("revision ", *opts.Revision)
+	trusted := func(history record.History) error {
+		target, err := rollbackTarget(history, opts.Revision)
+		if err != nil {
+			return err
 		}
-		if target == nil {
-			return nil, fmt.Errorf("%s has no %s; see 'kubectl accel history %[1]s'", name, wanted)
+		// Revision 0 has no bundle, and going there runs none.
+		if target.Number == 0 || target.Withdrawn() {
+			return nil
+		}
+		return target.CheckKey(opts.PublicKey)
+	}
+	return c.inRevision(ctx, name, opts.RunOptions, trusted, func(ctx context.Context, s *session, _ *record.Revision) (*Result, error) {
+		target, err := rollbackTarget(s.history, opts.Revision)
+		if err != nil {
+			return nil, err
 		}
 		return s.rollback(ctx, target)
 	})
 }
 
-func (s *session) rollback(ctx context.Context, target *record.Revision) (*Result, error) {
-	latest := s.history.Latest()
+func rollbackTarget(history record.History, number *int) (*record.Revision, error) {
+	target, wanted := history.Previous(), "earlier revision that was deployed"
+	if number != nil {
+		target, wanted = history.Find(*number), fmt.Sprint("revision ", *number)
+	}
+	if target == nil {
+		return nil, fmt.Errorf("%s has no %s; see 'kubectl accel history %[1]s'", history.Latest().Content.Name(), wanted)
+	}
+	return target, nil
+}
+
+// returnTo makes the revision that takes a bundle from latest back to target.
+func returnTo(target, latest *record.Revision) *record.Revision {
 	rev := &record.Revision{Content: target.Content, Settings: target.Settings, RollbackTo: &target.Number}
 	if target.Number == 0 || target.Withdrawn() {
 		rev = &record.Revision{Content: latest.Content, Settings: latest.Settings, RollbackTo: new(0)}
 	}
 	// Going back is no way round the key that later bundles must be signed with.
-	rev.Settings.Key = latest.Settings.Key
+	key := latest.Settings.Key
+	rev.Settings.Unverified = rev.CheckKey([]byte(key)) != nil
+	rev.Settings.Key = key
 	// Nor is it a way back into a store that the cluster has left: its bundles were copied out.
 	if rev.Settings.Source.Embedded && !latest.Settings.Source.Embedded {
 		rev.Settings.Source = latest.Settings.Source
@@ -50,10 +73,19 @@ func (s *session) rollback(ctx context.Context, target *record.Revision) (*Resul
 	if latest.Settings.Scope == (record.Scope{}) {
 		rev.Settings.Scope = record.Scope{}
 	}
+	return rev
+}
+
+func (s *session) rollback(ctx context.Context, target *record.Revision) (*Result, error) {
+	latest := s.history.Latest()
+	rev := returnTo(target, latest)
 	since := *rev.RollbackTo
 	s.nextRevision(rev)
 
 	a := &attempt{notes: whatStays(&latest.Content, &rev.Content)}
+	if rev.Settings.Unverified && !rev.Withdrawn() {
+		a.notes = append(a.notes, "This bundle was installed before the present key, and was not verified with it. Upgrades still need the key.")
+	}
 	var err error
 	if a.in, err = s.planInput(ctx, rev); err != nil {
 		return nil, err

@@ -150,15 +150,3 @@ func (s *session) save(ctx context.Context, rev *record.Revision) error {
 	s.history = s.history.With(rev)
 	return nil
 }
-
-func (s *session) say(format string, args ...any) {
-	s.emit(Event{Bundle: s.name, Message: fmt.Sprintf(format, args...)})
-}
-
-func (s *session) warn(format string, args ...any) {
-	s.emit(Event{Bundle: s.name, Message: fmt.Sprintf(format, args...), Warning: true})
-}
-
-func (s *session) begin(step record.Step, nodes int) {
-	s.emit(Event{Bundle: s.name, Step: string(step), Nodes: nodes})
-}

@@ -1,9 +1,6 @@
 package install
 
 import (
-	"bytes"
-	"encoding/pem"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,21 +61,6 @@ func (s *session) values(r *recipe.Recipe, opts *Options) map[string]string {
 	}
 	maps.Copy(values, opts.Values)
 	return values
-}
-
-func chooseKey(remembered string, opts *Options) (string, error) {
-	if opts.DropKey || remembered == "" {
-		return string(opts.PublicKey), nil
-	}
-	if len(opts.PublicKey) == 0 {
-		return remembered, nil
-	}
-	old, _ := pem.Decode([]byte(remembered))
-	given, _ := pem.Decode(opts.PublicKey)
-	if old == nil || given == nil || !bytes.Equal(old.Bytes, given.Bytes) {
-		return "", errors.New("the key differs from the one that the installed bundle was verified with; add --drop-key to change it on purpose")
-	}
-	return remembered, nil
 }
 
 func overrides(old record.Overrides, opts *Options) (record.Overrides, error) {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/registry"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 )
@@ -57,7 +59,7 @@ func (s *session) stage(ctx context.Context, b *bundle.Bundle, opts *Options) (r
 
 	switch {
 	case b.Location.Name() == dst.Name() && dst.Tag == "":
-		source.Unindexed, err = unindexed(ctx, b)
+		source.Unindexed, err = graph.Of(b).Unindexed(ctx)
 	case !s.run.DryRun:
 		s.say("copying %s %s to %s", s.name, b.Lock.Version, dst.Name())
 		_, err = mirror.Copy(ctx, b, dst, mirror.Options{Registry: opts.Registry, Progress: s.opts.MirrorProgress})
@@ -82,7 +84,7 @@ func nodeRepository(dst bundle.Location, address string, old record.Source) (str
 	if hostOf(old.PushRepository) == dst.Registry && !old.Embedded {
 		address = cmp.Or(address, hostOf(old.Repository))
 	}
-	if address == "" && dst.IsLoopback() {
+	if address == "" && registry.IsLoopback(dst.Registry) {
 		return "", fmt.Errorf("%s is this machine's loopback address, which on a node would be the node itself: "+
 			"give the address at which nodes reach the registry with --registry-node-address HOST:PORT", dst.Registry)
 	}
@@ -98,17 +100,11 @@ func hostOf(repository string) string {
 	return host
 }
 
-// unindexed lists the images that cannot be pulled by their index, because another tool copied the bundle.
-func unindexed(ctx context.Context, b *bundle.Bundle) ([]string, error) {
-	var names []string
-	for _, image := range b.Lock.Images {
-		present, err := b.HasIndex(ctx, image)
-		if err != nil {
-			return nil, err
-		}
-		if !present {
-			names = append(names, image.Name)
-		}
+// openRecorded opens a revision's bundle in its registry.
+func openRecorded(ctx context.Context, rev *record.Revision, opts bundle.OpenOptions) (*bundle.Bundle, error) {
+	from, err := bundle.ParseLocation("oci://" + rev.Settings.Source.PushRepository + "@" + rev.Content.Digest)
+	if err != nil {
+		return nil, err
 	}
-	return names, nil
+	return bundle.Open(ctx, from, opts)
 }

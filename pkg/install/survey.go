@@ -62,7 +62,7 @@ func (s *session) survey(ctx context.Context, content *record.Content, task prot
 			asked = append(asked, &nodes[i])
 		}
 	}
-	s.begin(record.StepSurvey, len(asked))
+	s.begin(StepSurvey, len(asked))
 	var group errgroup.Group
 	group.SetLimit(surveyWindow)
 	for _, node := range asked {
@@ -70,7 +70,7 @@ func (s *session) survey(ctx context.Context, content *record.Content, task prot
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			event := Event{Bundle: s.name, Node: node.Node.Name, Step: string(record.StepSurvey)}
+			event := Event{Bundle: s.name, Node: node.Node.Name, Step: StepSurvey}
 			s.emit(event)
 			summary, err := s.tasks.Survey(ctx, node.Node, task)
 			if ctx.Err() != nil {

@@ -25,6 +25,8 @@ type UninstallOptions struct {
 	Purge bool
 	// AllowInUse goes ahead while pods hold the devices. They keep them, but no new pod gets any.
 	AllowInUse bool
+	// PublicKey, if set, is a PEM key that the installed bundle must have been verified with. A purge runs its agent.
+	PublicKey []byte
 }
 
 // Uninstall removes a bundle's workloads, labels and records, and restores the
@@ -33,12 +35,21 @@ func (c *Client) Uninstall(ctx context.Context, name string, opts UninstallOptio
 	var rights []cluster.Right
 	history, err := c.history(ctx, name)
 	if err == nil {
+		err = history.Latest().CheckKey(opts.PublicKey)
+	}
+	if err == nil {
 		rights, err = c.workloadRights(&history.Latest().Content)
 	}
 	if err != nil && !errors.Is(err, ErrNotInstalled) {
 		return nil, err
 	}
 	return c.inSession(ctx, name, opts.RunOptions, rights, func(ctx context.Context, s *session) (*Result, error) {
+		// Another run may have ended while this one waited for the lease.
+		if latest := s.history.Latest(); latest != nil {
+			if err := latest.CheckKey(opts.PublicKey); err != nil {
+				return nil, err
+			}
+		}
 		return s.uninstall(ctx, opts)
 	})
 }
@@ -196,7 +207,7 @@ func (r *removal) openAgent(ctx context.Context) error {
 
 func (r *removal) clearNodes(ctx context.Context) {
 	if len(r.nodes) > 0 {
-		r.begin(stepRemove, len(r.nodes))
+		r.begin(StepRemove, len(r.nodes))
 	}
 	var group errgroup.Group
 	group.SetLimit(writeWindow)
@@ -206,7 +217,7 @@ func (r *removal) clearNodes(ctx context.Context) {
 	for i := range r.nodes {
 		group.Go(func() error {
 			report := &r.result.Nodes[i]
-			r.emit(Event{Bundle: r.name, Node: report.Name, Step: string(stepRemove)})
+			r.emit(Event{Bundle: r.name, Node: report.Name, Step: StepRemove})
 			notes, err := r.clearNode(ctx, &r.nodes[i])
 			if report.State, report.Notes = Removed, notes; err != nil {
 				failure := nodetask.AsFailure(err)
@@ -218,8 +229,6 @@ func (r *removal) clearNodes(ctx context.Context) {
 	}
 	_ = group.Wait() // each error stays with its node
 }
-
-const stepRemove record.Step = "remove"
 
 func (r *removal) clearNode(ctx context.Context, node *plan.Snapshot) (notes []string, err error) {
 	name := node.Node.Name

@@ -192,7 +192,7 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 		registry.ServeHTTP(w, r)
 	})
 	var reason string
-	put(t, oneBigLayer(t, 100), to.at("example", "v1"), mirror.Options{Concurrency: 1, Progress: func(e mirror.Event) { reason += e.Reason }})
+	put(t, oneBigLayer(t, 100), to.at("example", "v1"), mirror.Options{Concurrency: 1, Progress: func(e bundle.Event) { reason += e.Reason }})
 	if !strings.Contains(reason, "429 Too Many Requests; trying again in 1s") {
 		t.Errorf("the wait was announced as %q", reason)
 	}
@@ -257,7 +257,7 @@ func TestClosedPortIsReportedWithoutRetries(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, errors.Join(err, listener.Close()))
 	_, err = mirror.Copy(t.Context(), oneBigLayer(t, 100), at(t, listener.Addr().String()+"/example"), mirror.Options{
-		Progress: func(e mirror.Event) { t.Errorf("got %+v", e) },
+		Progress: func(e bundle.Event) { t.Errorf("got %+v", e) },
 	})
 	wantError(t, err, "refused", "that the registry is running")
 }

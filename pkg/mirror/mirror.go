@@ -35,11 +35,8 @@ type Options struct {
 	// Files and folders are always read back.
 	Recheck bool
 	// Progress is called by one goroutine at a time, and should return quickly.
-	Progress func(Event)
+	Progress func(bundle.Event)
 }
-
-// Event reports progress.
-type Event = bundle.Event
 
 // Count is a number of blobs and their size.
 type Count struct {
@@ -136,7 +133,9 @@ func (o Options) engine(name string) transfer.Options {
 		Concurrency: o.Concurrency,
 	}
 	if o.Progress != nil {
-		opts.Progress = func(e transfer.Event) { o.Progress(Event(e)) }
+		opts.Progress = func(e transfer.Event) {
+			o.Progress(bundle.Event{Kind: bundle.EventKind(e.Kind), Name: e.Name, Digest: e.Digest, Size: e.Size, Offset: e.Offset, Blobs: e.Blobs, Reason: e.Reason})
+		}
 	}
 	if old := o.Since; old != nil {
 		opts.Since = &blobstore.Delta{Base: fmt.Sprintf("%s %s (%s)", old.Name, old.Version, old.Digest), Omitted: map[digest.Digest]bool{}}

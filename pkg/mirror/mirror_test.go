@@ -155,7 +155,7 @@ func TestConcurrencyIsUsedAndBounded(t *testing.T) {
 func TestProgressAddsUp(t *testing.T) {
 	t.Parallel()
 	var planned, done mirror.Count
-	result := put(t, packtest.Bundle(t, packtest.Options{LayerSize: 600_000}), inTemp(t, "out.tar"), mirror.Options{Progress: func(e mirror.Event) {
+	result := put(t, packtest.Bundle(t, packtest.Options{LayerSize: 600_000}), inTemp(t, "out.tar"), mirror.Options{Progress: func(e bundle.Event) {
 		switch e.Kind {
 		case bundle.EventPlanned:
 			planned = mirror.Count{Blobs: e.Blobs, Bytes: e.Size}

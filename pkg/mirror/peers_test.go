@@ -8,8 +8,11 @@ import (
 	"testing"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
 	"github.com/kubectl-accel/kubectl-accel/internal/registry/registrytest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -73,7 +76,8 @@ func TestIndexThatIsOnlyABlobIsPutInAsAManifest(t *testing.T) {
 	if err != nil || tagged.Digest != image.Digest {
 		t.Errorf("got %v, %v", tagged, err)
 	}
-	if found, err := open(t, loc).HasIndex(t.Context(), bundle.Image{MediaType: image.MediaType, Digest: digest.FromString("{}")}); found || err != nil {
+	remote := graph.Of(open(t, loc)).Source.(*blobstore.Remote)
+	if found, err := remote.HasManifest(t.Context(), ocispec.Descriptor{MediaType: image.MediaType, Digest: digest.FromString("{}")}); found || err != nil {
 		t.Errorf("the empty config passes for an index: %v, %v", found, err)
 	}
 }

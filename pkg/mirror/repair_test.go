@@ -178,7 +178,7 @@ func TestCancelledDownloadContinuesInTheNextRun(t *testing.T) {
 	for _, rot := range []bool{false, true} {
 		dst := inTemp(t, "out")
 		ctx, cancel := context.WithCancel(t.Context())
-		_, err := mirror.Copy(ctx, src, dst, mirror.Options{Progress: func(e mirror.Event) {
+		_, err := mirror.Copy(ctx, src, dst, mirror.Options{Progress: func(e bundle.Event) {
 			if e.Offset > size/2 {
 				cancel()
 			}

@@ -209,6 +209,15 @@ func TestAscendTakeOver(t *testing.T) {
 			t.Error("the deployer's DaemonSets were changed")
 		}
 	})
+	step("a network policy that the team removed does not come back unannounced", func(t *testing.T, l *lab.Lab) {
+		const caution = "is new to the adopted workload"
+		l.Accel("discover", bundle, plainHTTP).OK()
+		if plan := install(l, bundle, "--adopt", "--dry-run").OK(); strings.Contains(plan, caution) {
+			t.Errorf("Huawei's policy is in place, and the plan says:\n%s", plan)
+		}
+		l.Kubectl("delete", "networkpolicies", "--all", "-n", "npu-exporter").OK()
+		ascendWantText(t, install(l, bundle, "--adopt", "--dry-run").OK(), caution)
+	})
 	step("adoption honours the selector", func(t *testing.T, l *lab.Lab) {
 		install(l, bundle, "--adopt", "-l", "kubernetes.io/hostname=train-2").OK()
 		wantOwners(t, l, ascendPlugins, "infer=theirs train-1=theirs train-2=ours")

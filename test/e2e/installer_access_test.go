@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,12 +106,30 @@ func TestAccess(t *testing.T) {
 			return cmd
 		}
 		o.Exec(withPassword(o.Command("cosign", "generate-key-pair"))).OK()
-		withKey := append(install[:len(install):len(install)], "--key", filepath.Join(keys, "cosign.pub"))
+		key := []string{"--key", filepath.Join(keys, "cosign.pub")}
+		withKey, reconcile := slices.Concat(install, key), slices.Concat([]string{"install", "--registry-ca-file", private.CAFile}, key)
 		requests := len(o.Requests())
 		o.says(o.Accel(withKey...).Exits(1).Stderr, "sign")
 		o.equal("requests to the cluster", len(o.Requests()), requests)
+		onInstalled := [][]string{{"status", "--refresh"}, {"doctor", "--smoke"}, {"rollback", example.Name}, {"uninstall", example.Name, "--purge"}}
+		o.equal("writes for a bundle that was installed unsigned", o.writesOf(func() {
+			o.says(o.Accel(reconcile...).Exits(1).Stderr, "yet to be verified", "sign")
+			for _, command := range onInstalled {
+				o.says(o.Accel(slices.Concat(command, key)...).Exits(1).Stderr, "not verified with this key")
+			}
+		}), []string{})
+
 		o.Exec(withPassword(o.AccelCommand("sign", archive, "--key", "cosign.key"))).OK()
+		o.Accel("mirror", archive, private.Address+"/accel/example", "--registry-ca-file", private.CAFile).OK()
+		o.Accel(reconcile...).OK()
+		o.Accel(slices.Concat(onInstalled[0], key)...).OK()
+		o.says(o.Accel("rollback", example.Name).OK(), "was not verified")
 		o.Accel(withKey...).OK()
+		var verified []bool
+		for _, rev := range o.history(example.Name) {
+			verified = append(verified, rev.Verified)
+		}
+		o.equal("which revisions are verified", verified, []bool{false, false, true, false, true})
 
 		unsigned := buildExample(o.Lab, example.Options{Version: "2.0.0"})
 		o.leavesNothing(func() { o.says(o.Accel("install", unsigned, plainHTTP).Exits(1).Stderr, "--drop-key") })

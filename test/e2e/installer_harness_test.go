@@ -148,13 +148,18 @@ func (o operator) names(kind, namespace string) []string {
 	return strings.Fields(o.Kubectl("get", kind, "-n", namespace, "-o", "name").OK())
 }
 
-// revisions returns the history as: number=state.
-func (o operator) revisions(name string) []string {
+func (o operator) history(name string) []install.Revision {
 	o.t.Helper()
 	var history struct{ Revisions []install.Revision }
 	o.must(json.Unmarshal([]byte(o.Accel("history", name, "-o", "json").OK()), &history))
+	return history.Revisions
+}
+
+// revisions returns the history as: number=state.
+func (o operator) revisions(name string) []string {
+	o.t.Helper()
 	var states []string
-	for _, rev := range history.Revisions {
+	for _, rev := range o.history(name) {
 		states = append(states, fmt.Sprintf("%d=%s", rev.Number, rev.State))
 	}
 	return states

@@ -66,6 +66,11 @@ func TestLifeOfABundle(t *testing.T) {
 	o.step("a second install writes nothing that lasts", func(o operator) {
 		o.leavesNothing(func() { o.says(o.Accel("install", v1, plainHTTP).OK(), "revision 1: nothing changed") })
 	})
+	o.step("an edit to our DaemonSet is pointed out", func(o operator) {
+		set := o.names("daemonsets", example.Namespace)[0]
+		o.Kubectl("patch", set, "-n", example.Namespace, "-p", `{"spec": {"minReadySeconds": 1}}`).OK()
+		o.says(o.Accel("install", v1, plainHTTP, "--dry-run").OK(), "was edited (by kubectl-patch)", "--patch")
+	})
 	o.AddNode(x1Node("c"))
 	o.step("a rerun mends drift and serves a node that joined and leaves the rest alone", func(o operator) {
 		before := o.pluginUIDs()

@@ -52,6 +52,11 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 		nodes := l.Kubectl("get", "nodes", "-o", "yaml").OK()
 		storeCheck(l, !strings.Contains(nodes, "kubectl-accel.dev"), "the nodes were changed:\n%s", nodes)
 	})
+	stage("a survey by name needs no input", func(l *lab.Lab) {
+		storeSays(l, l.Accel("discover", "amd"), 0, "amd-gpu   4", "Discovered", "gfx gfx942")
+		storeGone(l, "amd-1", "cpu-1", "npu-1")
+		storeSays(l, l.Accel(slices.Concat([]string{"install", "amd", "--dry-run"}, amdFlags)...), 0, "prepare toolkit", "start amd-device-plugin-")
+	})
 	stage("bare install, stopped between the vendors", func(l *lab.Lab) {
 		first := l.Background(l.AccelCommand(install...))
 		l.Wait("the second vendor's turn", func() bool { return first.Done() || strings.Contains(first.Stderr(), "ascend: ") })
@@ -61,6 +66,7 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 		serving(l)
 		storeCheck(l, runtimes == storeRuntime(l, "amd-1")+storeRuntime(l, "npu-1"), "containerd was reconfigured or restarted")
 		storeSays(l, l.Accel("status"), 0, "Store (the registry inside the cluster): Ready")
+		storeSays(l, l.Accel("discover", "amd"), 1, "status amd --refresh")
 	})
 	stage("built for just what is present", func(l *lab.Lab) {
 		digest := storeStatus(l).Bundles[0].Digest
