@@ -20,20 +20,13 @@ const (
 	amdPlugins  = "kubectl-accel.dev/bundle=amd,kubectl-accel.dev/workload=device-plugin"
 )
 
-func amdMust(l *lab.Lab, err error) {
-	l.T().Helper()
-	if err != nil {
-		l.T().Fatalf("%v", err)
-	}
-}
-
 // amdInputs writes the stand-ins, with the toolkit's older release too, and returns the flags that build from them.
 func amdInputs(l *lab.Lab) []string {
 	l.T().Helper()
 	dir := l.TempDir()
 	flags, err := amd.Inputs(l.T().Context(), dir, lab.Registry)
-	amdMust(l, err)
-	amdMust(l, amd.WritePackages(l.T().Context(), dir, "1.2.0"))
+	must(l, err)
+	must(l, amd.WritePackages(l.T().Context(), dir, "1.2.0"))
 	return flags
 }
 
@@ -64,7 +57,7 @@ func amdInstall(l *lab.Lab, status int, args ...string) map[string]amdOutcome {
 	var report struct {
 		Bundles []struct{ Nodes []amdOutcome }
 	}
-	amdMust(l, json.Unmarshal([]byte(result.Stdout), &report))
+	must(l, json.Unmarshal([]byte(result.Stdout), &report))
 	outcomes := map[string]amdOutcome{}
 	for _, b := range report.Bundles {
 		for _, node := range b.Nodes {
@@ -74,20 +67,11 @@ func amdInstall(l *lab.Lab, status int, args ...string) map[string]amdOutcome {
 	return outcomes
 }
 
-func amdWant(l *lab.Lab, what string, got any, parts ...string) {
-	l.T().Helper()
-	for _, part := range parts {
-		if !strings.Contains(fmt.Sprint(got), part) {
-			l.T().Fatalf("%s lacks %q:\n%v", what, part, got)
-		}
-	}
-}
-
 // amdWantLabels takes key=value pairs. An empty value stands for no label.
 func amdWantLabels(l *lab.Lab, name string, pairs ...string) {
 	l.T().Helper()
 	node, err := l.Client.CoreV1().Nodes().Get(l.T().Context(), name, metav1.GetOptions{})
-	amdMust(l, err)
+	must(l, err)
 	for _, pair := range pairs {
 		if key, value, _ := strings.Cut(pair, "="); node.Labels[key] != value {
 			l.T().Fatalf("%s has %s=%q, want %q", name, key, node.Labels[key], value)

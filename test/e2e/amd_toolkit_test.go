@@ -77,17 +77,17 @@ func TestAMDToolkit(t *testing.T) {
 func amdOfflineInstall(l *lab.Lab, reference string) {
 	outcomes := amdInstall(l, 0, reference)
 	for node, count := range map[string]int64{"noble": 4, "jammy": 2, "rocky": 1} {
-		amdWant(l, node, outcomes[node], "Ready", "rocm:7.1.1")
+		wantText(l, outcomes[node], "Ready", "rocm:7.1.1")
 		amdWantAllocatable(l, node, amdResource, count)
-		amdWant(l, node+"'s spec", l.Node(node).Run("cat", amdSpec).OK(), `"cdiVersion": "0.5.0"`, "/dev/dri/renderD128")
-		amdWant(l, node+"'s toolkit", l.Node(node).Shell("amd-ctk version; jq --version").OK(), "v1.2.0", "jq-stand-in")
+		wantText(l, l.Node(node).Run("cat", amdSpec).OK(), `"cdiVersion": "0.5.0"`, "/dev/dri/renderD128")
+		wantText(l, l.Node(node).Shell("amd-ctk version; jq --version").OK(), "v1.2.0", "jq-stand-in")
 	}
-	amdWant(l, "rpm", l.Node("rocky").Run("rpm", "--query", "--all").OK(), "amd-container-toolkit-1.2.0-1.el9.x86_64", "oniguruma")
-	amdWant(l, "dpkg", l.Node("jammy").Run("dpkg-query", "--show", "amd-container-toolkit", "libjq1").OK(), "1.2.0~22.04", "1.6-2.1ubuntu3")
+	wantText(l, l.Node("rocky").Run("rpm", "--query", "--all").OK(), "amd-container-toolkit-1.2.0-1.el9.x86_64", "oniguruma")
+	wantText(l, l.Node("jammy").Run("dpkg-query", "--show", "amd-container-toolkit", "libjq1").OK(), "1.2.0~22.04", "1.6-2.1ubuntu3")
 	amdWantLabels(l, "noble", "kubectl-accel.dev/amd.present=true", "kubectl-accel.dev/amd.count=4", "kubectl-accel.dev/amd.state=ready",
 		"kubectl-accel.dev/amd.gfx=gfx942", "kubectl-accel.dev/amd.type=discrete", "kubectl-accel.dev/amd.rocm=7.1.1", "gpu.bytetrade.io/driver=")
-	amdWant(l, "containerd 2", outcomes["noble"], "runtimeCDI:on")
-	amdWant(l, "containerd 1.6", outcomes["jammy"], "runtimeCDI:unsupported", "for the container runtime to read the spec")
+	wantText(l, outcomes["noble"], "runtimeCDI:on")
+	wantText(l, outcomes["jammy"], "runtimeCDI:unsupported", "for the container runtime to read the spec")
 }
 
 func amdInjection(l *lab.Lab) {
@@ -113,7 +113,7 @@ func amdKilledUpgrade(l *lab.Lab, reference string) {
 
 	amdInstall(l, 0, reference)
 	for _, node := range []string{"noble", "jammy", "rocky"} {
-		amdWant(l, node, l.Node(node).Shell("amd-ctk version; dpkg --audit; cat "+amdSpec).OK(), "v1.3.0", "renderD128")
+		wantText(l, l.Node(node).Shell("amd-ctk version; dpkg --audit; cat "+amdSpec).OK(), "v1.3.0", "renderD128")
 		if !amdBystandersIntact(l, node) {
 			l.T().Fatalf("the upgrade harmed other files on %s", node)
 		}
@@ -123,7 +123,7 @@ func amdKilledUpgrade(l *lab.Lab, reference string) {
 func amdNoDowngrade(l *lab.Lab, reference string) {
 	requests := len(l.Requests())
 	amdInstall(l, 0, reference)
-	amdWant(l, "the toolkit", l.Node("noble").Run("amd-ctk", "version").OK(), "v1.3.0")
+	wantText(l, l.Node("noble").Run("amd-ctk", "version").OK(), "v1.3.0")
 	if slices.ContainsFunc(l.Requests()[requests:], func(r lab.Request) bool { return r.Verb == "create" && r.Resource == "jobs" && !r.DryRun }) {
 		l.T().Fatalf("a Job ran")
 	}
@@ -154,10 +154,10 @@ func amdStaleSpec(l *lab.Lab, reference string) {
 	jammy := l.Node("jammy")
 	jammy.Shell("systemctl stop " + amdWatch + "; amd-ctk cdi generate").OK()
 	jammy.Disk().Mknod("/dev/kfd", 62, 0)
-	amdWant(l, "amd-ctk, with status 0,", jammy.Run("amd-ctk", "cdi", "validate").OK(), "CDI spec is invalid")
+	wantText(l, jammy.Run("amd-ctk", "cdi", "validate").OK(), "CDI spec is invalid")
 
 	status := l.Accel("status", "amd", "--refresh")
-	amdWant(l, "status", status.Stdout, "jammy", "amd.json is stale")
+	wantText(l, status.Stdout, "jammy", "amd.json is stale")
 	if status.Status == 0 {
 		l.T().Fatalf("status exits 0 on a stale spec")
 	}
@@ -185,10 +185,10 @@ func amdRepositories(l *lab.Lab, inputs []string) {
 	dir := l.TempDir()
 	key, keyErr := packaging.NewKey()
 	other, otherErr := packaging.NewKey()
-	amdMust(l, errors.Join(keyErr, otherErr))
-	amdMust(l, errors.Join(amd.WriteRepositories(l.T().Context(), dir, key), os.WriteFile(filepath.Join(dir, "other.asc"), other.Public, 0o644)))
+	must(l, errors.Join(keyErr, otherErr))
+	must(l, errors.Join(amd.WriteRepositories(l.T().Context(), dir, key), os.WriteFile(filepath.Join(dir, "other.asc"), other.Public, 0o644)))
 	listener, err := new(net.ListenConfig).Listen(l.T().Context(), "tcp", lab.Hub+":0")
-	amdMust(l, err)
+	must(l, err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.FileServer(http.Dir(dir))}}
 	server.Start()
 	defer server.Close()
@@ -197,10 +197,10 @@ func amdRepositories(l *lab.Lab, inputs []string) {
 	flags := slices.Concat(inputs, []string{"--inputs", dir, "--set", "amdKey=key.asc", "--set", "ubuntuKey=key.asc", "--set", "elKey=key.asc",
 		"--set", "amdRepository=" + server.URL + "/amd", "--set", "ubuntuRepository=" + server.URL + "/ubuntu", "--set", "elRepository=" + server.URL + "/el9"})
 	reference := amdBuild(l, "downloaded", flags)
-	amdWant(l, "the bundle", l.Accel("inspect", reference, plainHTTP, "-o", "json").OK(),
+	wantText(l, l.Accel("inspect", reference, plainHTTP, "-o", "json").OK(),
 		"/amd/apt/pool/main/amd-container-toolkit_1.3.0~22.04_amd64.deb", "/ubuntu/pool/main/libonig5_", "/os/Packages/oniguruma-")
 	refused := l.Accel(slices.Concat([]string{"build", "amd", "--to", filepath.Join(dir, "refused.tar"), plainHTTP}, flags, []string{"--set", "amdKey=other.asc"})...).Exits(1)
-	amdWant(l, "the build's error", refused.Stderr, "no good signature")
+	wantText(l, refused.Stderr, "no good signature")
 
 	noble := l.Node("noble")
 	noble.Disk().Write("/etc/apt/keyrings/ubuntu.asc", string(key.Public), 0o644)
@@ -209,12 +209,12 @@ func amdRepositories(l *lab.Lab, inputs []string) {
 		return amdInstall(l, status, reference, "-l", "kubernetes.io/hostname=noble", "--set", "devicePlugin=false", "--set", "toolkitSource=repository",
 			"--set", "toolkitMirror="+server.URL+"/amd", "--set", "toolkitKey="+server.URL+"/"+keyFile, "--set", "toolkitKeySHA256="+key.SHA256())["noble"]
 	}
-	amdWant(l, "the node with the wrong key", online(1, "other.asc", other), "Failed", "not signed")
+	wantText(l, online(1, "other.asc", other), "Failed", "not signed")
 	if left := noble.Shell("find /etc/apt /usr/local/bin -name '*kubectl-accel*' -o -name amd-ctk").OK(); left != "" {
 		l.T().Fatalf("a refused repository left %q", left)
 	}
-	amdWant(l, "the node with the right key", online(0, "key.asc", key), "Ready")
-	amdWant(l, "the node", noble.Shell("amd-ctk version; jq --version; cat /etc/apt/sources.list.d/* "+amdSpec).OK(), "v1.3.0", "jq-stand-in", "signed-by", "renderD131")
+	wantText(l, online(0, "key.asc", key), "Ready")
+	wantText(l, noble.Shell("amd-ctk version; jq --version; cat /etc/apt/sources.list.d/* "+amdSpec).OK(), "v1.3.0", "jq-stand-in", "signed-by", "renderD131")
 	if pods := l.Kubectl("get", "pods", "--all-namespaces", "-o", "name", "-l", amdPlugins).OK(); pods != "" {
 		l.T().Fatalf("devicePlugin=false runs %s", pods)
 	}

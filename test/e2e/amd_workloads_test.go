@@ -46,7 +46,7 @@ func TestAMDSkips(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.node, func(t *testing.T) {
 			l := l.For(t)
-			amdWant(l, "the outcome", outcomes[test.node], test.outcome)
+			wantText(l, outcomes[test.node], test.outcome)
 			amdWantLabels(l, test.node, "kubectl-accel.dev/amd.state="+test.state)
 			amdWantAllocatable(l, test.node, amdResource, test.gpus)
 			if changed := slices.DeleteFunc(l.Node(test.node).Files(), func(file string) bool { return slices.Contains(before[test.node], file) }); len(changed) > 0 {
@@ -60,8 +60,8 @@ func TestAMDSkips(t *testing.T) {
 		node := l.Node("no-rocm")
 		node.Shell(`sed -i '/disable_apparmor/a enable_cdi = false' /etc/containerd/config.toml; systemctl restart containerd`).OK()
 		outcome := amdInstall(l, 0, reference, "-l", "kubernetes.io/hostname=no-rocm", "--set", "skipRocmCheck=true")["no-rocm"]
-		amdWant(l, "the outcome", outcome, "Ready", "runtimeCDI:off", "/etc/containerd/config.toml", `change enable_cdi to true under [plugins."io.containerd.grpc.v1.cri"]`)
-		amdWant(l, "the node", node.Run("cat", amdSpec, "/etc/containerd/config.toml").OK(), "renderD128", "enable_cdi = false")
+		wantText(l, outcome, "Ready", "runtimeCDI:off", "/etc/containerd/config.toml", `change enable_cdi to true under [plugins."io.containerd.grpc.v1.cri"]`)
+		wantText(l, node.Run("cat", amdSpec, "/etc/containerd/config.toml").OK(), "renderD128", "enable_cdi = false")
 	})
 }
 
@@ -130,12 +130,12 @@ func TestAMDWorkloads(t *testing.T) {
 		l.Wait("the old plugins", func() bool {
 			return l.Allocatable("olares", amdResource) == 2 && l.Allocatable("partitioned", "amd.com/cpx_nps1") == 8
 		})
-		amdWant(l, "the refusal", l.Accel("install", reference, plainHTTP, "--yes").Exits(1).Stderr, "amdgpu-device-plugin", "--adopt")
+		wantText(l, l.Accel("install", reference, plainHTTP, "--yes").Exits(1).Stderr, "amdgpu-device-plugin", "--adopt")
 
 		outcomes := amdInstall(l, 0, reference, "--adopt", "--set", "labeller=true", "--set", "exporter=true", "--set", "olaresLabels=true")
-		amdWant(l, "olares", outcomes["olares"].Allocatable, "amd.com/gpu:2")
-		amdWant(l, "partitioned", outcomes["partitioned"].Allocatable, "amd.com/cpx_nps1:8", "amd.com/spx_nps1:1")
-		amdWant(l, "the partitions' spec", l.Node("partitioned").Run("cat", amdSpec).OK(), `"name": "8"`, "renderD146")
+		wantText(l, outcomes["olares"].Allocatable, "amd.com/gpu:2")
+		wantText(l, outcomes["partitioned"].Allocatable, "amd.com/cpx_nps1:8", "amd.com/spx_nps1:1")
+		wantText(l, l.Node("partitioned").Run("cat", amdSpec).OK(), `"name": "8"`, "renderD146")
 		if left := l.Kubectl("get", "daemonsets", "-n", "kube-system", "-o", "name").OK(); strings.Contains(left, "amdgpu-") {
 			t.Errorf("an old DaemonSet is left: %s", left)
 		}
@@ -152,7 +152,7 @@ func TestAMDWorkloads(t *testing.T) {
 		amdWantLabels(l, "olares", "gpu.bytetrade.io/driver=7.1.1", "gpu.bytetrade.io/type=amd-gpu", "gpu.bytetrade.io/amd-gpu=true", "gpu.bytetrade.io/amd=")
 		address := l.Kubectl("get", "pods", "-n", "kube-system", "-l", "kubectl-accel.dev/workload=exporter",
 			"--field-selector", "spec.nodeName=olares", "-o", "jsonpath={.items[0].status.podIP}").OK()
-		amdWant(l, "the metrics", l.Node("olares").Run("busybox", "wget", "-qO-", "http://"+address+":5000/metrics").OK(), `amd_gpu_health{gpu_id="1",hostname="olares"} 1`)
+		wantText(l, l.Node("olares").Run("busybox", "wget", "-qO-", "http://"+address+":5000/metrics").OK(), `amd_gpu_health{gpu_id="1",hostname="olares"} 1`)
 
 		containers := l.Kubectl("get", "pods", "-n", "kube-system", "-l", "kubectl-accel.dev/bundle=amd", "-o",
 			`jsonpath={range .items[*]}{.spec.containers[0].imagePullPolicy} {.spec.containers[0].image} {.spec.initContainers[*].image}{"\n"}{end}`).OK()
@@ -168,7 +168,7 @@ func TestAMDWorkloads(t *testing.T) {
 		l.AddNode(lab.Node{Name: "idle", Card: lab.MI300X, Count: 1, Prepare: func(d lab.Disk) { d.Write("/sys/module/amdgpu/idle", "", 0o444) }})
 		requests := len(l.Requests())
 		outcome := amdInstall(l, 1, reference, "-l", "kubernetes.io/hostname=idle", "--set", "toolkit=false", "--set", "labeller=false", "--set", "exporter=false", "--timeout", "40s")["idle"]
-		amdWant(l, "the outcome", outcome, "Failed", "AMD GPU device plugin for Kubernetes")
+		wantText(l, outcome, "Failed", "AMD GPU device plugin for Kubernetes")
 		restarts := slices.DeleteFunc(l.Requests()[requests:], func(r lab.Request) bool {
 			return r.Verb != "delete" || r.Resource != "pods" || r.Namespace != "kube-system"
 		})

@@ -113,15 +113,6 @@ func ascendAwaitMetrics(l *lab.Lab, from string, texts ...string) {
 	})
 }
 
-func ascendWantText(t *testing.T, got string, texts ...string) {
-	t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(got, text) {
-			t.Errorf("%q is missing from:\n%s", text, got)
-		}
-	}
-}
-
 func ascendWantLabels(t *testing.T, l *lab.Lab, name string, want ...string) {
 	t.Helper()
 	node, err := l.Client.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
@@ -203,7 +194,7 @@ func TestAscendTakeOver(t *testing.T) {
 	}
 
 	step("install names the DaemonSets and stops", func(t *testing.T, l *lab.Lab) {
-		ascendWantText(t, install(l, bundle).Exits(1).Stderr, "--adopt",
+		wantText(l, install(l, bundle).Exits(1).Stderr, "--adopt",
 			"kube-system/ascend-device-plugin-daemonset-910", "kube-system/ascend-device-plugin3-daemonset-310p", "npu-exporter/npu-exporter")
 		if oldSpecs(l) != asDeployed {
 			t.Error("the deployer's DaemonSets were changed")
@@ -216,7 +207,7 @@ func TestAscendTakeOver(t *testing.T) {
 			t.Errorf("Huawei's policy is in place, and the plan says:\n%s", plan)
 		}
 		l.Kubectl("delete", "networkpolicies", "--all", "-n", "npu-exporter").OK()
-		ascendWantText(t, install(l, bundle, "--adopt", "--dry-run").OK(), caution)
+		wantText(l, install(l, bundle, "--adopt", "--dry-run").OK(), caution)
 	})
 	step("adoption honours the selector", func(t *testing.T, l *lab.Lab) {
 		install(l, bundle, "--adopt", "-l", "kubernetes.io/hostname=train-2").OK()
@@ -240,7 +231,7 @@ func TestAscendTakeOver(t *testing.T) {
 	step("adoption of every node", func(t *testing.T, l *lab.Lab) {
 		result := install(l, bundle, "--adopt", "--inventory", inventory("infer"), "--set", "noded=true").Exits(0)
 		output := result.Stdout + result.Stderr
-		ascendWantText(t, output, "10.200.0.99", "ascend-docker-runtime is not installed")
+		wantText(l, output, "10.200.0.99", "ascend-docker-runtime is not installed")
 		if stored := l.Kubectl("get", "nodes,daemonsets,jobs", "-A", "-o", "yaml").OK(); strings.Contains(output+stored, password) {
 			t.Error("the inventory's password was printed or stored")
 		}
@@ -252,13 +243,13 @@ func TestAscendTakeOver(t *testing.T) {
 		ascendWantLabels(t, l, "plain", worker, role, "nodeDEnable=on", "masterselector=dls-master-node")
 		ascendWantLabels(t, l, "train-1", worker, role, "nodeDEnable=on", "accelerator=huawei-Ascend910", "accelerator-type=module-910b-8")
 		ascendWantLabels(t, l, "infer", worker, role, "nodeDEnable=on", "accelerator=huawei-Ascend310P")
-		ascendWantText(t, l.Node("infer").Shell("cat /etc/vnpu.cfg; stat -c %u:%a /var/log/mindx-dl/devicePlugin").OK(), "recover:disable", "9000:750")
+		wantText(l, l.Node("infer").Shell("cat /etc/vnpu.cfg; stat -c %u:%a /var/log/mindx-dl/devicePlugin").OK(), "recover:disable", "9000:750")
 		ascendAwaitMetrics(l, "plain", `exporterVersion="v7.2.RC1"`, `model_name="910B"`, `model_name="310P"`)
 	})
 	step("an upgrade waits for ascend-docker-runtime", func(t *testing.T, l *lab.Lab) {
 		bundle = ascendBuild(l, "26.1.0")
-		ascendWantText(t, strings.ToLower(install(l, bundle, "--dry-run", "--set", "allowOldRuntime=true").OK()), "driver", "25.5.1", "ascend-docker-runtime", "7.2.rc1")
-		ascendWantText(t, install(l, bundle).Exits(1).Stderr, "train-1", "ascend-docker-runtime is 7.2.RC1", "allowOldRuntime")
+		wantText(l, strings.ToLower(install(l, bundle, "--dry-run", "--set", "allowOldRuntime=true").OK()), "driver", "25.5.1", "ascend-docker-runtime", "7.2.rc1")
+		wantText(l, install(l, bundle).Exits(1).Stderr, "train-1", "ascend-docker-runtime is 7.2.RC1", "allowOldRuntime")
 	})
 	step("an upgrade to 26.1 keeps what was carried over", func(t *testing.T, l *lab.Lab) {
 		deployer.InstallRuntime(l, "train-1", "26.1.0")
@@ -268,8 +259,8 @@ func TestAscendTakeOver(t *testing.T) {
 		}
 		plugins := ascendPods(l, ascendPlugins)
 		for _, pod := range plugins {
-			ascendWantText(t, l.Kubectl("logs", "-n", pod.Namespace, pod.Name).OK(), "v26.1.0", "-logLevel=-1", "-hotReset=0", "-volcanoType=true", "-enable-healthz=true")
-			ascendWantText(t, pod.Spec.String(), "KUBELET_PORT", "CriticalAddonsOnly")
+			wantText(l, l.Kubectl("logs", "-n", pod.Namespace, pod.Name).OK(), "v26.1.0", "-logLevel=-1", "-hotReset=0", "-volcanoType=true", "-enable-healthz=true")
+			wantText(l, pod.Spec.String(), "KUBELET_PORT", "CriticalAddonsOnly")
 		}
 		if nodes := slices.Sorted(maps.Keys(plugins)); len(nodes) != 3 {
 			t.Errorf("plugins run on %v, want the three nodes with NPUs", nodes)

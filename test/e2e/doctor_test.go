@@ -47,7 +47,7 @@ func doctorAwait(t *testing.T, l *lab.Lab, problem, node string, texts ...string
 		found, ok = doctorDecode[doctorResult](l, l.Accel("doctor", "-o", "json")).find(problem, node)
 		return ok
 	})
-	ascendWantText(t, found.Cause+"\n"+found.Cure+"\n"+found.Evidence, texts...)
+	wantText(l, found.Cause+"\n"+found.Cure+"\n"+found.Evidence, texts...)
 }
 
 // doctorNeighbours are Huawei's Volcano and the Prometheus operator, as far as an install can see them.
@@ -95,7 +95,7 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 	run("hosts and labels", func(t *testing.T, l *lab.Lab) {
 		const worker, role = "workerselector=dls-worker-node", "node-role.kubernetes.io/worker=worker"
 		ascendWantLabels(t, l, "a", worker, role, "accelerator=huawei-Ascend910", "accelerator-type=module-910b-8")
-		ascendWantText(t, l.Node("a").Shell("id hwMindX; stat -c '%n %u %a' /var/log/mindx-dl /var/log/mindx-dl/* /etc/vnpu.cfg").OK(),
+		wantText(l, l.Node("a").Shell("id hwMindX; stat -c '%n %u %a' /var/log/mindx-dl /var/log/mindx-dl/* /etc/vnpu.cfg").OK(),
 			"uid=9000(hwMindX) gid=9000(hwMindX)", "mindx-dl 0 755", "devicePlugin 0 750", "npu-exporter 0 750", "vnpu.cfg 0 600")
 		if got := l.Node("b").Shell("id -u other; ! id hwMindX").OK(); got != "9000\n" {
 			t.Errorf("the account that has id 9000 now has %s", got)
@@ -103,7 +103,7 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		l.Node("no-driver").Shell("! test -e /var/log/mindx-dl").OK()
 	})
 	run("the cluster's own parts choose the defaults", func(t *testing.T, l *lab.Lab) {
-		ascendWantText(t, strings.Join(ascendPods(l, ascendPlugins)["a"].Spec.Containers[0].Args, " "), "-volcanoType=true")
+		wantText(l, strings.Join(ascendPods(l, ascendPlugins)["a"].Spec.Containers[0].Args, " "), "-volcanoType=true")
 		l.Kubectl("get", "-n", "npu-exporter", "servicemonitor/npu-exporter", "namespace/mindx-dl").OK()
 	})
 	run("status", func(t *testing.T, l *lab.Lab) {
@@ -113,13 +113,13 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		if a.State != record.Ready || a.Allocatable[ascend910] != 4 || a.InUse[ascend910] != 3 || a.Revision != 1 || a.Report["driver"] != "25.5.1" {
 			t.Errorf("node a is %+v", a)
 		}
-		ascendWantText(t, l.Accel("status", "-o", "wide").OK(), "Skipped (NoDriver)", "ascend-docker-runtime=26.1.0", "npu-smi is in neither", "other")
+		wantText(l, l.Accel("status", "-o", "wide").OK(), "Skipped (NoDriver)", "ascend-docker-runtime=26.1.0", "npu-smi is in neither", "other")
 		l.Wait("the watch to show the install", func() bool { return strings.Contains(watching.Stdout(), "(deployed): 2 Ready, 1 Skipped") })
 		watching.Signal(os.Interrupt)
 		watching.Wait().OK()
 	})
 	run("warnings", func(t *testing.T, l *lab.Lab) {
-		ascendWantText(t, l.Accel("doctor").OK(), "warning: ascend: NoDriver on no-driver\n  Cause: there is no")
+		wantText(l, l.Accel("doctor").OK(), "warning: ascend: NoDriver on no-driver\n  Cause: there is no")
 		doctorAwait(t, l, "RuntimeUnreachable", "a", "connecting to container runtime failed", "--arg")
 		doctorAwait(t, l, "SocketMountedAsFile", "a", "folder /run/containerd")
 		doctorAwait(t, l, "NoScraper", "", "app.kubernetes.io/name=prometheus")
@@ -139,7 +139,7 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		archive := filepath.Join(t.TempDir(), "support.tar.gz")
 		l.Accel("doctor", "--collect", archive).OK()
 		content := l.Run("/bin/tar", "-xzOf", archive).OK()
-		ascendWantText(t, content, "PROXY_LOGIN", "-textMetricsFilePath=REDACTED", "device-plugin v26.0.1 starting", "RuntimeUnreachable", "25.5.1")
+		wantText(l, content, "PROXY_LOGIN", "-textMetricsFilePath=REDACTED", "device-plugin v26.0.1 starting", "RuntimeUnreachable", "25.5.1")
 		if strings.Contains(content, secret) {
 			t.Error("the archive holds a secret")
 		}
@@ -148,7 +148,7 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		l.Kubectl("label", "node", "b", "accelerator-").OK()
 		doctorAwait(t, l, status.ReasonLabelDrift, "b", "accelerator")
 		l.Node("b").Disk().Remove("/etc/vnpu.cfg")
-		ascendWantText(t, l.Accel("status", "--refresh").Exits(3).Stdout, "HostDrift", "vnpu-config")
+		wantText(l, l.Accel("status", "--refresh").Exits(3).Stdout, "HostDrift", "vnpu-config")
 		restart(l, ascendPlugins, "b")
 		doctorAwait(t, l, "HostPathMissing", "b", "/etc/vnpu.cfg")
 		l.Accel("install", bundle, plainHTTP).OK()

@@ -29,12 +29,12 @@ func TestAccess(t *testing.T) {
 	}
 
 	o.step("a loopback registry is refused", func(o operator) {
-		o.says(o.Accel("install", archive, "--registry", "127.0.0.1:5000/accel/example").Exits(1).Stderr, "--registry-node-address")
+		wantText(o.Lab, o.Accel("install", archive, "--registry", "127.0.0.1:5000/accel/example").Exits(1).Stderr, "--registry-node-address")
 		untouched(o)
 	})
 	o.step("a plain-HTTP registry that nodes do not know gets the file to write", func(o operator) {
 		r := o.AddRegistry(lab.RegistrySpec{Port: 5001, Untrusted: true})
-		o.says(o.Accel("install", archive, "--registry", r.Address+"/accel/example", plainHTTP).Exits(1).Stderr,
+		wantText(o.Lab, o.Accel("install", archive, "--registry", r.Address+"/accel/example", plainHTTP).Exits(1).Stderr,
 			"nothing was changed", "HTTP response to HTTPS client", "/etc/containerd/certs.d/"+r.Address+"/hosts.toml", `server = "http://`+r.Address+`"`)
 		untouched(o)
 	})
@@ -46,14 +46,14 @@ func TestAccess(t *testing.T) {
 	o.step("so does an untrusted certificate and the advice works", func(o operator) {
 		advice := o.Accel(toPrivate...).Exits(1).Stderr
 		dir := "/etc/containerd/certs.d/" + private.Address
-		o.says(advice, "x509", dir+"/ca.crt")
+		wantText(o.Lab, advice, "x509", dir+"/ca.crt")
 		_, hosts, _ := strings.Cut(advice, dir+"/hosts.toml:\n")
 		hosts, _, _ = strings.Cut(hosts, "containerd reads it")
 		for _, node := range []string{"a", "npu"} {
 			o.Node(node).Disk().Copy(dir+"/ca.crt", private.CAFile)
 			o.Node(node).Disk().Write(dir+"/hosts.toml", hosts, 0o644)
 		}
-		o.says(o.Accel(toPrivate...).Exits(1).Stderr, "--registry-pull-secret")
+		wantText(o.Lab, o.Accel(toPrivate...).Exits(1).Stderr, "--registry-pull-secret")
 		untouched(o)
 	})
 	o.step("Pod Security admission is met before anything changes", func(o operator) {
@@ -63,14 +63,14 @@ func TestAccess(t *testing.T) {
 		for _, namespace := range []string{"accel-system", example.Namespace} {
 			o.Kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline").OK()
 			cure := "kubectl label namespace " + namespace + " --overwrite pod-security.kubernetes.io/enforce=privileged"
-			o.says(o.Accel(toPrivate...).Exits(1).Stderr, "nothing was changed", cure)
+			wantText(o.Lab, o.Accel(toPrivate...).Exits(1).Stderr, "nothing was changed", cure)
 			untouched(o)
 			o.Kubectl(strings.Fields(cure)[1:]...).OK()
 		}
 	})
 	copyOfLogin := func(o operator) string {
 		secrets, err := o.Client.CoreV1().Secrets(example.Namespace).List(o.t.Context(), metav1.ListOptions{})
-		o.must(err)
+		must(o.Lab, err)
 		o.equal("pull secrets beside the plugin", len(secrets.Items), 1)
 		return string(secrets.Items[0].Data[".dockerconfigjson"])
 	}
@@ -78,13 +78,13 @@ func TestAccess(t *testing.T) {
 		o.Accel(toPrivate...).OK()
 		o.serves("a")
 		secret, err := o.Client.CoreV1().Secrets("default").Get(o.t.Context(), "pull", metav1.GetOptions{})
-		o.must(err)
+		must(o.Lab, err)
 		rotated := string(secret.Data[".dockerconfigjson"]) + "\n"
 		secret.Data[".dockerconfigjson"] = []byte(rotated)
 		_, err = o.Client.CoreV1().Secrets("default").Update(o.t.Context(), secret, metav1.UpdateOptions{})
-		o.must(err)
+		must(o.Lab, err)
 		plan := o.Accel(append(install, "--dry-run")...).OK()
-		if o.says(plan, "(hidden"); strings.Contains(plan, ".dockerconfigjson") {
+		if wantText(o.Lab, plan, "(hidden"); strings.Contains(plan, ".dockerconfigjson") {
 			o.t.Fatalf("the plan shows a login:\n%s", plan)
 		}
 		before := o.pluginUIDs()
@@ -94,10 +94,10 @@ func TestAccess(t *testing.T) {
 	})
 	o.step("one made from the local login comes with a warning", func(o operator) {
 		run := o.Accel(append(install, "--registry-pull-secret-from-login")...).Exits(0)
-		if o.says(run.Stderr, "push rights"); strings.Contains(run.Stderr+run.Stdout, private.Password) {
+		if wantText(o.Lab, run.Stderr, "push rights"); strings.Contains(run.Stderr+run.Stdout, private.Password) {
 			o.t.Fatal("the password was printed")
 		}
-		o.says(copyOfLogin(o), private.Address)
+		wantText(o.Lab, copyOfLogin(o), private.Address)
 	})
 	o.step("a key is enforced and remembered", func(o operator) {
 		keys := o.TempDir()
@@ -109,13 +109,13 @@ func TestAccess(t *testing.T) {
 		key := []string{"--key", filepath.Join(keys, "cosign.pub")}
 		withKey, reconcile := slices.Concat(install, key), slices.Concat([]string{"install", "--registry-ca-file", private.CAFile}, key)
 		requests := len(o.Requests())
-		o.says(o.Accel(withKey...).Exits(1).Stderr, "sign")
+		wantText(o.Lab, o.Accel(withKey...).Exits(1).Stderr, "sign")
 		o.equal("requests to the cluster", len(o.Requests()), requests)
 		onInstalled := [][]string{{"status", "--refresh"}, {"doctor", "--smoke"}, {"rollback", example.Name}, {"uninstall", example.Name, "--purge"}}
 		o.equal("writes for a bundle that was installed unsigned", o.writesOf(func() {
-			o.says(o.Accel(reconcile...).Exits(1).Stderr, "yet to be verified", "sign")
+			wantText(o.Lab, o.Accel(reconcile...).Exits(1).Stderr, "yet to be verified", "sign")
 			for _, command := range onInstalled {
-				o.says(o.Accel(slices.Concat(command, key)...).Exits(1).Stderr, "not verified with this key")
+				wantText(o.Lab, o.Accel(slices.Concat(command, key)...).Exits(1).Stderr, "not verified with this key")
 			}
 		}), []string{})
 
@@ -123,7 +123,7 @@ func TestAccess(t *testing.T) {
 		o.Accel("mirror", archive, private.Address+"/accel/example", "--registry-ca-file", private.CAFile).OK()
 		o.Accel(reconcile...).OK()
 		o.Accel(slices.Concat(onInstalled[0], key)...).OK()
-		o.says(o.Accel("rollback", example.Name).OK(), "was not verified")
+		wantText(o.Lab, o.Accel("rollback", example.Name).OK(), "was not verified")
 		o.Accel(withKey...).OK()
 		var verified []bool
 		for _, rev := range o.history(example.Name) {
@@ -132,7 +132,7 @@ func TestAccess(t *testing.T) {
 		o.equal("which revisions are verified", verified, []bool{false, false, true, false, true})
 
 		unsigned := buildExample(o.Lab, example.Options{Version: "2.0.0"})
-		o.leavesNothing(func() { o.says(o.Accel("install", unsigned, plainHTTP).Exits(1).Stderr, "--drop-key") })
+		o.leavesNothing(func() { wantText(o.Lab, o.Accel("install", unsigned, plainHTTP).Exits(1).Stderr, "--drop-key") })
 		o.Accel("install", unsigned, "--registry", lab.Registry+"/accel/example", plainHTTP, "--drop-key").OK()
 		o.serves("a")
 		o.equal("pull secrets that nothing uses", o.names("secrets", example.Namespace), []string{})
@@ -140,18 +140,18 @@ func TestAccess(t *testing.T) {
 
 	o.step("missing rights are listed and the shipped role has all that is needed", func(o operator) {
 		inputs, reference := o.TempDir(), lab.Registry+"/accel/ascend:1"
-		o.must(ascend.Inputs{Archs: []string{"amd64"}}.Write(o.t.Context(), inputs))
+		must(o.Lab, ascend.Inputs{Archs: []string{"amd64"}}.Write(o.t.Context(), inputs))
 		o.Accel("build", "ascend", "--inputs", inputs, "--platform", "linux/amd64", "--to", reference, plainHTTP).OK()
 		limited := func(args ...string) lab.Result {
 			return o.Accel(append(args, "--kubeconfig", o.KubeconfigOf(lab.LimitedUser))...)
 		}
 		o.equal("writes", o.writesOf(func() {
-			o.says(limited("install", reference, plainHTTP).Exits(1).Stderr,
+			wantText(o.Lab, limited("install", reference, plainHTTP).Exits(1).Stderr,
 				"list, watch, patch nodes (cluster-wide)", "daemonsets.apps in namespace kube-system", "jobs.batch in namespace accel-system")
 		}), []string{})
 
 		role, err := os.ReadFile("../../deploy/rbac.yaml")
-		o.must(err)
+		must(o.Lab, err)
 		o.Apply(strings.ReplaceAll(string(role), "kind: Group, name: kubectl-accel", "kind: User, name: "+string(lab.LimitedUser)))
 		limited("install", reference, plainHTTP).OK()
 		o.equal("devices", o.Allocatable("npu", "huawei.com/Ascend910"), 2)

@@ -55,7 +55,7 @@ func (o operator) heals(reference string, release int) {
 	}
 	o.equal("Jobs", o.names("jobs", "accel-system"), []string{})
 	history := o.revisions(example.Name)
-	o.says(history[len(history)-1], "deployed")
+	wantText(o.Lab, history[len(history)-1], "deployed")
 }
 
 // TestInterruptions stops the plugin itself, at each stage of an upgrade.
@@ -80,7 +80,7 @@ func TestInterruptions(t *testing.T) {
 		next := o.release(3)
 		p := o.until("a: placing", "install", next, plainHTTP)
 		p.Signal(os.Interrupt)
-		o.says(p.Wait().Exits(1).Stderr, "interrupted")
+		wantText(o.Lab, p.Wait().Exits(1).Stderr, "interrupted")
 		o.equal("leases", o.names("leases", "accel-system"), []string{})
 		o.Wait("a plugin on a", func() bool {
 			pod := o.plugins()["a"]
@@ -91,7 +91,7 @@ func TestInterruptions(t *testing.T) {
 	o.step("a second install is told who is at work and the first outlives a restart of the API server", func(o operator) {
 		next, lift := o.release(4), o.stall("a")
 		first := o.until("a: preparing", "install", next, plainHTTP)
-		o.says(o.Accel("install", next, plainHTTP).Exits(1).Stderr, "another run", fmt.Sprint("process ", first.PID()))
+		wantText(o.Lab, o.Accel("install", next, plainHTTP).Exits(1).Stderr, "another run", fmt.Sprint("process ", first.PID()))
 		o.awaitStall("a")
 		o.Daemon(lab.APIServer).Restart()
 		lift()
@@ -111,7 +111,7 @@ func TestFaults(t *testing.T) {
 		bad := buildExample(o.Lab, example.Options{Version: "1.1.0", NeverRegister: true})
 		result := o.result(1, "install", bad, plainHTTP, "--timeout", "40s", "--atomic")
 		o.ended(result, "a=Failed/NotRegistered", "b=Pending/HeldBack")
-		o.says(result.Nodes[0].Message, "restarted once", "The log of", "moved back")
+		wantText(o.Lab, result.Nodes[0].Message, "restarted once", "The log of", "moved back")
 		o.serves("a", "b")
 		o.equal("the plugin of b", o.pluginUIDs()["b"], before["b"])
 		o.equal("history", o.revisions(example.Name), []string{"1=deployed", "2=failed", "3=deployed"})
@@ -129,8 +129,8 @@ func TestFaults(t *testing.T) {
 	o.step("a hung host command is ended and its Job stays", func(o operator) {
 		message := stopsAtCanary(o, o.Accel("install", next, plainHTTP, "--timeout", "10s", "-o", "json"), "HostStepFailed")
 		_, command, _ := strings.Cut(message, "Its log: kubectl ")
-		o.says(message, "groupadd")
-		o.says(o.Kubectl(strings.Fields(command)...).OK(), "account")
+		wantText(o.Lab, message, "groupadd")
+		wantText(o.Lab, o.Kubectl(strings.Fields(command)...).OK(), "account")
 	})
 	o.step("a Job's pod is deleted", func(o operator) {
 		o.stall("a")

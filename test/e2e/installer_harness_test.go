@@ -36,22 +36,6 @@ func (o operator) step(name string, body func(o operator)) {
 	}
 }
 
-func (o operator) must(err error) {
-	o.t.Helper()
-	if err != nil {
-		o.t.Fatal(err)
-	}
-}
-
-func (o operator) says(text string, wanted ...string) {
-	o.t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			o.t.Fatalf("%q is missing from:\n%s", want, text)
-		}
-	}
-}
-
 func (o operator) equal(what string, got, want any) {
 	o.t.Helper()
 	if fmt.Sprint(got) != fmt.Sprint(want) {
@@ -99,14 +83,14 @@ func (o operator) nodeIn(result install.Result, name string) install.Node {
 func (o operator) node(name string) *corev1.Node {
 	o.t.Helper()
 	node, err := o.Client.CoreV1().Nodes().Get(o.t.Context(), name, metav1.GetOptions{})
-	o.must(err)
+	must(o.Lab, err)
 	return node
 }
 
 func (o operator) pods(namespace, selector string) []corev1.Pod {
 	o.t.Helper()
 	list, err := o.Client.CoreV1().Pods(namespace).List(o.t.Context(), metav1.ListOptions{LabelSelector: selector})
-	o.must(err)
+	must(o.Lab, err)
 	return list.Items
 }
 
@@ -151,7 +135,7 @@ func (o operator) names(kind, namespace string) []string {
 func (o operator) history(name string) []install.Revision {
 	o.t.Helper()
 	var history struct{ Revisions []install.Revision }
-	o.must(json.Unmarshal([]byte(o.Accel("history", name, "-o", "json").OK()), &history))
+	must(o.Lab, json.Unmarshal([]byte(o.Accel("history", name, "-o", "json").OK()), &history))
 	return history.Revisions
 }
 

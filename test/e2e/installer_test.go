@@ -15,8 +15,8 @@ import (
 const sharedWorkload = "workloads:\n  - {name: shared, manifests: shared}\n"
 
 func withSharedObject(o operator, recipeDir string) string {
-	o.must(os.Mkdir(filepath.Join(recipeDir, "shared"), 0o700))
-	o.must(os.WriteFile(filepath.Join(recipeDir, "shared", "map.yaml"),
+	must(o.Lab, os.Mkdir(filepath.Join(recipeDir, "shared"), 0o700))
+	must(o.Lab, os.WriteFile(filepath.Join(recipeDir, "shared", "map.yaml"),
 		[]byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: shared, namespace: default}, data: {a: b}}"), 0o600))
 	return recipeDir
 }
@@ -44,14 +44,14 @@ func TestLifeOfABundle(t *testing.T) {
 	})
 	o.step("a mistyped value is refused before the cluster is touched", func(o operator) {
 		o.equal("writes", o.writesOf(func() {
-			o.says(o.Accel("install", v1, plainHTTP, "--set", "loglevel=debug").Exits(1).Stderr, `"logLevel"`)
+			wantText(o.Lab, o.Accel("install", v1, plainHTTP, "--set", "loglevel=debug").Exits(1).Stderr, `"logLevel"`)
 		}), []string{})
 	})
 	o.step("discover records the facts that a dry run plans from", func(o operator) {
 		o.ended(o.result(0, "discover", v1, plainHTTP), "a=Discovered", "b=Discovered", "plain=NoDevice")
 		o.equal("label", o.node("a").Labels["accelerator"], "")
 		o.equal("writes", o.writesOf(func() {
-			o.says(o.Accel("install", v1, plainHTTP, "--dry-run").OK(),
+			wantText(o.Lab, o.Accel("install", v1, plainHTTP, "--dry-run").OK(),
 				"label accelerator=example-x1", "prepare log-folder", "start example-device-plugin-", "+kind: DaemonSet")
 		}), []string{})
 	})
@@ -60,16 +60,16 @@ func TestLifeOfABundle(t *testing.T) {
 		o.ended(result, "a=Ready", "b=Ready", "plain=NoDevice")
 		o.serves("a", "b")
 		o.equal("labels", []string{o.node("a").Labels["accelerator"], o.node("b").Labels["accelerator"]}, []string{"example-x1", "theirs"})
-		o.says(strings.Join(o.nodeIn(result, "b").Notes, "\n"), "accelerator=theirs was kept")
+		wantText(o.Lab, strings.Join(o.nodeIn(result, "b").Notes, "\n"), "accelerator=theirs was kept")
 		o.equal("the log folder", o.Node("a").Run("stat", "-c", "%a", example.LogFolder).OK(), "750\n")
 	})
 	o.step("a second install writes nothing that lasts", func(o operator) {
-		o.leavesNothing(func() { o.says(o.Accel("install", v1, plainHTTP).OK(), "revision 1: nothing changed") })
+		o.leavesNothing(func() { wantText(o.Lab, o.Accel("install", v1, plainHTTP).OK(), "revision 1: nothing changed") })
 	})
 	o.step("an edit to our DaemonSet is pointed out", func(o operator) {
 		set := o.names("daemonsets", example.Namespace)[0]
 		o.Kubectl("patch", set, "-n", example.Namespace, "-p", `{"spec": {"minReadySeconds": 1}}`).OK()
-		o.says(o.Accel("install", v1, plainHTTP, "--dry-run").OK(), "was edited (by kubectl-patch)", "--patch")
+		wantText(o.Lab, o.Accel("install", v1, plainHTTP, "--dry-run").OK(), "was edited (by kubectl-patch)", "--patch")
 	})
 	o.AddNode(x1Node("c"))
 	o.step("a rerun mends drift and serves a node that joined and leaves the rest alone", func(o operator) {
@@ -94,7 +94,7 @@ func TestLifeOfABundle(t *testing.T) {
 	holder := o.hold("a")
 	o.step("values and overrides reach one node and are remembered", func(o operator) {
 		patch := filepath.Join(o.TempDir(), "patch.yaml")
-		o.must(os.WriteFile(patch, []byte("\ufeffapiVersion: apps/v1\r\nkind: DaemonSet\r\nmetadata: {name: example-device-plugin}\r\n"+
+		must(o.Lab, os.WriteFile(patch, []byte("\ufeffapiVersion: apps/v1\r\nkind: DaemonSet\r\nmetadata: {name: example-device-plugin}\r\n"+
 			"spec: {template: {spec: {containers: [{name: plugin, env: [{name: TUNING, value: 1.10}]}]}}}\r\n"), 0o600))
 		before := o.pluginUIDs()
 		o.ended(o.result(0, "install", v1, plainHTTP, "-l", "kubernetes.io/hostname=a", "--set", "logLevel=debug",
@@ -104,7 +104,7 @@ func TestLifeOfABundle(t *testing.T) {
 	})
 	o.step("they carry over to an upgrade of every node which no pod with a device notices", func(o operator) {
 		v2 := buildExample(o.Lab, example.Options{Version: "2.0.0"})
-		o.says(o.Accel("install", v2, plainHTTP, "--all-nodes", "--dry-run").OK(), "stop example-device-plugin-", "-        image: ", "+        image: ")
+		wantText(o.Lab, o.Accel("install", v2, plainHTTP, "--all-nodes", "--dry-run").OK(), "stop example-device-plugin-", "-        image: ", "+        image: ")
 		o.Accel("install", v2, plainHTTP, "--all-nodes").OK()
 		plugin := o.serves("a", "b").Spec.Containers[0]
 		o.equal("the plugin's settings", fmt.Sprint(plugin.Args, plugin.Env[0].Value, plugin.Resources.Limits.Memory()), "[-log-level=debug]1.10200Mi")
@@ -116,13 +116,13 @@ func TestLifeOfABundle(t *testing.T) {
 		defer o.Daemon(lab.RegistryDaemon).Start()
 		result := o.result(0, "rollback", example.Name, "1")
 		o.equal("version", result.Version, "1.0.0")
-		o.says(strings.Join(result.Notes, "\n"), "hosts stay")
+		wantText(o.Lab, strings.Join(result.Notes, "\n"), "hosts stay")
 		o.equal("the plugin's flags", o.serves("a", "b").Spec.Containers[0].Args, []string{"-log-level=info"})
 		o.equal("history", o.revisions(example.Name), []string{"1=deployed", "2=deployed", "3=deployed", "4=deployed"})
 	})
 	o.step("uninstall refuses while a pod holds a device", func(o operator) {
 		o.leavesNothing(func() {
-			o.says(o.Accel("uninstall", example.Name).Exits(1).Stderr, "default/training", "--allow-in-use")
+			wantText(o.Lab, o.Accel("uninstall", example.Name).Exits(1).Stderr, "default/training", "--allow-in-use")
 		})
 	})
 	o.step("uninstall leaves another bundle working", func(o operator) {

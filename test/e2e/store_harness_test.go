@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/status"
@@ -18,15 +16,6 @@ const (
 	storeAddress = "127.0.0.1:5731"
 )
 
-// storeStages runs stages that build on each other, and stops at the first that fails.
-func storeStages(t *testing.T, l *lab.Lab) func(name string, stage func(*lab.Lab)) {
-	return func(name string, stage func(*lab.Lab)) {
-		if !t.Run(name, func(t *testing.T) { stage(l.For(t)) }) {
-			t.FailNow()
-		}
-	}
-}
-
 // storeLab starts a lab with its registry switched off.
 func storeLab(t *testing.T, spec lab.Spec) *lab.Lab {
 	l := lab.Start(t, spec)
@@ -36,30 +25,16 @@ func storeLab(t *testing.T, spec lab.Spec) *lab.Lab {
 	return l
 }
 
-func storeCheck(l *lab.Lab, ok bool, format string, args ...any) {
-	l.T().Helper()
-	if !ok {
-		l.T().Fatalf(format, args...)
-	}
-}
-
-func storeSays(l *lab.Lab, r lab.Result, exit int, parts ...string) {
-	l.T().Helper()
-	text := r.Stdout + r.Stderr
-	storeCheck(l, r.Status == exit && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }),
-		"want status %d and %q, got status %d:\n%s", exit, parts, r.Status, text)
-}
-
 // storeArchive builds a release of the made-up vendor into a file, and returns it with its size.
 func storeArchive(l *lab.Lab, version string, ballast int) (string, int64) {
 	dir := exampleRecipe(l, example.Options{Version: version})
 	if ballast > 0 {
-		storeCheck(l, example.AddBallast(dir, ballast) == nil, "cannot add the ballast")
+		check(l, example.AddBallast(dir, ballast) == nil, "cannot add the ballast")
 	}
 	archive := filepath.Join(dir, "example.tar")
 	l.Accel("build", dir, "--to", archive).OK()
 	info, err := os.Stat(archive)
-	storeCheck(l, err == nil, "%v", err)
+	check(l, err == nil, "%v", err)
 	return archive, info.Size()
 }
 
@@ -67,7 +42,7 @@ func storeStatus(l *lab.Lab) status.Report {
 	l.T().Helper()
 	var report status.Report
 	r := l.Accel("status", "-o", "json")
-	storeCheck(l, json.Unmarshal([]byte(r.Stdout), &report) == nil, "status printed %s%s", r.Stdout, r.Stderr)
+	check(l, json.Unmarshal([]byte(r.Stdout), &report) == nil, "status printed %s%s", r.Stdout, r.Stderr)
 	return report
 }
 
@@ -76,7 +51,7 @@ func storeGone(l *lab.Lab, nodes ...string) {
 	l.T().Helper()
 	left := l.Kubectl("get", "configmaps,daemonsets,serviceaccounts", "-A", "-l", "kubectl-accel.dev/store-part", "-o", "name").OK() +
 		l.Kubectl("get", "nodes", "-l", "kubectl-accel.dev/store-base", "-o", "name").OK()
-	storeCheck(l, left == "", "left in the cluster:\n%s", left)
+	check(l, left == "", "left in the cluster:\n%s", left)
 	for _, node := range nodes {
 		l.Node(node).Run("test", "!", "-e", storeDir).OK()
 	}
@@ -85,7 +60,7 @@ func storeGone(l *lab.Lab, nodes ...string) {
 func storeNamespaceGone(l *lab.Lab) {
 	l.T().Helper()
 	phase := l.Kubectl("get", "namespace", "accel-system", "--ignore-not-found", "-o", "jsonpath={.status.phase}").OK()
-	storeCheck(l, phase != "Active", "namespace accel-system is left")
+	check(l, phase != "Active", "namespace accel-system is left")
 }
 
 // storePods lists the running pods of a namespace, each with its restarts.

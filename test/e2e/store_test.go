@@ -35,17 +35,17 @@ func TestStore(t *testing.T) {
 	first, firstSize := storeArchive(l, "1.0.0", 40<<20)
 	second, secondSize := storeArchive(l, "1.1.0", 0)
 	wire := link.Start(l)
-	stage := storeStages(t, l)
+	stage := stages(t, l)
 	join := l.AddNode // for the whole test, not one stage
 
 	stage("discover starts no store", func(l *lab.Lab) {
-		storeSays(l, l.Accel("discover", first), 0, "Discovered")
+		wantOutput(l, l.Accel("discover", first), 0, "Discovered")
 		storeGone(l, "a", "b")
 	})
 	stage("a port clash is found early", func(l *lab.Lab) {
 		l.Node("b").Shell("systemd-run --unit squatter busybox httpd -f -p 5731").OK()
-		storeSays(l, l.Accel("install", first, wire.Flag), 1, "b: another program on the node listens on "+storeAddress, "--store-port")
-		storeCheck(l, wire.Take() < firstSize/4, "the bundle was sent all the same")
+		wantOutput(l, l.Accel("install", first, wire.Flag), 1, "b: another program on the node listens on "+storeAddress, "--store-port")
+		check(l, wire.Take() < firstSize/4, "the bundle was sent all the same")
 		storeGone(l, "a", "b")
 		l.Node("b").Run("systemctl", "stop", "squatter").OK()
 	})
@@ -55,41 +55,41 @@ func TestStore(t *testing.T) {
 		p := l.Background(l.AccelCommand(canary...))
 		l.Wait("the cut", func() bool { return len(cut) > 0 || p.Done() })
 		p.Signal(os.Interrupt)
-		storeSays(l, p.Wait(), 1, "interrupted")
+		wantOutput(l, p.Wait(), 1, "interrupted")
 		<-cut
 		wire.CutAt(firstSize * 3 / 4)
 		l.Accel(canary...).OK()
 		sent := wire.Take()
 		l.T().Logf("sent %d bytes for a bundle of %d", sent, firstSize)
 		// What was in the buffers at a cut is sent again.
-		storeCheck(l, len(cut) == 1 && sent < firstSize*5/4, "sent %d bytes for a bundle of %d", sent, firstSize)
+		check(l, len(cut) == 1 && sent < firstSize*5/4, "sent %d bytes for a bundle of %d", sent, firstSize)
 	})
 	stage("a bare rerun changes nothing, and does not spread the canary", func(l *lab.Lab) {
 		before := len(l.Requests())
 		l.Accel("install").OK()
 		for _, r := range l.Requests()[before:] {
 			lasts := slices.Contains([]string{"nodes", "daemonsets", "configmaps", "secrets"}, r.Resource)
-			storeCheck(l, !lasts || !r.Writes(), "the rerun wrote: %+v", r)
+			check(l, !lasts || !r.Writes(), "the rerun wrote: %+v", r)
 		}
 		pods := storePods(l, "accel-system") + storePods(l, example.Namespace)
-		storeCheck(l, !strings.Contains("\n"+pods, "\nb "), "the node out of scope has pods:\n%s", pods)
+		check(l, !strings.Contains("\n"+pods, "\nb "), "the node out of scope has pods:\n%s", pods)
 	})
 	stage("the cluster can only read", func(l *lab.Lab) {
 		digest := storeStatus(l).Bundles[0].Digest
 		for _, address := range []string{storeAddress, l.Node("a").Address + ":5731"} {
 			wget := []string{"wget", "-qO-"}
-			storeSays(l, l.Node("a").Run("busybox", append(wget, "http://"+address+"/v2/example/manifests/"+digest)...), 0, "schemaVersion")
+			wantOutput(l, l.Node("a").Run("busybox", append(wget, "http://"+address+"/v2/example/manifests/"+digest)...), 0, "schemaVersion")
 			for _, path := range []string{"/v2/example/blobs/uploads/", "/sync"} {
-				storeSays(l, l.Node("a").Run("busybox", append(wget, "--post-data={}", "http://"+address+path)...), 1, "405")
+				wantOutput(l, l.Node("a").Run("busybox", append(wget, "--post-data={}", "http://"+address+path)...), 1, "405")
 			}
 		}
-		storeSays(l, l.Accel("install", first, "--kubeconfig", l.KubeconfigOf(lab.LimitedUser)), 1, "you lack these rights")
+		wantOutput(l, l.Accel("install", first, "--kubeconfig", l.KubeconfigOf(lab.LimitedUser)), 1, "you lack these rights")
 	})
 	stage("an upgrade sends only new blobs", func(l *lab.Lab) {
 		l.Accel("install", second, "--all-nodes", wire.Flag).OK()
 		sent := wire.Take()
 		// The base and both agents are in the store already.
-		storeCheck(l, sent < secondSize-7<<20, "sent %d bytes for a bundle of %d", sent, secondSize)
+		check(l, sent < secondSize-7<<20, "sent %d bytes for a bundle of %d", sent, secondSize)
 	})
 	stage("a cold start with the images gone", func(l *lab.Lab) {
 		for _, node := range []string{"a", "b"} {
@@ -107,28 +107,28 @@ func TestStore(t *testing.T) {
 		c.Run("mv", "/usr/bin/gzip", "/").OK()
 		route := "prohibit " + l.Node("a").Address
 		d.Shell("ip route add " + route).OK()
-		storeSays(l, l.Accel("install"), 3, "the node has no gzip", "cannot reach the store on node a", "allow TCP port 5731")
+		wantOutput(l, l.Accel("install"), 3, "the node has no gzip", "cannot reach the store on node a", "allow TCP port 5731")
 		d.Shell("ip route del " + route).OK()
 		c.Run("mv", "/gzip", "/usr/bin").OK()
 		l.Accel("install").OK()
-		storeCheck(l, l.Allocatable("c", example.Resource) == 2, "the new node has no devices")
+		check(l, l.Allocatable("c", example.Resource) == 2, "the new node has no devices")
 	})
 	stage("a lost store is refilled", func(l *lab.Lab) {
 		plugins := storePods(l, example.Namespace)
 		l.Node("a").Stop()
 		l.Wait("status to say so", func() bool { return storeStatus(l).Store.State == "Lost" })
-		storeSays(l, l.Accel("status"), 3, "Running plugins go on")
-		storeSays(l, l.Accel("install", second), 3, "starting a registry inside the cluster, on node b")
-		storeCheck(l, storeStatus(l).Store.State == "Ready" && plugins == storePods(l, example.Namespace), "the plugins were\n%s", plugins)
+		wantOutput(l, l.Accel("status"), 3, "Running plugins go on")
+		wantOutput(l, l.Accel("install", second), 3, "starting a registry inside the cluster, on node b")
+		check(l, storeStatus(l).Store.State == "Ready" && plugins == storePods(l, example.Namespace), "the plugins were\n%s", plugins)
 		l.Node("a").Start()
 	})
 	stage("the move to a real registry", func(l *lab.Lab) {
 		l.Daemon(lab.RegistryDaemon).Start()
 		moved := l.Accel("install", "--registry", lab.Registry+"/accel/example", plainHTTP)
-		storeSays(l, moved, 0, "removing the registry inside the cluster", "a rollback to revision 1 needs its bundle") // it was lost with the first store
-		storeCheck(l, !strings.Contains(moved.Stderr, "UnhandledError"), "the client's log shows:\n%s", moved.Stderr)
+		wantOutput(l, moved, 0, "removing the registry inside the cluster", "a rollback to revision 1 needs its bundle") // it was lost with the first store
+		check(l, !strings.Contains(moved.Stderr, "UnhandledError"), "the client's log shows:\n%s", moved.Stderr)
 		storeGone(l, "a", "b", "c", "d")
 		report := storeStatus(l)
-		storeCheck(l, report.Store == nil && report.Bundles[0].Healthy && report.Bundles[0].Repository == lab.Registry+"/accel/example", "%+v", report)
+		check(l, report.Store == nil && report.Bundles[0].Healthy && report.Bundles[0].Repository == lab.Registry+"/accel/example", "%+v", report)
 	})
 }
