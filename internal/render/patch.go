@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -71,7 +72,13 @@ func (r *Renderer) applyRecipePatches(base *unstructured.Unstructured, patches [
 }
 
 // applyPatch applies JSON patch operations or a strategic merge patch. It returns nil if the patch deletes the object.
-func applyPatch(obj *unstructured.Unstructured, body []byte) (*unstructured.Unstructured, error) {
+func applyPatch(obj *unstructured.Unstructured, body []byte) (patched *unstructured.Unstructured, err error) {
+	// The libraries compare merge keys and follow nulls without looking at their types.
+	defer func() {
+		if recover() != nil {
+			patched, err = nil, errors.New("it cannot be merged: look for a list, a map or a null where a name or another plain value belongs")
+		}
+	}()
 	var directive struct {
 		Patch string `json:"$patch"`
 	}
@@ -95,7 +102,7 @@ func applyPatch(obj *unstructured.Unstructured, body []byte) (*unstructured.Unst
 	if err != nil {
 		return nil, err
 	}
-	patched := new(unstructured.Unstructured)
+	patched = new(unstructured.Unstructured)
 	if err := patched.UnmarshalJSON(data); err != nil {
 		return nil, err
 	}

@@ -194,6 +194,8 @@ func TestBadPatchFilesAreExplained(t *testing.T) {
 		header + "spec: {template: {spec: {hostNetwrok: true}}}":                          "hostNetwrok",
 		header + "spec: {template: {spec: {containers: [{name: main, image: busybox}]}}}": "not in the bundle",
 		header + "spec: {template: {spec: {containers: [{name: main, $patch: delete}]}}}": "no container",
+		header + "spec: {template: {spec: {containers: [{name: []}]}}}":                   "where a name",
+		header + "spec: {template: {spec: {containers: [{name: {a: b}}]}}}":               "where a name",
 		header + "spec: {}\nspec: {}":                                                     `"spec" twice`,
 		header + "x: " + strings.Repeat("[", 100) + strings.Repeat("]", 100):              "64 levels",
 		header + bomb: "262144 bytes",

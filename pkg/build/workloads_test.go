@@ -185,4 +185,6 @@ func TestKustomizeStaysInTheRecipesFolder(t *testing.T) {
 		f.beside("m/kustomization.yaml", strings.ReplaceAll(text, "URL", server.URL+"/a.yaml"))
 		f.fails("m/kustomization.yaml: ", want)
 	}
+	f.beside("m/kustomization.yaml", "resources: [pod.yaml]\nreplacements: [{source: {kind: Pod}, targets: [null]}]")
+	f.fails("m: kustomize: ", "an empty entry")
 }

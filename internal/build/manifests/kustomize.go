@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
@@ -22,9 +24,7 @@ const mountPoint = "/recipe"
 
 func kustomize(folder inputs.Folder, dir string) ([]Object, error) {
 	files := &kustomizeFS{FileSystem: filesys.MakeFsInMemory(), folder: folder}
-	options := krusty.MakeDefaultOptions()
-	options.LoadRestrictions = types.LoadRestrictionsNone // the file system is the restriction
-	resources, err := krusty.MakeKustomizer(options).Run(files, path.Join(mountPoint, dir))
+	resources, err := runKustomize(files, path.Join(mountPoint, dir))
 	if files.refusal != nil {
 		return nil, files.refusal // kustomize rewords or swallows the errors of its file system
 	}
@@ -41,6 +41,18 @@ func kustomize(folder inputs.Folder, dir string) ([]Object, error) {
 		objects[i].parts = files.read
 	}
 	return objects, err
+}
+
+func runKustomize(files filesys.FileSystem, dir string) (resources resmap.ResMap, err error) {
+	// The library follows a null in a list without looking.
+	defer func() {
+		if recover() != nil {
+			resources, err = nil, errors.New("it cannot build this; look for an empty entry in a list")
+		}
+	}()
+	options := krusty.MakeDefaultOptions()
+	options.LoadRestrictions = types.LoadRestrictionsNone // the file system is the restriction
+	return krusty.MakeKustomizer(options).Run(files, dir)
 }
 
 // part is a file that went into a kustomization.
