@@ -256,7 +256,7 @@ checks:
     action: note
     reason: RuntimeCDIOff
     message: >-
-      pods get GPUs without CDI, but for the container runtime to read the spec:
+      pods get their GPUs without CDI. Only if you want the container runtime to read the spec too:
       ${node.runtime.cdiAdvice}
   - when: {devicePlugin: true, cluster.amdOperator: true}
     action: note

@@ -103,7 +103,7 @@ func (f *buildFlags) run(ctx context.Context, streams genericiooptions.IOStreams
 	}
 
 	b, err := build.Bundle(ctx, src, build.Options{
-		Inputs: f.inputs, Set: f.set.values, Platforms: f.platforms, Registry: f.registry.options(),
+		Inputs: f.inputs, Values: f.set.values, Platforms: f.platforms, Registry: f.registry.options(),
 		Progress: func(message string) { fmt.Fprintln(streams.ErrOut, printable(message)) },
 		Warn:     func(message string) { fmt.Fprintln(streams.ErrOut, "Warning:", printable(message)) },
 	})

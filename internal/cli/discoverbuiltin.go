@@ -36,7 +36,7 @@ func discoverBuiltin(ctx context.Context, client *install.Client, t *target, bui
 	bare.Host = slices.DeleteFunc(slices.Clone(bare.Host), func(step recipe.HostStep) bool { return step.Packages != nil })
 	source.Recipe = &bare
 	buildOpts := builder.options()
-	buildOpts.Set = t.buildValues
+	buildOpts.Values = t.buildValues
 	built, err := build.Bundle(ctx, &source, buildOpts)
 	if err != nil {
 		return nil, err

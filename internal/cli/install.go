@@ -25,8 +25,9 @@ type installCommand struct {
 func newInstallCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var c installCommand
 	cmd := &cobra.Command{
-		Use:   "install [BUNDLE...]",
-		Short: "Install or upgrade bundles, and wait for the devices",
+		Use:        "install [BUNDLE...]",
+		Short:      "Install or upgrade bundles, and wait for the devices",
+		SuggestFor: []string{"upgrade", "update", "apply"},
 		Long: `Install or upgrade bundles, and wait until their devices are allocatable.
 
 It surveys the nodes, labels them, prepares their hosts and places the
@@ -37,7 +38,8 @@ nodes that have joined and mends drift.
 A BUNDLE may be the name of a built-in recipe (` + strings.Join(build.Builtins(), ", ") + `), which is then
 built for the nodes that have its cards, from --inputs or by download. With no
 BUNDLE, it does so for every recipe whose cards it finds; on a cluster that has
-bundles, it installs those again as they were recorded, and upgrades nothing.
+bundles, it installs those again as they were recorded, and neither upgrades
+nor adds one.
 
 Nodes pull from --registry, or from the registry that the bundle is in. With
 neither, a registry is started inside the cluster and filled through the API
@@ -120,6 +122,9 @@ func (c *installCommand) execute(ctx context.Context, args []string) error {
 	builtins := slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return t.source == nil })
 	switch {
 	case len(builtins) > 0:
+		if err := checkUnsignedAllowed(ctx, client, builtins, &opts); err != nil {
+			return err
+		}
 		dir, err := scratchDir()
 		if err != nil {
 			return err
@@ -135,11 +140,17 @@ func (c *installCommand) execute(ctx context.Context, args []string) error {
 		c.run.progress.update(install.Event{Warning: true, Message: "with no argument, install keeps the installed bundles as they were built, " +
 			"so --inputs and build values are not used; to build and install one anew, name it: kubectl accel install NAME"})
 	}
-	return c.installAll(ctx, client, targets, opts)
+	rep := installAll(ctx, client, targets, opts)
+	if rescoped := opts.AllNodes || opts.Selector != nil || opts.Inventory != nil; rescoped && len(args) == 0 {
+		if warning := unsoughtCards(targets, rep.Bundles); warning != "" {
+			c.run.progress.update(install.Event{Warning: true, Message: warning})
+		}
+	}
+	return c.run.finish(rep)
 }
 
-func (c *installCommand) installAll(ctx context.Context, client *install.Client, targets []*target, opts install.Options) error {
-	var rep report
+func installAll(ctx context.Context, client *install.Client, targets []*target, opts install.Options) *report {
+	rep := new(report)
 	for _, t := range targets {
 		var result *install.Result
 		var err error
@@ -155,7 +166,7 @@ func (c *installCommand) installAll(ctx context.Context, client *install.Client,
 			break
 		}
 	}
-	return c.run.finish(&rep)
+	return rep
 }
 
 // scratchDir returns a new folder in the cache, which clears it away should the command be killed.

@@ -28,11 +28,22 @@ type builtinBuilder struct {
 	dir string
 }
 
-// buildAll surveys the cluster, and builds each recipe for the nodes that have its cards.
-func (b *builtinBuilder) buildAll(ctx context.Context, client *install.Client, targets []*target) error {
-	if len(b.opts.PublicKey) > 0 {
+// checkUnsignedAllowed refuses, before the work of building it, a recipe that a key would stop at its install.
+func checkUnsignedAllowed(ctx context.Context, client *install.Client, builtins []*target, opts *install.Options) error {
+	if len(opts.PublicKey) > 0 {
 		return usagef("--key checks a bundle's signature, and one that is built on the spot has none: build and sign it first")
 	}
+	for _, t := range builtins {
+		// Whatever is wrong with the cluster shows in the next step.
+		if history, err := client.History(ctx, t.recipe.Name); err == nil && history[len(history)-1].Verified && !opts.DropKey {
+			return fmt.Errorf("%s was installed with a key, and a bundle that is built on the spot has no signature: build and sign it first, or give --drop-key", t.recipe.Name)
+		}
+	}
+	return nil
+}
+
+// buildAll surveys the cluster, and builds each recipe for the nodes that have its cards.
+func (b *builtinBuilder) buildAll(ctx context.Context, client *install.Client, targets []*target) error {
 	if b.opts.DryRun && !targets[0].ifFound {
 		for _, t := range targets {
 			if err := b.build(ctx, t, install.Detected{}); err != nil {
@@ -77,7 +88,7 @@ func (b *builtinBuilder) buildAll(ctx context.Context, client *install.Client, t
 		case err == nil:
 			return nil
 		case len(built) > 0:
-			return fmt.Errorf("nothing was installed: %w\nTo install only what could be built: kubectl accel install %s", err, strings.Join(built, " "))
+			return fmt.Errorf("nothing was installed: %w\nTo install only what could be built, add its name to the same command: %s", err, strings.Join(built, " "))
 		}
 		return fmt.Errorf("nothing was installed: %w", err)
 	})
@@ -86,12 +97,12 @@ func (b *builtinBuilder) buildAll(ctx context.Context, client *install.Client, t
 // build writes the bundle out, and so reads every input before anything is installed.
 func (b *builtinBuilder) build(ctx context.Context, t *target, found install.Detected) error {
 	opts := b.options()
-	opts.Inputs, opts.Set, opts.Platforms = b.inputs, t.buildValues, found.Platforms
-	if _, given := opts.Set[systemsValue]; !given && len(found.Nodes) > 0 {
+	opts.Inputs, opts.Values, opts.Platforms = b.inputs, t.buildValues, found.Platforms
+	if _, given := opts.Values[systemsValue]; !given && len(found.Nodes) > 0 {
 		for _, value := range t.recipe.Values {
 			if value.Name == systemsValue {
 				present := slices.DeleteFunc(slices.Clone(found.Systems), func(system string) bool { return !slices.Contains(value.Choices, system) })
-				opts.Set[systemsValue] = strings.Join(present, ",")
+				opts.Values[systemsValue] = strings.Join(present, ",")
 			}
 		}
 	}

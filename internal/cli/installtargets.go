@@ -6,9 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/plan"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
@@ -38,6 +43,8 @@ func namedTargets(ctx context.Context, args []string, opts *install.Options) ([]
 		switch {
 		case builtin != nil:
 			t.source, t.recipe = builtin, builtin.Recipe
+		case holdsNoBundle(arg):
+			return nil, usagef("the folder %s is no bundle. Give the vendors' files as --inputs %[1]s, and build a recipe first", arg)
 		case errors.Is(err, bundle.ErrBareName):
 			return nil, fmt.Errorf("%w. To run the installed bundles again, give no argument", err)
 		case err != nil:
@@ -60,6 +67,40 @@ func namedTargets(ctx context.Context, args []string, opts *install.Options) ([]
 		targets = append(targets, t)
 	}
 	return targets, nil
+}
+
+func holdsNoBundle(path string) bool {
+	entries, err := os.ReadDir(path)
+	return err == nil && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return entry.Name() == ocispec.ImageLayoutFile || entry.Name() == ocispec.ImageIndexFile || entry.Name() == ocispec.ImageBlobsDir
+	})
+}
+
+// unsoughtCards words a warning for a run that took the installed bundles to other nodes, if some of
+// those have none of their cards, and may have the cards of a built-in recipe that it did not look for.
+func unsoughtCards(targets []*target, results []*install.Result) string {
+	unsought := slices.DeleteFunc(build.Builtins(), func(name string) bool {
+		return slices.ContainsFunc(targets, func(t *target) bool { return t.recipe.Name == name })
+	})
+	if len(unsought) == 0 || len(unsought) == len(build.Builtins()) {
+		return ""
+	}
+	var empty []string
+	without := map[string]int{}
+	for _, result := range results {
+		for _, node := range result.Nodes {
+			if node.State == install.StateNoDevice {
+				if without[node.Name]++; without[node.Name] == len(results) {
+					empty = append(empty, node.Name)
+				}
+			}
+		}
+	}
+	if len(empty) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("install adds no vendor unasked, so the cards of %s were not looked for on %s. 'kubectl accel discover %s' looks, and 'kubectl accel install %[3]s' serves them",
+		strings.Join(unsought, " or "), plan.SomeOf(empty), unsought[0])
 }
 
 // impliedTargets returns what an install with no argument works on: the installed

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 func TestShareValues(t *testing.T) {
@@ -22,7 +23,9 @@ func TestShareValues(t *testing.T) {
 		{"amd", "systems=el7", false, "--set:"},
 		{"amd ascend", "colour=red", false, `none of the bundles has an install value "colour"`},
 		{"amd amd", "", false, "two of the bundles are called amd"},
-		{"nvidia", "", false, "a bare word is the name of a built-in bundle"},
+		{"nvidia", "", false, `no built-in recipe is called "nvidia" (use one of amd, ascend)`},
+		{"ascnd", "", false, `did you mean "ascend"?`},
+		{".", "", false, "--inputs ."},
 	} {
 		values := map[string]string{}
 		for pair := range strings.FieldsSeq(c.set) {
@@ -43,6 +46,36 @@ func TestShareValues(t *testing.T) {
 		}
 		if got = fmt.Sprintf("%slate %v: %v", got, late, err); !strings.Contains(got, c.want) {
 			t.Errorf("install %s with %q:\n got %s\nwant %s", c.args, c.set, got, c.want)
+		}
+	}
+}
+
+func TestAVendorThatWasNotLookedForIsNamed(t *testing.T) {
+	nodes := func(states ...install.State) *install.Result {
+		result := new(install.Result)
+		for i, state := range states {
+			result.Nodes = append(result.Nodes, install.Node{Name: fmt.Sprint("n", i), State: state})
+		}
+		return result
+	}
+	mixed := nodes(install.StateReady, install.StateNoDevice)
+	for _, c := range []struct {
+		installed string
+		results   []*install.Result
+		want      string
+	}{
+		{"amd", []*install.Result{mixed}, "the cards of ascend were not looked for on n1."},
+		{"amd", []*install.Result{nodes(install.StateReady)}, ""},
+		{"amd ascend", []*install.Result{mixed, mixed}, ""},
+		{"amd example", []*install.Result{mixed, nodes(install.StateNoDevice, install.StateReady)}, ""},
+		{"example", []*install.Result{mixed}, ""},
+	} {
+		var targets []*target
+		for name := range strings.FieldsSeq(c.installed) {
+			targets = append(targets, &target{recipe: &recipe.Recipe{Name: name}})
+		}
+		if got := unsoughtCards(targets, c.results); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("with %s: got %q, want %q", c.installed, got, c.want)
 		}
 	}
 }

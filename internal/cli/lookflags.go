@@ -12,7 +12,6 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
-	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/status"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
@@ -128,7 +127,7 @@ func (s *sight) verdict(count int, thing string) error {
 	case count > 1:
 		err = errors.Join(err, fmt.Errorf("%d %ss need attention", count, thing))
 	}
-	if err != nil && slices.ContainsFunc(s.report.Bundles, func(b status.Bundle) bool { return b.States[record.Ready]+b.States[status.Degraded] > 0 }) {
+	if err != nil && slices.ContainsFunc(s.report.Bundles, func(b status.Bundle) bool { return b.Serves() }) {
 		return partialError{err}
 	}
 	return err

@@ -50,8 +50,9 @@ type mirrorResult struct {
 func newMirrorCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var f mirrorFlags
 	cmd := &cobra.Command{
-		Use:   "mirror SOURCE DEST",
-		Short: "Copy a bundle between registries, archives and folders",
+		Use:        "mirror SOURCE DEST",
+		SuggestFor: []string{"push", "pull", "copy"},
+		Short:      "Copy a bundle between registries, archives and folders",
 		Long: `Copy a bundle, with its signatures, between any two locations: a registry
 (HOST/REPOSITORY:TAG), a .tar file or an OCI layout folder. A registry
 destination with no tag gets the bundle's version.
@@ -216,7 +217,7 @@ func (r mirrorResult) text(w io.Writer) {
 		fate string
 	}{{r.Copied, "copied"}, {r.Mounted, "mounted"}, {r.Present, "there already"}, {r.Omitted, "left to the base"}} {
 		if c.Blobs > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s (%s)", c.Blobs, c.fate, formatSize(c.Bytes)))
+			counts = append(counts, fmt.Sprintf("%d %s (%s)", c.Blobs, c.fate, formatSize(c.Size)))
 		}
 	}
 	state := "Mirrored %s to %s\n"

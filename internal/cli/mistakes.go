@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -33,6 +34,9 @@ func requireSubcommand(cmd *cobra.Command) {
 func unknownCommand(parent *cobra.Command, word string) error {
 	var names []string
 	for _, cmd := range parent.Commands() {
+		if slices.Contains(cmd.SuggestFor, word) {
+			return usagef("unknown command %q: did you mean %q?", word, cmd.Name())
+		}
 		if !cmd.Hidden {
 			names = append(names, cmd.Name())
 		}

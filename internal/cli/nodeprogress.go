@@ -89,7 +89,7 @@ func (v *nodeProgress) finishNode(e install.Event, few bool) {
 	delete(v.active, e.Node)
 	v.done++
 	switch {
-	case e.State == install.Failed || e.State == install.Unknown:
+	case e.State == install.StateFailed || e.State == install.StateUnknown:
 		// The cause in full comes with the result; its first line is worth having now.
 		if v.failed++; v.failed <= maxNodeRows {
 			cause, _, _ := strings.Cut(e.Message, "\n")

@@ -17,10 +17,10 @@ func TestALargeClusterIsSummarised(t *testing.T) {
 	result := &install.Result{Name: "x", Version: "1", Revision: 2, Changed: true}
 	for i := range 5000 {
 		result.Nodes = append(result.Nodes, install.Node{
-			Name: fmt.Sprintf("n%04d", i), State: install.Ready, Cards: []install.Card{{Name: "x1", Count: 8}}, Report: map[string]string{"driver": "5.1", "board": "7"},
+			Name: fmt.Sprintf("n%04d", i), State: install.StateReady, Cards: []install.Card{{Name: "x1", Count: 8}}, Report: map[string]string{"driver": "5.1", "board": "7"},
 		})
 	}
-	result.Nodes[7].State, result.Nodes[7].Reason, result.Nodes[7].Message = install.Failed, "Timeout", "too slow\nits log"
+	result.Nodes[7].State, result.Nodes[7].Reason, result.Nodes[7].Message = install.StateFailed, "Timeout", "too slow\nits log"
 	var out bytes.Buffer
 	printOutcome(&out, result)
 	want := `x 1, revision 2
@@ -41,7 +41,7 @@ func TestWhatANodeRecordedCannotSteerTheTerminal(t *testing.T) {
 	const escape = "\x1b[2J"
 	var out bytes.Buffer
 	printOutcome(&out, &install.Result{Nodes: []install.Node{{
-		Name: "n", State: install.Unknown, Reason: escape, Message: escape, Notes: []string{escape},
+		Name: "n", State: install.StateUnknown, Reason: escape, Message: escape, Notes: []string{escape},
 		Cards: []install.Card{{Name: escape}}, Report: map[string]string{escape: escape},
 	}}})
 	if strings.Contains(out.String(), "\x1b") || !strings.Contains(out.String(), "[2J") {
@@ -62,6 +62,26 @@ func TestExitStatusOfSeveralBundles(t *testing.T) {
 		}
 		if got := exitStatus(run.finish(&rep)); got != test.want {
 			t.Errorf("%v: got status %d, want %d", test.errs, got, test.want)
+		}
+	}
+}
+
+func TestAnErrorOfEveryBundleIsSaidOnce(t *testing.T) {
+	run := nodeRun{streams: genericiooptions.NewTestIOStreamsDiscard(), progress: newNodeProgress(new(bytes.Buffer))}
+	var rep report
+	rep.add(nil, errors.New("busy"))
+	rep.add(nil, errors.New("busy"))
+	if err := run.finish(&rep); err.Error() != "busy" {
+		t.Errorf("got %q", err)
+	}
+}
+
+func TestDryRunTakesTheWordsOfKubectl(t *testing.T) {
+	for flag, want := range map[string]bool{"--dry-run": true, "--dry-run=client": true, "--dry-run=server": true, "--dry-run=none": false, "--dry-run=false": false} {
+		run, cmd := new(nodeRun), new(cobra.Command)
+		run.registerChanges(cmd)
+		if err := cmd.ParseFlags([]string{flag}); err != nil || run.opts.DryRun != want {
+			t.Errorf("%s: got %v, %v", flag, run.opts.DryRun, err)
 		}
 	}
 }
@@ -87,14 +107,17 @@ func TestOnlyYesConfirms(t *testing.T) {
 
 func TestInstallFlagsAreCheckedBeforeAnyConnection(t *testing.T) {
 	for flags, want := range map[string]string{
-		"--selector=":                 "--all-nodes",
-		"-l a=(":                      "-l",
-		"--arg -logLevel=1":           "WORKLOAD=FLAG",
-		"--resources plugin=cpu=1":    "requests.cpu",
-		"--toleration key:Sometimes":  "NoSchedule",
-		"--registry-pull-secret pull": "NAMESPACE/NAME",
-		"--max-failures -1":           "from 0 up",
-		"--timeout 0":                 "above zero",
+		"--selector=":                          "--all-nodes",
+		"-l a=(":                               "-l",
+		"--arg -logLevel=1":                    "WORKLOAD=FLAG",
+		"--resources plugin=cpu=1":             "requests.cpu",
+		"--resources plugin=limits.memory=2GB": `"2GB" is not a Kubernetes quantity`,
+		"--dry-run=maybe":                      "client, server or none",
+		"--dry-run=server --timeout 0":         "above zero",
+		"--toleration key:Sometimes":           "NoSchedule",
+		"--registry-pull-secret pull":          "NAMESPACE/NAME",
+		"--max-failures -1":                    "from 0 up",
+		"--timeout 0":                          "above zero",
 	} {
 		streams, _, _, errOut := genericiooptions.NewTestIOStreams()
 		argv := append([]string{"kubectl-accel", "install", "x.tar", "--kubeconfig", t.TempDir() + "/none"}, strings.Fields(flags)...)

@@ -30,7 +30,11 @@ func printOutcome(w io.Writer, result *install.Result) {
 
 // printPlan prints what a run would do.
 func printPlan(w io.Writer, result *install.Result, diffs bool) {
-	fmt.Fprintf(w, "Plan for %s\n", headingOf(result))
+	heading := "Plan for " + headingOf(result)
+	if result.PreviousVersion != "" {
+		heading += ", from " + result.PreviousVersion
+	}
+	fmt.Fprintln(w, heading)
 	printNodes(w, result)
 	printByText(w, result.Nodes, func(node *install.Node) []string {
 		if len(node.Actions) == 0 {

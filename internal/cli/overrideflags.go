@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -47,8 +49,8 @@ func (f *overrideFlags) addTo(opts *install.Options) error {
 		workload, list, _ := strings.Cut(text, "=")
 		resources := opts.Resources[workload]
 		for setting := range strings.SplitSeq(list, ",") {
-			if !setResource(&resources, strings.TrimSpace(setting)) {
-				return usagef("--resources %q: write it as WORKLOAD=requests.cpu=500m,limits.memory=1Gi", text)
+			if err := setResource(&resources, strings.TrimSpace(setting)); err != nil {
+				return usagef("--resources %q: %w", text, err)
 			}
 		}
 		opts.Resources[workload] = resources
@@ -70,19 +72,22 @@ func (f *overrideFlags) addTo(opts *install.Options) error {
 	return nil
 }
 
-func setResource(resources *corev1.ResourceRequirements, setting string) bool {
+func setResource(resources *corev1.ResourceRequirements, setting string) error {
 	key, amount, _ := strings.Cut(setting, "=")
 	side, name, _ := strings.Cut(key, ".")
-	quantity, err := resource.ParseQuantity(amount)
 	list := map[string]*corev1.ResourceList{"requests": &resources.Requests, "limits": &resources.Limits}[side]
-	if err != nil || list == nil || name == "" {
-		return false
+	if list == nil || name == "" {
+		return errors.New("write it as WORKLOAD=requests.cpu=500m,limits.memory=1Gi")
+	}
+	quantity, err := resource.ParseQuantity(amount)
+	if err != nil {
+		return fmt.Errorf("%q is not a Kubernetes quantity, such as 500m, 2G or 2Gi", amount)
 	}
 	if *list == nil {
 		*list = corev1.ResourceList{}
 	}
 	(*list)[corev1.ResourceName(name)] = quantity
-	return true
+	return nil
 }
 
 func parseToleration(text string) (corev1.Toleration, bool) {

@@ -28,6 +28,7 @@ func invoke(t *testing.T, argv ...string) (stdout, stderr string, status int) {
 func TestMistakesAreUsageErrors(t *testing.T) {
 	for line, want := range map[string]string{
 		"instal":                  `unknown command "instal": did you mean "install"?`,
+		"upgrade":                 `unknown command "upgrade": did you mean "install"?`,
 		"instal x.tar --dry-run":  `unknown command "instal": did you mean "install"?`,
 		"registry sevre":          `did you mean "serve"?`,
 		"help versio":             `did you mean "version"?`,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -40,7 +41,7 @@ func (r *nodeRun) register(cmd *cobra.Command, streams genericiooptions.IOStream
 // registerChanges adds the flags of a run that changes them.
 func (r *nodeRun) registerChanges(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.BoolVar(&r.opts.DryRun, "dry-run", false, "Print the plan, from the facts last recorded, and write nothing")
+	flags.VarPF((*dryRunFlag)(&r.opts.DryRun), "dry-run", "", "Print the plan, from the facts last recorded, and write nothing").NoOptDefVal = "true"
 	flags.BoolVarP(&r.yes, "yes", "y", false, "Do not ask before changing serving nodes")
 	flags.IntVar(&r.opts.MaxParallel, "max-parallel", 0, "Work on at most `N` nodes at once (default: a tenth of them, at least 5)")
 }
@@ -77,7 +78,7 @@ func (r *nodeRun) confirm(ctx context.Context, planned *install.Result) (bool, e
 	if err := table.Flush(); err != nil {
 		return false, err
 	}
-	fmt.Fprintf(out, "\nThis changes serving nodes in %s. Go on? [y/N] ", r.cluster.describe())
+	fmt.Fprintf(out, "\nThis changes serving nodes in %s.\nGo on? [y/N] ", r.cluster.describe())
 	answers := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(r.streams.In).ReadString('\n') // no answer is a no
@@ -86,7 +87,7 @@ func (r *nodeRun) confirm(ctx context.Context, planned *install.Result) (bool, e
 	select {
 	case <-ctx.Done():
 		fmt.Fprintln(out)
-		return false, context.Cause(ctx)
+		return false, nil
 	case answer := <-answers:
 		return answer == "y" || answer == "yes", nil
 	}
@@ -105,7 +106,8 @@ func (rep *report) add(result *install.Result, err error) {
 	if result != nil {
 		rep.Bundles = append(rep.Bundles, result)
 	}
-	if err != nil {
+	// What is wrong with the cluster is wrong for every bundle, and is said once.
+	if err != nil && !slices.ContainsFunc(rep.errs, func(said error) bool { return said.Error() == err.Error() }) {
 		rep.errs = append(rep.errs, err)
 	}
 	rep.succeeded = rep.succeeded || err == nil || errors.Is(err, install.ErrPartial)
@@ -154,5 +156,24 @@ func (c *countFlag) Set(text string) error {
 		return errors.New("give a whole number from 0 up")
 	}
 	c.count = &n
+	return nil
+}
+
+// dryRunFlag is a switch that also takes kubectl's words. There is one kind of dry run, which asks the server.
+type dryRunFlag bool
+
+func (d *dryRunFlag) String() string   { return strconv.FormatBool(bool(*d)) }
+func (d *dryRunFlag) Type() string     { return "bool" }
+func (d *dryRunFlag) IsBoolFlag() bool { return true }
+
+func (d *dryRunFlag) Set(text string) error {
+	switch text {
+	case "true", "client", "server":
+		*d = true
+	case "false", "none":
+		*d = false
+	default:
+		return errors.New("give it with no value, or with client, server or none")
+	}
 	return nil
 }

@@ -64,7 +64,10 @@ The key's password comes from COSIGN_PASSWORD, or else is asked for.`,
 			defer b.Close()
 			result := signResult{Name: b.Lock.Name, Version: b.Lock.Version, Digest: b.Digest}
 			if result.Added, err = b.Sign(ctx, opts); errors.Is(err, signature.ErrPassword) {
-				return fmt.Errorf("%s: %w; set COSIGN_PASSWORD to the key's password, or unset it to be asked", keyFile, signature.ErrPassword)
+				if _, set := os.LookupEnv("COSIGN_PASSWORD"); set {
+					return fmt.Errorf("%s: %w; set COSIGN_PASSWORD to the key's password, or unset it to be asked", keyFile, signature.ErrPassword)
+				}
+				return fmt.Errorf("%s: %w; it is read from COSIGN_PASSWORD, else from the terminal or standard input", keyFile, signature.ErrPassword)
 			} else if err != nil {
 				return err
 			}

@@ -30,7 +30,7 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	f.registry.register(cmd)
 	f.key.register(cmd)
 	f.set.register(cmd, "Set one of the bundle's install values; 'inspect' lists them")
-	f.flags.StringVar(&f.opts.Repository, "registry", "", "Mirror the bundle to this `REPOSITORY` first, and have the nodes pull from it")
+	f.flags.StringVar(&f.opts.Repository, "registry", "", "Mirror the bundle to this `REPOSITORY` first, and have the nodes pull from it; a host alone means HOST/NAME")
 	f.flags.StringVar(&f.opts.NodeAddress, "registry-node-address", "", "`HOST:PORT` at which nodes reach the registry, where it differs")
 	f.flags.StringVar(&f.pullSecret, "registry-pull-secret", "", "`NAMESPACE/NAME` of the pull secret to copy to each namespace that we use")
 	f.flags.BoolVar(&f.opts.PullSecretFromLogin, "registry-pull-secret-from-login", false, "Make the pull secret from your own login, which may carry push rights")

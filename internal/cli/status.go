@@ -29,8 +29,8 @@ What the last run recorded is checked against the nodes and pods as they are
 now. Above 30 nodes, those that are alike are summed up and only the exceptions
 are listed; -o wide lists them all. No registry is needed.
 
-The exit status is 0 if no node needs attention, 3 if some do while others
-serve devices, and 1 if none serves or NAME is not installed.`,
+The exit status is 0 if no node needs attention, 3 if some do while any serves
+devices, and 1 if none serves or NAME is not installed.`,
 		Example: `  # Show every bundle
   kubectl accel status
 
@@ -100,8 +100,11 @@ func (f *lookFlags) watch(ctx context.Context, args []string) error {
 		case f.output.format == "json":
 		case isTerminal(f.streams.Out):
 			out.WriteString("\x1b[H\x1b[2J")
-		case seen.report.Bundles != nil:
-			out.WriteString("\n")
+		default:
+			if seen.report.Bundles != nil {
+				out.WriteString("\n")
+			}
+			fmt.Fprintln(&out, "---", time.Now().UTC().Format(time.RFC3339))
 		}
 		seen.report = report
 		if err := f.print(&out, report); err != nil {

@@ -12,13 +12,15 @@ func newUninstallCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var key keyFlag
 	var opts install.UninstallOptions
 	cmd := &cobra.Command{
-		Use:   "uninstall NAME",
-		Short: "Remove a bundle from the cluster",
+		Use:        "uninstall NAME",
+		Short:      "Remove a bundle from the cluster",
+		SuggestFor: []string{"delete", "remove"},
 		Long: `Remove a bundle's workloads, labels and records, and restore the labels and
 objects that it replaced. Other bundles go on working.
 
 It refuses while pods hold the devices. The hosts stay as they were prepared
-unless --purge is given; logs are never deleted.`,
+unless --purge is given; logs are never deleted. It is no error if the bundle is
+not installed.`,
 		Example: `  # Remove the workloads and labels
   kubectl accel uninstall amd
 

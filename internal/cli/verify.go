@@ -75,7 +75,7 @@ func printReport(w io.Writer, r *bundle.Report, quick bool) {
 		checked += " (blobs by size only)"
 	}
 	signature := "not checked (pass --key)"
-	if r.Trusted {
+	if r.Verified {
 		signature = "verified with the key"
 	}
 	fmt.Fprintf(w, "%s %s\nDigest:    %s\nChecked:   %s\nSignature: %s\n", printable(r.Name+" "+r.Version), state, r.Digest, checked, signature)

@@ -27,12 +27,16 @@ const (
 // ErrLeaseLost ends the context of a run that may change nothing more.
 var ErrLeaseLost = errors.New("this run lost the cluster's lease")
 
+// ErrBusy is wrapped by the error for a lease that a living run holds.
+var ErrBusy = errors.New("another run is changing this cluster")
+
 // Lease is the right to change the cluster.
 type Lease struct {
 	leases typed.LeaseInterface
 	holder string
-	stop   context.CancelCauseFunc
-	done   chan struct{}
+	// stop ends the run's context and the renewals.
+	stop context.CancelCauseFunc
+	done chan struct{}
 }
 
 // Lock takes the cluster's lease. The context that it returns ends if the lease is lost.
@@ -49,8 +53,11 @@ func (c *Cluster) Lock(ctx context.Context, holder string, waiting func(holder s
 	if err := l.acquire(ctx, waiting); err != nil {
 		return nil, nil, err
 	}
-	ctx, l.stop = context.WithCancelCause(ctx)
-	go l.keep(ctx)
+	// A run that was told to stop still moves nodes back, so the renewals go on until Unlock.
+	keeping, stopKeeping := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, stopRun := context.WithCancelCause(ctx)
+	l.stop = func(cause error) { stopRun(cause); stopKeeping() }
+	go l.keep(keeping)
 	return ctx, l, nil
 }
 
@@ -67,7 +74,7 @@ func (l *Lease) acquire(ctx context.Context, waiting func(holder string)) error 
 		case holderOf(held) == l.holder:
 			return nil
 		case first != nil && held.ResourceVersion != first.ResourceVersion:
-			return fmt.Errorf("another run is changing this cluster: %s, since %s; wait until it ends",
+			return fmt.Errorf("%w: %s, since %s; wait until it ends", ErrBusy,
 				holderOf(held), ptr.Deref(held.Spec.AcquireTime, metav1.MicroTime{}).UTC().Format(time.RFC3339))
 		case first != nil && time.Since(since) > leaseDuration:
 			_, err = l.leases.Update(ctx, l.claim(held), metav1.UpdateOptions{})

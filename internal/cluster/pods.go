@@ -147,16 +147,6 @@ func nodeOf(pod *corev1.Pod) string {
 	return ""
 }
 
-// LogTail returns the last lines that a container wrote, fit to print, or "" if there are none to be had.
-func (c *Cluster) LogTail(ctx context.Context, pod *corev1.Pod, container string, lines int64) string {
-	opts := &corev1.PodLogOptions{Container: container, TailLines: &lines, LimitBytes: new(lines * 400)}
-	log, err := c.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, opts).DoRaw(ctx)
-	if err != nil {
-		return ""
-	}
-	return Printable(strings.TrimSpace(string(log)))
-}
-
 // LastWarning returns the newest warning event about an object, or "" if there is none to be had.
 func (c *Cluster) LastWarning(ctx context.Context, namespace, name string) string {
 	selector := fields.Set{"involvedObject.name": name, "type": corev1.EventTypeWarning}.String()

@@ -115,6 +115,7 @@ func (e *exam) checkNodes() {
 				known, ok := e.diagnose(node.Message)
 				if !ok {
 					known = fromMessage(Error, cmp.Or(node.Reason, string(node.State)), node.Message)
+					known.Cure = cmp.Or(known.Cure, e.bundle.Advice, rerun)
 				}
 				e.add(known, node.Name)
 			} else if node.State == record.Skipped && node.Reason != status.ReasonOutOfScope && node.Reason != status.ReasonNotInstalled {
@@ -133,9 +134,6 @@ func fromMessage(severity Severity, problem, message string) Finding {
 	f.Cause, f.Evidence, _ = strings.Cut(message, "\n")
 	if i := strings.LastIndex(f.Cause, "; "); i >= 0 {
 		f.Cause, f.Cure = f.Cause[:i], f.Cause[i+2:]
-	}
-	if severity == Error && f.Cure == "" {
-		f.Cure = rerun
 	}
 	f.Cause = cmp.Or(f.Cause, "an install has not finished")
 	return f

@@ -30,13 +30,13 @@ func (e *exam) examinePod(ctx context.Context, node *corev1.Node, pod *corev1.Po
 		return Finding{}
 	case idle:
 		return Finding{
-			Severity: Error, Problem: "NotRegistered", Evidence: lastLines(log),
+			Severity: Error, Problem: "NotRegistered", Evidence: cluster.Excerpt(log),
 			Cause: "The device plugin runs, but has given the kubelet no healthy device. Some plugins never register again after the kubelet restarts.",
 			Cure:  "Run 'kubectl accel install' again, which restarts it. If that fails, check the cards with the vendor's tool.",
 		}
 	}
 	reasons := e.kubeletReasons(ctx, pod)
-	if f, ok := knownToKubernetes(workload, append(reasons, lastLines(log))); ok {
+	if f, ok := knownToKubernetes(workload, append(reasons, cluster.Excerpt(log))); ok {
 		return f
 	}
 	if f, ok := cannotPull(node, pod, reasons); ok {
@@ -44,7 +44,7 @@ func (e *exam) examinePod(ctx context.Context, node *corev1.Node, pod *corev1.Po
 	}
 	if log != "" {
 		return Finding{
-			Severity: Error, Problem: "ProgramFails", Evidence: lastLines(log),
+			Severity: Error, Problem: "ProgramFails", Evidence: cluster.Excerpt(log),
 			Cause: fmt.Sprintf("The program of workload %s does not stay ready. An exit status of 0 proves nothing: some exit so when they cannot start.", workload),
 			Cure:  "Read its log. If an upgrade or a flag brought this on, 'kubectl accel rollback' undoes it.",
 		}
@@ -151,26 +151,13 @@ func (d *Doctor) kubeletReasons(ctx context.Context, pod *corev1.Pod) []string {
 	return reasons
 }
 
-// podLog returns the start and the end of each container's log: a failed connection is often logged only once, at start.
+// podLog joins the logs of a pod's containers.
 func (d *Doctor) podLog(ctx context.Context, pod *corev1.Pod) string {
-	const headBytes, tailLines = 64 << 10, 200
-	var log strings.Builder
+	var logs []string
 	for _, container := range containerStatuses(pod) {
-		options := &corev1.PodLogOptions{Container: container.Name, LimitBytes: new(int64(headBytes))}
-		head, err := d.Cluster.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
-		if err != nil {
-			continue // It has not started, or its kubelet is out of reach.
-		}
-		log.WriteString(cluster.Printable(string(head)))
-		if len(head) >= headBytes {
-			log.WriteString("\n[...]\n" + d.Cluster.LogTail(ctx, pod, container.Name, tailLines) + "\n")
+		if log := d.Cluster.Log(ctx, pod, container.Name); log != "" {
+			logs = append(logs, log)
 		}
 	}
-	return log.String()
-}
-
-func lastLines(log string) string {
-	const few = 5
-	lines := strings.Split(strings.TrimSpace(log), "\n")
-	return strings.Join(lines[max(0, len(lines)-few):], "\n")
+	return strings.Join(logs, "\n")
 }

@@ -91,8 +91,8 @@ func (r *Runner) summaryOf(ctx context.Context, pod *corev1.Pod) (*protocol.Summ
 	if end == nil || end.Message == "" || end.Reason != "Completed" && end.Reason != "Error" && end.Reason != "" {
 		message := "the agent gave no answer: " + HowItEnded(pod)
 		if end != nil {
-			if log := r.Cluster.LogTail(ctx, pod, pod.Status.ContainerStatuses[0].Name, 5); log != "" {
-				message += "\n" + log
+			if log := r.Cluster.Log(ctx, pod, pod.Status.ContainerStatuses[0].Name); log != "" {
+				message += "\n" + cluster.Excerpt(log)
 			}
 		}
 		return nil, Failf("AgentFailed", "%s", message)

@@ -63,6 +63,17 @@ func (h History) Previous() *Revision {
 	return nil
 }
 
+// WaysOut words the choice after an upgrade that failed, and is empty otherwise. A bare
+// advice to run it again would send the user round in a circle if the change is at fault.
+func (h History) WaysOut() string {
+	latest, previous := h.Latest(), h.Previous()
+	if previous == nil || latest.RollbackTo != nil || latest.State != RevisionFailed && latest.State != RevisionPartial {
+		return ""
+	}
+	return fmt.Sprintf("'kubectl accel rollback %s' returns to revision %d. 'kubectl accel install' tries revision %d again, with the same values and overrides.",
+		latest.Content.Name(), previous.Number, latest.Number)
+}
+
 // With returns a history in which rev is added, or replaces the revision of its number.
 func (h History) With(rev *Revision) History {
 	h = slices.DeleteFunc(slices.Clone(h), func(r *Revision) bool { return r.Number == rev.Number })

@@ -17,6 +17,13 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
+const (
+	// writeGrace is how long a write that is under way may take once the run is told to stop.
+	writeGrace = 5 * time.Second
+	// interruptPatience outlasts the 30 s that a pod gets to stop.
+	interruptPatience = 45 * time.Second
+)
+
 // Mover takes single nodes through their plan: prepare, pull, place, verify.
 type Mover struct {
 	Cluster *cluster.Cluster
@@ -209,7 +216,14 @@ func (mv *move) observe(node *corev1.Node) {
 
 // write changes the placement and the record in one request, so that they never disagree.
 func (mv *move) write(ctx context.Context, to record.Placement) error {
-	err := mv.Cluster.WriteRecord(ctx, mv.node.Name, mv.Bundle, mv.rec, mv.placed.Changes(to))
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	// A request that is cut off may land all the same, and nobody would know where the node stands.
+	sent, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(writeGrace, cancel) })()
+	err := mv.Cluster.WriteRecord(sent, mv.node.Name, mv.Bundle, mv.rec, mv.placed.Changes(to))
 	if apierrors.IsNotFound(err) {
 		return nodetask.NodeTrouble(nil)
 	}
@@ -239,8 +253,7 @@ func (mv *move) fail(ctx context.Context, cause error) {
 
 func (mv *move) revert(ctx context.Context, back *record.Move) error {
 	mv.begin(record.StepRevert)
-	// An unreachable node cannot stop its new pods, and must not be left with none.
-	if err := nodetask.NodeTrouble(mv.View.State(mv.node.Name).Node); err != nil && !maps.Equal(mv.placed, mv.placed.Halfway(back.From)) {
+	if err := mv.stranded(back); err != nil {
 		return err
 	}
 	mv.fresh, mv.resources = !mv.swaps, mv.rec.Resources
@@ -255,15 +268,36 @@ func (mv *move) revert(ctx context.Context, back *record.Move) error {
 	return mv.verify(ctx, goal{keys: keys, count: min(back.Allocatable, mv.rec.Units)})
 }
 
-// interrupt gives a node that was caught between two plugins its old one again.
+// runsNew reports whether the node has been given a pod that it did not have before the move.
+func (mv *move) runsNew(back *record.Move) bool {
+	return !maps.Equal(mv.placed, mv.placed.Halfway(back.From))
+}
+
+// stranded says why a node cannot go back: an unreachable one cannot stop its new pods, and must not be left with none.
+func (mv *move) stranded(back *record.Move) error {
+	if !mv.runsNew(back) {
+		return nil
+	}
+	return nodetask.NodeTrouble(mv.View.State(mv.node.Name).Node)
+}
+
+// interrupt gives a node its old pods again, unless it served nothing before. Pods
+// that are not verified yet may be the very reason why the run was stopped.
 func (mv *move) interrupt(ctx context.Context) {
 	if mv.rec.State != record.Failed {
 		mv.rec.Reason, mv.rec.Message = "Interrupted", "the run was interrupted; run it again to finish"
 	}
 	back := mv.rec.Move
-	if back != nil && maps.Equal(mv.placed, mv.placed.Halfway(back.From)) && !errors.Is(context.Cause(ctx), cluster.ErrLeaseLost) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	if back == nil || !mv.node.Serving && mv.runsNew(back) || mv.stranded(back) != nil || errors.Is(context.Cause(ctx), cluster.ErrLeaseLost) {
+		return
+	}
+	mv.Progress(mv.node.Name, record.StepRevert)
+	ctx, was := context.WithoutCancel(ctx), mv.placed
+	moving, cancel := context.WithTimeout(ctx, interruptPatience)
+	defer cancel()
+	if mv.place(moving, back.From) != nil && !maps.Equal(mv.placed, was) {
+		restoring, cancel := context.WithTimeout(ctx, writeGrace)
 		defer cancel()
-		_ = mv.place(ctx, back.From) // if this fails too, the next run finishes the move
+		_ = mv.write(restoring, was) // if this fails too, the next run finishes the move
 	}
 }

@@ -206,8 +206,8 @@ func (v *verifier) explain(ctx context.Context, err error) error {
 		i = len(pod.Status.InitContainerStatuses)
 	}
 	if i < len(all) {
-		if log := v.Cluster.LogTail(ctx, pod, all[i].Name, 10); log != "" {
-			failure.Message += fmt.Sprintf(". The log of %s/%s ends:\n%s", pod.Namespace, pod.Name, log)
+		if log := v.Cluster.Log(ctx, pod, all[i].Name); log != "" {
+			failure.Message += fmt.Sprintf("\nThe log of %s/%s:\n%s", pod.Namespace, pod.Name, cluster.Excerpt(log))
 			return &failure
 		}
 	}

@@ -42,6 +42,8 @@ type judge struct {
 	latest    *record.Revision
 	scope     labels.Selector
 	resources []string
+	// failed says that latest is an upgrade that failed, on some nodes or on all.
+	failed bool
 }
 
 func (j *judge) node(node *corev1.Node, pods []*corev1.Pod) Node {
@@ -53,7 +55,7 @@ func (j *judge) node(node *corev1.Node, pods []*corev1.Pod) Node {
 	status := Node{
 		Name: node.Name, Cards: rec.Cards, Report: rec.Report, SurveyedAt: rec.SurveyedAt, Revision: rec.Revision,
 		Allocatable: record.Counts(node.Status.Allocatable, resources), InUse: map[string]int64{},
-		Outcome: j.outcome(node, &rec, pods),
+		Outcome: j.outcome(node, &rec, pods), ready: record.IsReady(node),
 	}
 	status.Notes = rec.Notes
 	for _, pod := range pods {
@@ -82,6 +84,11 @@ func (j *judge) outcome(node *corev1.Node, rec *record.Node, pods []*corev1.Pod)
 		moving := outcome(record.Pending, ReasonMoving, "it is being moved; if no install is under way, %s", rerun)
 		moving.Step = rec.Step
 		return moving
+	case rec.Reason == ReasonSkipLabel && inScope:
+		return outcome(record.Pending, ReasonNotInstalled, "it is not served again since its skip label went; %s", rerun)
+	case rec.Reason == ReasonSkipLabel && installed && len(rec.Cards) > 0:
+		return outcome(record.Pending, ReasonNotInstalled,
+			"it is not served again since its skip label went, and the last install's scope leaves it out; run 'kubectl accel install' with -l or --all-nodes")
 	case rec.State == record.Discovered && inScope:
 		return outcome(record.Pending, ReasonNotInstalled, "it has cards that are not served yet; %s", rerun)
 	case rec.State == record.Discovered, rec.State == record.NoDevice, rec.State == record.Failed, rec.State == record.Unknown:
@@ -101,10 +108,14 @@ func (j *judge) outcome(node *corev1.Node, rec *record.Node, pods []*corev1.Pod)
 	if found, ok := j.fault(node, rec, placed, pods); ok {
 		return found
 	}
-	if inScope && rec.Revision != j.latest.Number {
+	switch {
+	case !inScope || rec.Revision == j.latest.Number:
+		return rec.Outcome
+	case j.failed:
+		return outcome(record.Pending, ReasonOldRevision, "it has not reached revision %d, which failed on other nodes", j.latest.Number)
+	default:
 		return outcome(record.Pending, ReasonOldRevision, "it has not reached revision %d; if no install is under way, %s", j.latest.Number, rerun)
 	}
-	return rec.Outcome
 }
 
 // fault finds the worst thing that has happened to a node since it was recorded as Ready.

@@ -35,9 +35,18 @@ type Bundle struct {
 	RevisionState record.RevisionState `json:"revisionState,omitempty"`
 	// Healthy says that no node needs attention.
 	Healthy bool `json:"healthy"`
+	// Advice words the ways out of an upgrade that failed.
+	Advice string `json:"advice,omitempty"`
 	// States counts the nodes in each state.
 	States map[record.State]int `json:"states"`
 	Nodes  []Node               `json:"nodes"`
+}
+
+// Serves reports whether any node is at work, as one is that an upgrade failed on and moved back.
+func (b *Bundle) Serves() bool {
+	return slices.ContainsFunc(b.Nodes, func(n Node) bool {
+		return n.State == record.Ready || n.State == Degraded || n.ready && sum(n.Allocatable) > 0
+	})
 }
 
 // Node is the status of one node with one bundle.
@@ -52,6 +61,9 @@ type Node struct {
 	SurveyedAt time.Time         `json:"surveyedAt,omitzero"`
 	Revision   int               `json:"revision,omitempty"`
 	record.Outcome
+
+	// ready says that the kubelet reports, so that the counts are not stale.
+	ready bool
 }
 
 // Sound reports whether the node is as the user asked, which includes being skipped for a stated reason.
@@ -105,11 +117,15 @@ func (s *Snapshot) bundle(name string) (Bundle, error) {
 			return Bundle{}, fmt.Errorf("the node selector in revision %d of %s: %w", rev.Number, name, err)
 		}
 	}
+	j.failed = s.Histories[name].WaysOut() != ""
 	for _, node := range s.Nodes {
 		status := j.node(node, s.Pods[node.Name])
 		bundle.Nodes = append(bundle.Nodes, status)
 		bundle.States[status.State]++
 		bundle.Healthy = bundle.Healthy && status.Sound()
+	}
+	if !bundle.Healthy {
+		bundle.Advice = s.Histories[name].WaysOut()
 	}
 	return bundle, nil
 }

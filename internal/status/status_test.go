@@ -91,6 +91,9 @@ func TestStates(t *testing.T) {
 	crash := func(m *machine) {
 		m.pods[0].Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
 	}
+	unskip := func(m *machine) {
+		m.node.Labels, m.rec.Outcome = nil, record.Outcome{State: record.Skipped, Reason: ReasonSkipLabel}
+	}
 	type rev = *record.Revision
 	for _, tc := range []struct {
 		name, want, message string
@@ -122,6 +125,8 @@ func TestStates(t *testing.T) {
 		{"outside the inventory", "Skipped (OutOfScope)", "", true, func(m *machine, r rev) { m.bare(); r.Settings.Scope.Inventory = "abc" }},
 		{"to be cleared", "Pending (SkipLabel)", "", false, func(m *machine, _ rev) { m.node.Labels[record.SkipLabel] = "true" }},
 		{"cleared", "Skipped (SkipLabel)", "", true, func(m *machine, _ rev) { m.node.Labels = map[string]string{record.SkipLabel: "true"} }},
+		{"no longer skipped", "Pending (NotInstalled)", "install' again", false, func(m *machine, _ rev) { unskip(m) }},
+		{"no longer skipped, outside a canary", "Pending (NotInstalled)", "--all-nodes", false, func(m *machine, r rev) { unskip(m); r.Settings.Scope.Selector = "canary" }},
 		{"handed back", "Ready (HandedBack)", "", true, func(m *machine, r rev) { r.RollbackTo, m.node.Labels, m.rec.Reason = new(0), nil, "HandedBack" }},
 		{"a later format", "Unknown (DamagedRecord)", "upgrade the plugin", false, func(m *machine, _ rev) {
 			m.rec, m.node.Annotations = nil, map[string]string{record.NodeAnnotation("example"): `{"formatVersion":99}`}
@@ -135,6 +140,28 @@ func TestStates(t *testing.T) {
 				t.Errorf("got %s, %q, healthy %v; want %s, %q, healthy %v", node.state(), node.Message, bundle.Healthy, tc.want, tc.message, tc.healthy)
 			}
 		})
+	}
+}
+
+func TestAfterAFailedUpgrade(t *testing.T) {
+	canary, other, upgrade := served("a"), served("b"), revision()
+	canary.rec.Outcome = record.Outcome{State: record.Failed, Reason: "CrashLoop", Message: "it keeps exiting"}
+	upgrade.Number, upgrade.State, upgrade.Content.Digest = 3, record.RevisionFailed, "newer"
+	s := snapshotOf(revision(), canary, other)
+	s.Histories["example"] = s.Histories["example"].With(upgrade)
+
+	report := mustReport(t, s)
+	var text strings.Builder
+	if err := (Text{}).Write(&text, report); err != nil || strings.Contains(text.String(), rerun) ||
+		!strings.Contains(text.String(), "'kubectl accel rollback example' returns to revision 2") {
+		t.Errorf("got error %v, or no way back in:\n%s", err, &text)
+	}
+	if !report.Bundles[0].Serves() {
+		t.Error("nodes that stayed on their old plugin do not count as serving")
+	}
+	canary.node.Status.Allocatable, other.node.Status.Conditions = nil, nil
+	if mustReport(t, s).Bundles[0].Serves() {
+		t.Error("the stale count of a node that is down counts as serving")
 	}
 }
 
@@ -165,19 +192,19 @@ func TestText(t *testing.T) {
 	for size, want := range map[int]string{
 		2: `example 1.2.0, revision 2 (deployed): 1 Ready, 1 Degraded
 
-NODE    CARDS   ALLOCATABLE   IN USE   DRIVER   REV   SURVEYED   STATE
-n0000   4 x1    4             3        5.1      2     3h         Ready
-n0001   4 x1    3             3        5.1      2     3h         Degraded (Short)
+NODE   CARDS  ALLOCATABLE  IN USE  DRIVER  REV  SURVEYED  STATE
+n0000  4 x1   4            3       5.1     2    3h        Ready
+n0001  4 x1   3            3       5.1     2    3h        Degraded (Short)
 
 ` + short + "n0000, n0001: CDI is off\n",
 		500: `example 1.2.0, revision 2 (deployed): 499 Ready, 1 Degraded
 
-NODES   CARDS   ALLOCATABLE   IN USE   DRIVER   REV   STATE
-499     4 x1    1996          1497     5.1      2     Ready
-1       4 x1    3             3        5.1      2     Degraded (Short)
+NODES  CARDS  ALLOCATABLE  IN USE  DRIVER  REV  STATE
+499    4 x1   1996         1497    5.1     2    Ready
+1      4 x1   3            3       5.1     2    Degraded (Short)
 
-NODE    CARDS   ALLOCATABLE   IN USE   DRIVER   REV   SURVEYED   STATE
-n0001   4 x1    3             3        5.1      2     3h         Degraded (Short)
+NODE   CARDS  ALLOCATABLE  IN USE  DRIVER  REV  SURVEYED  STATE
+n0001  4 x1   3            3       5.1     2    3h        Degraded (Short)
 
 ` + short + "n0000, n0001, n0002, n0003, n0004 and 495 more: CDI is off\n",
 	} {

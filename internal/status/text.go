@@ -31,7 +31,7 @@ type Text struct {
 
 // Write prints each bundle's heading, its table, and what there is to say about its nodes.
 func (t Text) Write(w io.Writer, report Report) error {
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if len(report.Bundles) == 0 {
 		fmt.Fprintln(table, "No bundle is installed.")
 	}
@@ -72,6 +72,9 @@ func (t Text) bundle(w io.Writer, b *Bundle) {
 		t.nodes(w, rows)
 	}
 	remarks(w, b.Nodes, t.Wide)
+	if b.Advice != "" {
+		fmt.Fprintf(w, "\n%s\n", b.Advice)
+	}
 }
 
 func (t Text) nodes(w io.Writer, nodes []Node) {

@@ -38,13 +38,13 @@ type Options struct {
 // Count has the fields of mirror.Count.
 type Count struct {
 	Blobs int
-	Bytes int64
+	Size  int64
 }
 
 func (c *Count) add(p *blobstore.Piece) {
 	if !p.IsManifest() {
 		c.Blobs++
-		c.Bytes += p.Size
+		c.Size += p.Size
 	}
 }
 

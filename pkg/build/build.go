@@ -29,8 +29,8 @@ const maxJobs = 4
 type Options struct {
 	// Inputs is a folder to search, at any depth, for the files that the recipe names.
 	Inputs string
-	// Set gives build values by name.
-	Set map[string]string
+	// Values gives build values by name.
+	Values map[string]string
 	// Platforms narrows the recipe's platforms. The node agent is always built for all.
 	Platforms []string
 	// Registry says how to reach the registries of images. Its CA and proxy also serve downloads.
@@ -129,7 +129,7 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 	b.layers = layer.NewMaker(b.cache)
 	b.origins = &origin.Finder{Inputs: b.inputs, Layers: b.layers, Remote: client.RemoteOptions(ctx)}
 
-	if b.vars, err = b.resolveValues(src.Recipe, opts.Set, platforms); err != nil {
+	if b.vars, err = b.resolveValues(src.Recipe, opts.Values, platforms); err != nil {
 		return nil, err
 	}
 	if b.recipe, err = src.Recipe.Narrow(b.vars); err != nil {

@@ -48,7 +48,7 @@ func TestTwoVersionsAreBothNamed(t *testing.T) {
 	b := f.build()
 	f.equal("one architecture alone", []any{b.Lock.Version, b.Lock.Platforms}, []any{"26.1.0.beta.2", []string{arm64}})
 	f.input("plugin_7.3.0_linux-aarch64.zip", content)
-	f.Set = map[string]string{"version": "7.3.0"}
+	f.Values = map[string]string{"version": "7.3.0"}
 	f.equal("set", f.build().Lock.Version, "7.3.0")
 }
 
@@ -88,7 +88,7 @@ func TestPinnedDownload(t *testing.T) {
 	f := newFixture(t, downloaded)
 	plain, _, requests := f.serveDownloads()
 	sum := digest.FromString("content")
-	f.Set = map[string]string{"url": plain + "/data", "sum": sum.Encoded()}
+	f.Values = map[string]string{"url": plain + "/data", "sum": sum.Encoded()}
 	b := f.build()
 	f.equal("lock", b.Lock.Inputs, []bundle.Input{{Name: "data", Source: plain + "/data", Size: 7, Digest: sum}})
 	f.equal("layer", f.top(f.image(b, "plugin", amd64)), []string{"data 0644 0:0 content"})
@@ -107,7 +107,7 @@ func TestPinnedDownload(t *testing.T) {
 func TestUnpinnedDownloadWarnsAndKeepsLoginsOut(t *testing.T) {
 	f := newFixture(t, downloaded)
 	_, secure, requests := f.serveDownloads()
-	f.Set = map[string]string{"url": strings.Replace(secure, "://", "://me:secret@", 1) + "/data?token=secret"}
+	f.Values = map[string]string{"url": strings.Replace(secure, "://", "://me:secret@", 1) + "/data?token=secret"}
 	for range 2 {
 		b := f.build()
 		f.equal("warned", has(f.warnings, "sha256: "+digest.FromString("content").Encoded()), true)
@@ -130,12 +130,12 @@ func TestDownloadsThatAreRefused(t *testing.T) {
 		{secure + "/data", "abc", "64 hex digits"},
 		{secure + "/%zz", "", "not a valid URL"},
 	} {
-		f.Set = map[string]string{"url": strings.Replace(tc.url, "://", "://me:secret@", 1) + "?secret", "sum": tc.sum}
+		f.Values = map[string]string{"url": strings.Replace(tc.url, "://", "://me:secret@", 1) + "?secret", "sum": tc.sum}
 		message := f.fails(tc.want)
 		f.equal("a login in "+message, strings.Contains(message, "secret"), false)
 	}
 
 	f.Registry = bundle.RegistryOptions{InsecureSkipTLSVerify: true}
-	f.Set = map[string]string{"url": secure + "/data"}
+	f.Values = map[string]string{"url": secure + "/data"}
 	f.fails("certificate")
 }

@@ -235,6 +235,6 @@ images:
 `)
 	published := f.push(host+"/plugin:1.0", f.index([]string{amd64, arm64}, f.baseImage("amd64"), f.baseImage("arm64")))
 	f.fails("for linux/amd64: plugin is not under", "for linux/arm64: plugin is not under")
-	f.Set = map[string]string{"published": "true"}
+	f.Values = map[string]string{"published": "true"}
 	f.equal("digest", f.locked(f.build(), "plugin").Digest.String(), published)
 }

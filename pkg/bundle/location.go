@@ -13,8 +13,8 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/blobstore"
 )
 
-// ErrBareName is returned by [ParseLocation] for a single word, which is kept for the names of built-in bundles.
-var ErrBareName = errors.New("a bare word is the name of a built-in bundle")
+// ErrBareName is returned by [ParseLocation] for a single word, which is kept for the names of built-in recipes.
+var ErrBareName = errors.New("a bare word is no location")
 
 // errLogin does not repeat the location, since the text before its @ may be a password.
 var errLogin = errors.New("a registry reference holds no login, and after an @ comes sha256: and 64 hexadecimal digits; to log in, use `docker login` or --registry-config")
@@ -73,7 +73,7 @@ func ParseLocation(s string) (Location, error) {
 	if err := checkSuffix(loc.Path, statErr == nil); err != nil || nested || statErr == nil && !info.IsDir() && strings.Contains(first, ".") {
 		return loc, err
 	}
-	return Location{}, fmt.Errorf("%w, which has to be built first: write ./%s for a folder, %[2]s.tar for an archive, or HOST/%[2]s:TAG for a registry", ErrBareName, s)
+	return Location{}, fmt.Errorf("%w: write ./%s for a folder, %[2]s.tar for an archive, or HOST/%[2]s:TAG for a registry", ErrBareName, s)
 }
 
 // checkSuffix keeps a name that promises a compressed file from becoming a folder.

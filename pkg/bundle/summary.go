@@ -24,7 +24,7 @@ type Summary struct {
 	// Size is that of all manifests and blobs, each counted once, without attachments.
 	Size      int64    `json:"size"`
 	Platforms []string `json:"platforms"`
-	// Base names the bundle that a delta builds on.
+	// Base names, for people, the bundle that a delta builds on.
 	Base string `json:"base,omitempty"`
 	// Signatures counts those attached to the bundle. Only a key tells whether they are good.
 	Signatures int `json:"signatures"`

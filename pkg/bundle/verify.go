@@ -29,14 +29,14 @@ type Report struct {
 	Name    string        `json:"name"`
 	Version string        `json:"version"`
 	Digest  digest.Digest `json:"digest"`
-	// Trusted is set if a key was given, and has signed the bundle.
-	Trusted bool `json:"trusted"`
+	// Verified is set if a key was given, and has signed the bundle.
+	Verified bool `json:"verified"`
 	// Pieces and Size count the manifests and blobs that were checked.
 	Pieces int   `json:"pieces"`
 	Size   int64 `json:"size"`
 	// Faults is empty for a whole bundle.
 	Faults []Fault `json:"faults"`
-	// Base names the bundle that a delta builds on, and Omitted counts the blobs left to it.
+	// Base names, for people, the bundle that a delta builds on, and Omitted counts the blobs left to it.
 	Base    string `json:"base,omitempty"`
 	Omitted int    `json:"omitted,omitempty"`
 	// Unindexed names the images whose own index the registry lacks, as after a
@@ -86,7 +86,7 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Name: g.Name(), Version: g.Version(), Digest: g.Root.Digest, Trusted: opts.PublicKey != nil, Faults: []Fault{}}
+	report := &Report{Name: g.Name(), Version: g.Version(), Digest: g.Root.Digest, Verified: opts.PublicKey != nil, Faults: []Fault{}}
 	delta := blobstore.DeltaOf(g.Source)
 	pieces := slices.DeleteFunc(tree.Pieces(), func(p *blobstore.Piece) bool {
 		omitted := delta.Omits(p.Digest) && !p.IsManifest() && !p.Essential && errors.Is(g.Source.Stat(ctx, p.Descriptor), ErrNotFound)

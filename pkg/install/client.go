@@ -23,6 +23,8 @@ var (
 	ErrPartial = errors.New("failed on some nodes")
 	// ErrNotInstalled is wrapped by the error for a bundle that the cluster has no revision of.
 	ErrNotInstalled = errors.New("not installed")
+	// ErrBusy is wrapped by the error of a run that found another one at work on the cluster.
+	ErrBusy = cluster.ErrBusy
 	// ErrDeclined is returned when [RunOptions.Confirm] says no.
 	ErrDeclined = errors.New("not confirmed, so nothing was changed")
 )

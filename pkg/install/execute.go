@@ -124,7 +124,7 @@ func (s *session) moveNodes(ctx context.Context, p *prepared, result *Result) er
 		reports[n.Name] = report
 		if err := unlabelled[n.Name]; err != nil {
 			failure := nodetask.AsFailure(err)
-			report.State, report.Reason, report.Message = Failed, failure.Reason, failure.Message
+			report.State, report.Reason, report.Message = StateFailed, failure.Reason, failure.Message
 		} else if n.Work {
 			work = append(work, n)
 		}
@@ -154,7 +154,7 @@ func (s *session) moveNodes(ctx context.Context, p *prepared, result *Result) er
 			s.emit(Event{Bundle: s.name, Node: n.Name, Message: change})
 		}
 		s.emit(Event{Bundle: s.name, Node: n.Name, State: done.State, Message: done.Message})
-		return done.State != Failed
+		return done.State != StateFailed
 	})
 	for name, why := range held {
 		reports[name].Reason, reports[name].Message, reports[name].Actions = "HeldBack", "not moved: "+why, nil
@@ -166,12 +166,12 @@ func (s *session) moveNodes(ctx context.Context, p *prepared, result *Result) er
 func (s *session) conclude(ctx context.Context, p *prepared, result *Result) error {
 	rev := p.in.Revision
 	state := record.RevisionDeployed
-	if slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == Failed || n.State == Pending || n.State == Unknown }) {
+	if slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == StateFailed || n.State == StatePending || n.State == StateUnknown }) {
 		// A revision that stood is not brought down by a node that fails later.
 		switch state = record.RevisionFailed; {
 		case rev.State == record.RevisionDeployed:
 			state = rev.State
-		case slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == Ready }):
+		case slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == StateReady }):
 			state = record.RevisionPartial
 		}
 	}

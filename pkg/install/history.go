@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -20,15 +22,21 @@ type Revision struct {
 	Time    time.Time     `json:"time"`
 	State   RevisionState `json:"state"`
 	Version string        `json:"version,omitempty"`
-	Digest  string        `json:"digest,omitempty"`
+	Digest  digest.Digest `json:"digest,omitempty"`
 	// Repository is what the nodes pull from.
 	Repository string `json:"repository,omitempty"`
 	// Values holds what the user set.
 	Values map[string]string `json:"values,omitempty"`
-	// Scope words which nodes it was for.
-	Scope string `json:"scope,omitempty"`
+	// Args, Resources and Tolerations are the overrides, as in [Options]. Patches names each patch by its place in its file.
+	Args        map[string][]string                    `json:"args,omitempty"`
+	Resources   map[string]corev1.ResourceRequirements `json:"resources,omitempty"`
+	Tolerations []corev1.Toleration                    `json:"tolerations,omitempty"`
+	Patches     []string                               `json:"patches,omitempty"`
+	// Selector and Inventory say what limited it to some nodes.
+	Selector  string `json:"selector,omitempty"`
+	Inventory bool   `json:"inventory,omitempty"`
 	// Verified says that the bundle's signature was checked, with the key that later bundles need.
-	Verified bool `json:"verified,omitempty"`
+	Verified bool `json:"verified"`
 	// RollbackTo is the revision that this one returned to, if it is a rollback.
 	RollbackTo *int `json:"rollbackTo,omitempty"`
 	// Adopted names, in revision 0, the other installer's DaemonSets.
@@ -63,8 +71,13 @@ func (c *Client) History(ctx context.Context, name string) ([]Revision, error) {
 			revisions[i].Adopted = append(revisions[i].Adopted, ds.Namespace+"/"+ds.Name)
 		}
 		if r, settings := &revisions[i], &rev.Settings; rev.Number > 0 && !rev.Withdrawn() {
-			r.Version, r.Digest, r.Repository = rev.Content.Lock.Version, rev.Content.Digest, settings.Source.Repository
-			r.Values, r.Scope, r.Verified = settings.Values, describeScope(settings.Scope), rev.Verified()
+			r.Version, r.Digest, r.Repository = rev.Content.Lock.Version, digest.Digest(rev.Content.Digest), settings.Source.Repository
+			r.Values, r.Verified = settings.Values, rev.Verified()
+			r.Selector, r.Inventory = settings.Scope.Selector, settings.Scope.Inventory != ""
+			r.Args, r.Resources, r.Tolerations = settings.Overrides.Args, settings.Overrides.Resources, settings.Overrides.Tolerations
+			for _, patch := range settings.Overrides.Patches {
+				r.Patches = append(r.Patches, patch.Origin)
+			}
 		}
 	}
 	return revisions, nil

@@ -133,6 +133,9 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 	if a.in.Nodes, a.listedOnly, err = s.inScope(rev.Settings.Scope, roles); err != nil {
 		return nil, err
 	}
+	if !s.surveyOnly {
+		a.in.Nodes = s.withSkipped(a.in.Nodes, opts)
+	}
 	task, err := plan.SurveyTask(content, a.in.Values)
 	if err != nil {
 		return nil, err
@@ -148,6 +151,9 @@ func (s *session) propose(ctx context.Context, content *record.Content, b *bundl
 	}
 	if err != nil {
 		return nil, err
+	}
+	if !rev.Settings.Source.Embedded && (opts.Store.Node != "" || opts.Store.Port != 0) {
+		s.warn("the nodes pull from %s, so --store-node and --store-port are not used", rev.Settings.Source.Repository)
 	}
 	s.nextRevision(rev)
 	if a.login, err = s.login(ctx, rev, opts); err != nil {
@@ -191,12 +197,15 @@ func (s *session) install(ctx context.Context, content *record.Content, b *bundl
 	rev := a.in.Revision
 	atomic := opts.Atomic && (rev.State == record.RevisionPending || rev.State == record.RevisionFailed)
 	result, err := s.carryOut(ctx, a)
-	if !atomic || err == nil || result == nil || ctx.Err() != nil {
+	if err == nil || result == nil || ctx.Err() != nil {
 		return result, err
 	}
 	// A node that could not be surveyed was not touched, and says nothing about the change.
-	if rev.State == record.RevisionFailed || slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == Failed }) {
+	switch failed := rev.State == record.RevisionFailed || slices.ContainsFunc(result.Nodes, func(n Node) bool { return n.State == StateFailed }); {
+	case failed && atomic:
 		return result, s.undo(ctx, result, err)
+	case failed && s.history.WaysOut() != "":
+		result.Notes = append(result.Notes, s.history.WaysOut())
 	}
 	return result, err
 }

@@ -15,11 +15,14 @@ func (s *session) outline(p *prepared) *Result {
 	result := newResult(rev)
 	result.Notes = slices.Clone(p.notes)
 	result.Changed = s.history.Find(rev.Number) == nil
+	if latest := s.history.Latest(); latest != nil && latest.Content.Lock.Version != result.Version {
+		result.PreviousVersion = latest.Content.Lock.Version
+	}
 	owners, resources := p.podOwners(s.name), rev.Content.Resources()
 	for _, n := range p.plan.Nodes {
 		node := newNode(n.Name, &n.Done, s.view.State(n.Name).Node, resources)
 		if node.Actions = actions(n, s.name, owners); n.Work {
-			node.State = Pending
+			node.State = StatePending
 		}
 		if n.Short && n.Work {
 			node.Notes = plan.WithShortage(n.Done, n.Before)

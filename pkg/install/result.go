@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/objects"
@@ -16,15 +17,17 @@ import (
 
 // Result is what a run did, or would do, with one bundle.
 type Result struct {
-	Name    string `json:"name"`
-	Version string `json:"version,omitempty"`
-	Digest  string `json:"digest,omitempty"`
+	Name    string        `json:"name"`
+	Version string        `json:"version,omitempty"`
+	Digest  digest.Digest `json:"digest,omitempty"`
+	// PreviousVersion is the version of the revision before, if this run changes it.
+	PreviousVersion string `json:"previousVersion,omitempty"`
 	// Revision is the revision that the run recorded, or found in place.
 	Revision int `json:"revision,omitempty"`
 	// RollbackTo is the revision that Revision returns to, if it is a rollback.
 	RollbackTo *int `json:"rollbackTo,omitempty"`
 	// Planned says that this is a plan, and nothing of it has been done.
-	Planned bool `json:"planned,omitempty"`
+	Planned bool `json:"planned"`
 	// Changed says whether anything was, or would be, written.
 	Changed bool `json:"changed"`
 	// Nodes are the nodes in scope, by name.
@@ -62,22 +65,22 @@ type State string
 
 // The states.
 const (
-	// Ready nodes run the revision, and their devices are allocatable.
-	Ready State = "Ready"
-	// Discovered nodes have cards, and were only surveyed.
-	Discovered State = "Discovered"
-	// NoDevice nodes have none of the bundle's cards.
-	NoDevice State = "NoDevice"
-	// Skipped nodes were left out for a stated reason.
-	Skipped State = "Skipped"
-	// Pending nodes have work left.
-	Pending State = "Pending"
-	// Failed nodes could not be moved.
-	Failed State = "Failed"
-	// Unknown nodes could not be surveyed.
-	Unknown State = "Unknown"
-	// Removed nodes have been cleared by an uninstall.
-	Removed State = "Removed"
+	// StateReady nodes run the revision, and their devices are allocatable.
+	StateReady State = "Ready"
+	// StateDiscovered nodes have cards, and were only surveyed.
+	StateDiscovered State = "Discovered"
+	// StateNoDevice nodes have none of the bundle's cards.
+	StateNoDevice State = "NoDevice"
+	// StateSkipped nodes were left out for a stated reason.
+	StateSkipped State = "Skipped"
+	// StatePending nodes have work left.
+	StatePending State = "Pending"
+	// StateFailed nodes could not be moved.
+	StateFailed State = "Failed"
+	// StateUnknown nodes could not be surveyed.
+	StateUnknown State = "Unknown"
+	// StateRemoved nodes have been cleared by an uninstall.
+	StateRemoved State = "Removed"
 )
 
 // Change is what happens to one object.
@@ -106,7 +109,7 @@ const (
 
 func newResult(rev *record.Revision) *Result {
 	content := &rev.Content
-	return &Result{Name: content.Name(), Version: content.Lock.Version, Digest: content.Digest, Revision: rev.Number, RollbackTo: rev.RollbackTo, Nodes: []Node{}}
+	return &Result{Name: content.Name(), Version: content.Lock.Version, Digest: digest.Digest(content.Digest), Revision: rev.Number, RollbackTo: rev.RollbackTo, Nodes: []Node{}}
 }
 
 func newChange(ref record.ObjectRef, action objects.Action) Change {
@@ -171,13 +174,13 @@ func (r *Result) verdict() error {
 	good, held := 0, 0
 	for i := range r.Nodes {
 		switch node := &r.Nodes[i]; node.State {
-		case Failed, Unknown:
+		case StateFailed, StateUnknown:
 			bad = append(bad, node.Name)
-		case Pending:
+		case StatePending:
 			held++
-		case Ready, Discovered, Removed:
+		case StateReady, StateDiscovered, StateRemoved:
 			good++
-		case NoDevice, Skipped:
+		case StateNoDevice, StateSkipped:
 		}
 	}
 	detail := plan.SomeOf(bad)

@@ -83,6 +83,31 @@ func (s *session) inScope(scope record.Scope, roles map[string][]string) (covere
 	return covered, listedOnly, err
 }
 
+// withSkipped adds the nodes outside the scope that wait to be cleared. Whoever labels a node for driver
+// work does not think of an old canary's selector; but a run that names its nodes keeps to them.
+func (s *session) withSkipped(covered []plan.Snapshot, opts *Options) []plan.Snapshot {
+	all, _ := s.snapshots() // they have been read once
+	waiting := slices.DeleteFunc(all, func(node plan.Snapshot) bool {
+		return node.Node.Labels[record.SkipLabel] != "true" || len(record.PlacementOf(s.name, node.Node.Labels).Runs()) == 0 ||
+			slices.ContainsFunc(covered, func(other plan.Snapshot) bool { return other.Node.Name == node.Node.Name })
+	})
+	if opts.Selector == nil && opts.Inventory == nil {
+		return slices.SortedFunc(slices.Values(append(covered, waiting...)), func(a, b plan.Snapshot) int { return strings.Compare(a.Node.Name, b.Node.Name) })
+	}
+	if len(waiting) > 0 {
+		s.warn("%s: labelled %s=true but out of scope, so our pods stay until an install with no -l or --inventory", plan.SomeOf(namesOf(waiting)), record.SkipLabel)
+	}
+	return covered
+}
+
+func namesOf(nodes []plan.Snapshot) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Node.Name
+	}
+	return names
+}
+
 func describeScope(scope record.Scope) string {
 	var parts []string
 	if scope.Selector != "" {

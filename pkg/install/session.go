@@ -71,13 +71,19 @@ func (c *Client) inSession(ctx context.Context, name string, run RunOptions, rig
 		return nil, err
 	}
 	result, err = work(locked, s)
-	if err != nil && locked.Err() != nil {
+	if err != nil && locked.Err() != nil && !errors.Is(err, ErrDeclined) {
 		if err = context.Cause(locked); ctx.Err() != nil {
-			err = fmt.Errorf("interrupted; run the command again to finish: %w", ctx.Err())
+			err = interruption{ctx.Err()}
 		}
 	}
 	return result, err
 }
+
+// interruption wraps a context's error, whose own words say nothing to a user.
+type interruption struct{ cause error }
+
+func (interruption) Error() string   { return "interrupted; run the command again to finish" }
+func (i interruption) Unwrap() error { return i.cause }
 
 func (s *session) readHistories(ctx context.Context) error {
 	all, err := s.cluster.Revisions().All(ctx)

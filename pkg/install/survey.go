@@ -76,11 +76,11 @@ func (s *session) survey(ctx context.Context, content *record.Content, task prot
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			node.Survey, event.State = &plan.Survey{Summary: summary}, Discovered
+			node.Survey, event.State = &plan.Survey{Summary: summary}, StateDiscovered
 			if err != nil {
 				failure := nodetask.AsFailure(err)
 				node.Survey = &plan.Survey{Reason: failure.Reason, Message: failure.Message}
-				event.State, event.Message = Unknown, failure.Message
+				event.State, event.Message = StateUnknown, failure.Message
 			}
 			s.emit(event)
 			return nil

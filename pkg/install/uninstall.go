@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -70,11 +71,16 @@ func (s *session) uninstall(ctx context.Context, opts UninstallOptions) (*Result
 	if err != nil {
 		return nil, err
 	}
+	// A dry run shows the plan as well as what stands in its way.
+	refusal := errors.Join(r.checkUnused(ctx), r.checkPurgeable())
+	if refusal != nil && !s.run.DryRun {
+		return nil, refusal
+	}
 	rest := plan.Unused(s.history, nil)
 	if s.run.DryRun || s.run.Confirm != nil && r.latest != nil {
 		planned, err := r.preview(ctx, append(daemonSets, rest...))
 		if s.run.DryRun || err != nil {
-			return planned, err
+			return planned, errors.Join(err, refusal)
 		}
 		if err := s.confirm(ctx, planned); err != nil {
 			return nil, err
@@ -106,7 +112,7 @@ func (s *session) uninstall(ctx context.Context, opts UninstallOptions) (*Result
 	return r.result, s.tidyStore(ctx)
 }
 
-// plan finds the nodes to clear and the DaemonSets to delete, and refuses while the devices are in use.
+// plan finds the nodes to clear and the DaemonSets to delete.
 func (r *removal) plan(ctx context.Context) ([]record.ObjectRef, error) {
 	all, err := r.snapshots()
 	if err != nil {
@@ -116,7 +122,7 @@ func (r *removal) plan(ctx context.Context) ([]record.ObjectRef, error) {
 		_, recorded := node.Node.Annotations[record.NodeAnnotation(r.name)]
 		if recorded || len(record.PlacementOf(r.name, node.Node.Labels)) > 0 {
 			report := newNode(node.Node.Name, &record.Node{Cards: node.Record.Cards}, nil, nil)
-			report.State, report.Actions = Pending, []string{"remove our pods, labels and record"}
+			report.State, report.Actions = StatePending, []string{"remove our pods, labels and record"}
 			if r.purges(&node) {
 				report.Actions = append(report.Actions, "undo the host steps")
 			}
@@ -131,16 +137,13 @@ func (r *removal) plan(ctx context.Context) ([]record.ObjectRef, error) {
 	case r.latest == nil:
 		r.result.Notes = append(r.result.Notes, r.notInstalled(ctx, r.name).Error()+".")
 	default:
-		r.result.Version, r.result.Digest = r.latest.Content.Lock.Version, r.latest.Content.Digest
+		r.result.Version, r.result.Digest = r.latest.Content.Lock.Version, digest.Digest(r.latest.Content.Digest)
 		if !r.opts.Purge && slices.ContainsFunc(r.nodes, func(node plan.Snapshot) bool { return node.Record.Prepared }) {
 			r.result.Notes = append(r.result.Notes, "The hosts stay as they were prepared; --purge undoes that too.")
 		}
 		if r.history.Find(0) != nil && !r.latest.Withdrawn() {
 			r.result.Notes = append(r.result.Notes, fmt.Sprintf("An adopted DaemonSet that every node had left does not come back, "+
 				"and its saved copy goes; 'kubectl accel rollback %s 0' before an uninstall restores it.", r.name))
-		}
-		if err := r.checkUnused(ctx); err != nil {
-			return nil, err
 		}
 	}
 	sets, err := r.daemonSets(ctx)
@@ -151,8 +154,21 @@ func (r *removal) plan(ctx context.Context) ([]record.ObjectRef, error) {
 	return refs, err
 }
 
+// checkPurgeable refuses a purge that would pass a prepared host over, since none can follow it.
+func (r *removal) checkPurgeable() error {
+	skipped := slices.DeleteFunc(slices.Clone(r.nodes), func(node plan.Snapshot) bool {
+		return !r.purges(&node) || !node.Record.Prepared || node.Node.Labels[record.SkipLabel] != "true"
+	})
+	if len(skipped) == 0 {
+		return nil
+	}
+	return fmt.Errorf("hosts labelled %s=true cannot be purged, so nothing was changed: %s. Remove the label, or leave out --purge",
+		record.SkipLabel, plan.SomeOf(namesOf(skipped)))
+}
+
+// checkUnused refuses while pods hold the devices.
 func (r *removal) checkUnused(ctx context.Context) error {
-	if r.opts.AllowInUse {
+	if r.opts.AllowInUse || r.latest == nil {
 		return nil
 	}
 	holders, err := r.cluster.Holders(ctx, r.latest.Content.Resources())
@@ -219,9 +235,9 @@ func (r *removal) clearNodes(ctx context.Context) {
 			report := &r.result.Nodes[i]
 			r.emit(Event{Bundle: r.name, Node: report.Name, Step: StepRemove})
 			notes, err := r.clearNode(ctx, &r.nodes[i])
-			if report.State, report.Notes = Removed, notes; err != nil {
+			if report.State, report.Notes = StateRemoved, notes; err != nil {
 				failure := nodetask.AsFailure(err)
-				report.State, report.Reason, report.Message = Failed, failure.Reason, failure.Message
+				report.State, report.Reason, report.Message = StateFailed, failure.Reason, failure.Message
 			}
 			r.emit(Event{Bundle: r.name, Node: report.Name, State: report.State, Message: report.Message})
 			return nil

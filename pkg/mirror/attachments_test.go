@@ -38,7 +38,7 @@ func sign(t *testing.T, loc bundle.Location) []byte {
 func wantTrusted(t *testing.T, loc bundle.Location, public []byte) {
 	t.Helper()
 	report, err := bundle.Verify(t.Context(), loc, bundle.VerifyOptions{OpenOptions: bundle.OpenOptions{PublicKey: public}})
-	if err != nil || !report.Trusted || len(report.Faults) > 0 {
+	if err != nil || !report.Verified || len(report.Faults) > 0 {
 		t.Fatalf("got %+v, %v", report, err)
 	}
 }

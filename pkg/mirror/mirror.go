@@ -41,7 +41,7 @@ type Options struct {
 // Count is a number of blobs and their size.
 type Count struct {
 	Blobs int   `json:"blobs"`
-	Bytes int64 `json:"bytes"`
+	Size  int64 `json:"size"`
 }
 
 // Result is what [Copy] did.
@@ -55,7 +55,7 @@ type Result struct {
 	Mounted Count `json:"mounted"`
 	// Present blobs were at the destination already.
 	Present Count `json:"present"`
-	// Omitted blobs are left to Base, the bundle that a delta builds on.
+	// Omitted blobs are left to the bundle that a delta builds on, which Base names for people.
 	Omitted Count  `json:"omitted"`
 	Base    string `json:"base,omitempty"`
 	// Manifests counts the manifests and tags that were written.

@@ -158,9 +158,9 @@ func TestProgressAddsUp(t *testing.T) {
 	result := put(t, packtest.Bundle(t, packtest.Options{LayerSize: 600_000}), inTemp(t, "out.tar"), mirror.Options{Progress: func(e bundle.Event) {
 		switch e.Kind {
 		case bundle.EventPlanned:
-			planned = mirror.Count{Blobs: e.Blobs, Bytes: e.Size}
+			planned = mirror.Count{Blobs: e.Blobs, Size: e.Size}
 		case bundle.EventDone:
-			done = mirror.Count{Blobs: done.Blobs + 1, Bytes: done.Bytes + e.Offset}
+			done = mirror.Count{Blobs: done.Blobs + 1, Size: done.Size + e.Offset}
 		}
 	}})
 	if planned != result.Copied || done != result.Copied {

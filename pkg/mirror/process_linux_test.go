@@ -94,7 +94,7 @@ func TestFullDiskShowsNothingAndKeepsTheWork(t *testing.T) {
 		wantError(t, err, "no space left", "free some space")
 		wantAbsent(t, dst)
 		must(t, syscall.Mount("tmpfs", args[0], "tmpfs", syscall.MS_REMOUNT, "size=2m"))
-		if result := put(t, b, dst); result.Present.Bytes < 600_000 {
+		if result := put(t, b, dst); result.Present.Size < 600_000 {
 			t.Errorf("%s: the second run kept only %+v", name, result.Present)
 		}
 		wantWhole(t, dst, b.Digest)

@@ -33,7 +33,7 @@ func TestDelta(t *testing.T) {
 		delta := inTemp(t, name)
 		result := put(t, open(t, full), delta, mirror.Options{Since: &since})
 		// The agent's layers and configs, and the plugin's first layers.
-		if result.Omitted.Blobs != 6 || result.Copied.Bytes > 110_000 || result.Digest != next.Digest {
+		if result.Omitted.Blobs != 6 || result.Copied.Size > 110_000 || result.Digest != next.Digest {
 			t.Errorf("%s: %+v", name, result)
 		}
 		wantTrusted(t, delta, public)

@@ -168,7 +168,7 @@ func TestTwoReleasesAmongTheInputs(t *testing.T) {
 	if _, err := buildAscend(t, build.Options{Inputs: inputs}); err == nil || !strings.Contains(err.Error(), "7.2.RC1") || !strings.Contains(err.Error(), "7.3.0") {
 		t.Errorf("got error %v, want one that names both releases", err)
 	}
-	if b := must(buildAscend(t, build.Options{Inputs: inputs, Set: map[string]string{"version": "7.2.RC1"}}))(t); b.Lock.Version != "7.2.RC1" {
+	if b := must(buildAscend(t, build.Options{Inputs: inputs, Values: map[string]string{"version": "7.2.RC1"}}))(t); b.Lock.Version != "7.2.RC1" {
 		t.Errorf("--set version built %s", b.Lock.Version)
 	}
 }
@@ -188,7 +188,7 @@ func TestWhatIsMissingIsDownloaded(t *testing.T) {
 	}
 	server := httptest.NewTLSServer(http.StripPrefix("/v7.3.0", http.FileServer(http.Dir(site))))
 	defer server.Close()
-	opts := build.Options{Inputs: inputs, Set: map[string]string{"downloadURL": server.URL}, Registry: offline(t)}
+	opts := build.Options{Inputs: inputs, Values: map[string]string{"downloadURL": server.URL}, Registry: offline(t)}
 	opts.Registry.Transport = loopbackOnly{server.Client().Transport}
 	lock := must(buildAscend(t, opts))(t).Lock
 	if !slices.ContainsFunc(lock.Inputs, func(in bundle.Input) bool { return in.Source == server.URL+"/v7.3.0/"+zip }) {
@@ -209,7 +209,7 @@ func TestPublishedImages(t *testing.T) {
 			}
 		}
 		b := must(buildAscend(t, build.Options{
-			Platforms: []string{"linux/arm64"}, Set: map[string]string{"version": tc.version, "images": tc.images, "imageRepository": repository},
+			Platforms: []string{"linux/arm64"}, Values: map[string]string{"version": tc.version, "images": tc.images, "imageRepository": repository},
 		}))(t)
 		for _, image := range b.Lock.Images {
 			if image.Name != bundle.AgentImage && image.Source != repository+"/"+image.Name+":"+tc.tag {

@@ -87,7 +87,7 @@ func amdOfflineInstall(l *lab.Lab, reference string) {
 	amdWantLabels(l, "noble", "kubectl-accel.dev/amd.present=true", "kubectl-accel.dev/amd.count=4", "kubectl-accel.dev/amd.state=ready",
 		"kubectl-accel.dev/amd.gfx=gfx942", "kubectl-accel.dev/amd.type=discrete", "kubectl-accel.dev/amd.rocm=7.1.1", "gpu.bytetrade.io/driver=")
 	wantText(l, outcomes["noble"], "runtimeCDI:on")
-	wantText(l, outcomes["jammy"], "runtimeCDI:unsupported", "for the container runtime to read the spec")
+	wantText(l, outcomes["jammy"], "runtimeCDI:unsupported", "the container runtime to read the spec")
 }
 
 func amdInjection(l *lab.Lab) {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,13 +99,8 @@ func TestAccess(t *testing.T) {
 		wantText(o.Lab, copyOfLogin(o), private.Address)
 	})
 	o.step("a key is enforced and remembered", func(o operator) {
-		keys := o.TempDir()
-		withPassword := func(cmd *exec.Cmd) *exec.Cmd {
-			cmd.Dir, cmd.Env = keys, append(cmd.Env, "COSIGN_PASSWORD=")
-			return cmd
-		}
-		o.Exec(withPassword(o.Command("cosign", "generate-key-pair"))).OK()
-		key := []string{"--key", filepath.Join(keys, "cosign.pub")}
+		public, sign := newSigningKey(o.Lab)
+		key := []string{"--key", public}
 		withKey, reconcile := slices.Concat(install, key), slices.Concat([]string{"install", "--registry-ca-file", private.CAFile}, key)
 		requests := len(o.Requests())
 		wantText(o.Lab, o.Accel(withKey...).Exits(1).Stderr, "sign")
@@ -119,7 +113,7 @@ func TestAccess(t *testing.T) {
 			}
 		}), []string{})
 
-		o.Exec(withPassword(o.AccelCommand("sign", archive, "--key", "cosign.key"))).OK()
+		sign(archive)
 		o.Accel("mirror", archive, private.Address+"/accel/example", "--registry-ca-file", private.CAFile).OK()
 		o.Accel(reconcile...).OK()
 		o.Accel(slices.Concat(onInstalled[0], key)...).OK()

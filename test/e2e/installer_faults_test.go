@@ -88,6 +88,15 @@ func TestInterruptions(t *testing.T) {
 		})
 		o.heals(next, 3)
 	})
+	o.step("Ctrl-C while a new plugin fails to register brings the old one back", func(o operator) {
+		bad := buildExample(o.Lab, example.Options{Version: "3.1.0", NeverRegister: true})
+		p := o.until("a: waiting", "install", bad, plainHTTP)
+		o.Wait("a to lose its devices", func() bool { return o.Allocatable("a", example.Resource) == 0 })
+		p.Signal(os.Interrupt)
+		wantText(o.Lab, p.Wait().Exits(1).Stderr, "a: moving back", "interrupted; run the command again to finish\n")
+		o.Wait("a to have them again", func() bool { return o.Allocatable("a", example.Resource) == x1Cards })
+		o.Accel("status").Exits(3)
+	})
 	o.step("a second install is told who is at work and the first outlives a restart of the API server", func(o operator) {
 		next, lift := o.release(4), o.stall("a")
 		first := o.until("a: preparing", "install", next, plainHTTP)
@@ -124,12 +133,15 @@ func TestFaults(t *testing.T) {
 		result := o.decode(run.Exits(1))
 		o.ended(result, "a=Failed/"+reason, "b=Pending/HeldBack")
 		o.equal("the plugins", o.pluginUIDs(), before)
+		wantText(o.Lab, result.Notes, "returns to revision 3")
 		return result.Nodes[0].Message
 	}
 	o.step("a hung host command is ended and its Job stays", func(o operator) {
 		message := stopsAtCanary(o, o.Accel("install", next, plainHTTP, "--timeout", "10s", "-o", "json"), "HostStepFailed")
 		_, command, _ := strings.Cut(message, "Its log: kubectl ")
 		wantText(o.Lab, message, "groupadd")
+		wantOutput(o.Lab, o.Accel("status"), 3, "'kubectl accel rollback example' returns to revision 3")
+		wantOutput(o.Lab, o.Accel("doctor"), 3, "'kubectl accel rollback example' returns to revision 3")
 		wantText(o.Lab, o.Kubectl(strings.Fields(command)...).OK(), "account")
 	})
 	o.step("a Job's pod is deleted", func(o operator) {

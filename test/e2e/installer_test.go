@@ -85,12 +85,6 @@ func TestLifeOfABundle(t *testing.T) {
 		o.equal("the plugins of a and b", after, before)
 		o.equal("history", o.revisions(example.Name), []string{"1=deployed"})
 	})
-	o.step("a skipped node is cleared and left alone", func(o operator) {
-		o.Kubectl("label", "node", "c", "kubectl-accel.dev/skip=true").OK()
-		o.ended(o.result(0, "install", v1, plainHTTP), "a=Ready", "b=Ready", "c=Skipped/SkipLabel", "plain=NoDevice")
-		o.serves("a", "b")
-	})
-
 	holder := o.hold("a")
 	o.step("values and overrides reach one node and are remembered", func(o operator) {
 		patch := filepath.Join(o.TempDir(), "patch.yaml")
@@ -101,10 +95,19 @@ func TestLifeOfABundle(t *testing.T) {
 			"--patch", patch, "--resources", "device-plugin=limits.memory=200Mi"), "a=Ready")
 		o.equal("the plugin of b", o.pluginUIDs()["b"], before["b"])
 		o.leavesNothing(func() { o.ended(o.result(0, "install", v1, plainHTTP), "a=Ready") })
+		wantText(o.Lab, o.Accel("history", example.Name).OK(),
+			"-l kubernetes.io/hostname=a; logLevel=debug; --resources device-plugin=limits.memory=200Mi; patch 1 of patch.yaml")
+	})
+	o.step("a skipped node is cleared, unless the run names other nodes", func(o operator) {
+		o.Kubectl("label", "node", "c", "kubectl-accel.dev/skip=true").OK()
+		wantOutput(o.Lab, o.Accel("install", v1, plainHTTP, "-l", "kubernetes.io/hostname=a", "--store-port", "6000"), 0,
+			"c: labelled kubectl-accel.dev/skip=true but out of scope", "--store-port are not used")
+		o.ended(o.result(0, "install", v1, plainHTTP), "a=Ready", "c=Skipped/SkipLabel")
+		o.equal("whether c has a plugin", o.pluginUIDs()["c"] != "", false)
 	})
 	o.step("they carry over to an upgrade of every node which no pod with a device notices", func(o operator) {
 		v2 := buildExample(o.Lab, example.Options{Version: "2.0.0"})
-		wantText(o.Lab, o.Accel("install", v2, plainHTTP, "--all-nodes", "--dry-run").OK(), "stop example-device-plugin-", "-        image: ", "+        image: ")
+		wantText(o.Lab, o.Accel("install", v2, plainHTTP, "--all-nodes", "--dry-run").OK(), ", from 1.0.0", "stop example-device-plugin-", "-        image: ", "+        image: ")
 		o.Accel("install", v2, plainHTTP, "--all-nodes").OK()
 		plugin := o.serves("a", "b").Spec.Containers[0]
 		o.equal("the plugin's settings", fmt.Sprint(plugin.Args, plugin.Env[0].Value, plugin.Resources.Limits.Memory()), "[-log-level=debug]1.10200Mi")
@@ -120,10 +123,14 @@ func TestLifeOfABundle(t *testing.T) {
 		o.equal("the plugin's flags", o.serves("a", "b").Spec.Containers[0].Args, []string{"-log-level=info"})
 		o.equal("history", o.revisions(example.Name), []string{"1=deployed", "2=deployed", "3=deployed", "4=deployed"})
 	})
-	o.step("uninstall refuses while a pod holds a device", func(o operator) {
+	o.step("uninstall refuses while a pod holds a device or a host cannot be purged", func(o operator) {
 		o.leavesNothing(func() {
 			wantText(o.Lab, o.Accel("uninstall", example.Name).Exits(1).Stderr, "default/training", "--allow-in-use")
+			wantOutput(o.Lab, o.Accel("uninstall", example.Name, "--dry-run"), 1, "Plan for example", "default/training")
+			wantOutput(o.Lab, o.Accel("uninstall", example.Name, "--purge", "--allow-in-use"), 1, "cannot be purged, so nothing was changed: c.")
 		})
+		o.Kubectl("label", "node", "c", "kubectl-accel.dev/skip-").OK()
+		wantOutput(o.Lab, o.Accel("status"), 3, "c: it is not served again")
 	})
 	o.step("uninstall leaves another bundle working", func(o operator) {
 		other := lab.Registry + "/accel/other:1"

@@ -4,6 +4,8 @@ package e2e
 import (
 	"cmp"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/test/lab"
@@ -31,4 +33,15 @@ func buildExample(l *lab.Lab, o example.Options) string {
 	reference := lab.Registry + "/accel/example:" + cmp.Or(o.Version, "1.0.0")
 	l.Accel("build", exampleRecipe(l, o), "--to", reference, plainHTTP).OK()
 	return reference
+}
+
+// newSigningKey has cosign make a key pair. It returns the public key's file, and a function that signs a bundle.
+func newSigningKey(l *lab.Lab) (public string, sign func(bundle string)) {
+	keys := l.TempDir()
+	run := func(cmd *exec.Cmd) {
+		cmd.Dir, cmd.Env = keys, append(cmd.Env, "COSIGN_PASSWORD=")
+		l.Exec(cmd).OK()
+	}
+	run(l.Command("cosign", "generate-key-pair"))
+	return filepath.Join(keys, "cosign.pub"), func(bundle string) { run(l.AccelCommand("sign", bundle, "--key", "cosign.key")) }
 }

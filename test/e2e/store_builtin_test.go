@@ -45,7 +45,7 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 	stage("an input is missing", func(l *lab.Lab) {
 		zips, _ := filepath.Glob(inputs + "/*npu-exporter*.zip")
 		check(l, len(zips) == 1 && os.Rename(zips[0], zips[0]+".away") == nil, "cannot hide %v", zips)
-		wantOutput(l, l.Accel(install...), 1, "nothing was installed", filepath.Base(zips[0]), "kubectl accel install amd")
+		wantOutput(l, l.Accel(install...), 1, "nothing was installed", filepath.Base(zips[0]), "to the same command: amd")
 		check(l, os.Rename(zips[0]+".away", zips[0]) == nil, "cannot restore %v", zips)
 		storeGone(l, "amd-1", "cpu-1", "npu-1")
 		storeNamespaceGone(l)
@@ -87,5 +87,12 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 		l.Accel("build", "ascend", "--inputs", inputs, "--platform=linux/amd64", "--to", archive).OK()
 		l.Accel(slices.Concat([]string{"install", archive, "amd"}, amdFlags)...).OK()
 		serving(l)
+
+		key, sign := newSigningKey(l)
+		sign(archive)
+		l.Accel("install", archive, "--key", key).OK()
+		refused := l.Accel("install", "ascend", "--inputs", inputs)
+		wantOutput(l, refused, 1, "has no signature", "--drop-key")
+		check(l, !strings.Contains(refused.Stderr, "surveying"), "the refusal came late:\n%s", refused.Stderr)
 	})
 }

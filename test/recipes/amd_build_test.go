@@ -35,7 +35,7 @@ func TestAMDBuildsFromInputsAlone(t *testing.T) {
 	must(err)
 	registry := registrytest.Start(t) // It stays empty.
 	opts := build.Options{
-		Inputs: inputs, Platforms: []string{"linux/amd64"}, Set: map[string]string{"imageRepository": registry + "/rocm"},
+		Inputs: inputs, Platforms: []string{"linux/amd64"}, Values: map[string]string{"imageRepository": registry + "/rocm"},
 		CacheDir: filepath.Join(root, "bin", "cache"), // It outlives the test, so that the node agent is compiled once.
 		Registry: bundle.RegistryOptions{ConfigFile: logins},
 	}

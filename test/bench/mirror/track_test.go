@@ -50,7 +50,7 @@ func newTrack(b *testing.B, work packtest.Options) *track {
 	}
 	result, err := mirror.Copy(b.Context(), packtest.Bundle(b, work), location(t.source), mirror.Options{})
 	t.must(err)
-	t.digest, t.size = result.Digest, result.Copied.Bytes
+	t.digest, t.size = result.Digest, result.Copied.Size
 	return t
 }
 
