@@ -99,6 +99,10 @@ func (o operator) plugins() map[string]corev1.Pod {
 	o.t.Helper()
 	byNode := map[string]corev1.Pod{}
 	for _, pod := range o.pods(example.Namespace, "app=example-device-plugin") {
+		// A DaemonSet replaces a pod as soon as its program has ended, before the pod is gone.
+		if phase := pod.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
+			continue
+		}
 		if _, twice := byNode[pod.Spec.NodeName]; twice && pod.Spec.NodeName != "" {
 			o.t.Fatalf("node %s has two device plugins", pod.Spec.NodeName)
 		}
