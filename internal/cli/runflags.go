@@ -3,12 +3,8 @@ package cli
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -91,89 +87,4 @@ func (r *nodeRun) confirm(ctx context.Context, planned *install.Result) (bool, e
 	case answer := <-answers:
 		return answer == "y" || answer == "yes", nil
 	}
-}
-
-// report is the result of a command that works on nodes.
-type report struct {
-	Bundles []*install.Result `json:"bundles"`
-
-	errs      []error
-	succeeded bool
-}
-
-// add takes what a run on one bundle returned.
-func (rep *report) add(result *install.Result, err error) {
-	if result != nil {
-		rep.Bundles = append(rep.Bundles, result)
-	}
-	// What is wrong with the cluster is wrong for every bundle, and is said once.
-	if err != nil && !slices.ContainsFunc(rep.errs, func(said error) bool { return said.Error() == err.Error() }) {
-		rep.errs = append(rep.errs, err)
-	}
-	rep.succeeded = rep.succeeded || err == nil || errors.Is(err, install.ErrPartial)
-}
-
-// finish prints the report, and returns the command's error.
-func (r *nodeRun) finish(rep *report) error {
-	r.progress.close()
-	err := errors.Join(rep.errs...)
-	if len(rep.Bundles) > 0 {
-		err = errors.Join(err, printResult(r.streams.Out, r.output, rep, func(w io.Writer) {
-			for i, result := range rep.Bundles {
-				if i > 0 {
-					fmt.Fprintln(w)
-				}
-				if result.Planned {
-					printPlan(w, result, true)
-				} else {
-					printOutcome(w, result)
-				}
-			}
-		}))
-	}
-	if err != nil && rep.succeeded && len(rep.errs) > 0 {
-		return partialError{err}
-	}
-	return err
-}
-
-// finishOne is finish for a command that works on one bundle.
-func (r *nodeRun) finishOne(result *install.Result, err error) error {
-	var rep report
-	rep.add(result, err)
-	return r.finish(&rep)
-}
-
-// countFlag is a number from zero up that may also be left out.
-type countFlag struct{ count *int }
-
-func (c *countFlag) String() string { return "" }
-func (c *countFlag) Type() string   { return "int" }
-
-func (c *countFlag) Set(text string) error {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 0 {
-		return errors.New("give a whole number from 0 up")
-	}
-	c.count = &n
-	return nil
-}
-
-// dryRunFlag is a switch that also takes kubectl's words. There is one kind of dry run, which asks the server.
-type dryRunFlag bool
-
-func (d *dryRunFlag) String() string   { return strconv.FormatBool(bool(*d)) }
-func (d *dryRunFlag) Type() string     { return "bool" }
-func (d *dryRunFlag) IsBoolFlag() bool { return true }
-
-func (d *dryRunFlag) Set(text string) error {
-	switch text {
-	case "true", "client", "server":
-		*d = true
-	case "false", "none":
-		*d = false
-	default:
-		return errors.New("give it with no value, or with client, server or none")
-	}
-	return nil
 }

@@ -17,12 +17,8 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
-const (
-	// writeGrace is how long a write that is under way may take once the run is told to stop.
-	writeGrace = 5 * time.Second
-	// interruptPatience outlasts the 30 s that a pod gets to stop.
-	interruptPatience = 45 * time.Second
-)
+// writeGrace is how long a write that is under way may take once the run is told to stop.
+const writeGrace = 5 * time.Second
 
 // Mover takes single nodes through their plan: prepare, pull, place, verify.
 type Mover struct {
@@ -231,73 +227,4 @@ func (mv *move) write(ctx context.Context, to record.Placement) error {
 		mv.placed = to
 	}
 	return err
-}
-
-// fail records why the node failed, and takes it back to where it was.
-func (mv *move) fail(ctx context.Context, cause error) {
-	failure := nodetask.AsFailure(cause)
-	outcome := record.Outcome{State: record.Failed, Step: mv.rec.Step, Reason: failure.Reason, Message: failure.Message, Notes: mv.rec.Notes}
-	if back := mv.rec.Move; back != nil && mv.View.State(mv.node.Name).Node != nil {
-		if err := mv.revert(ctx, back); err != nil {
-			outcome.Message += "\nIt is not yet back as it was: " + err.Error()
-		} else if mv.node.Serving {
-			outcome.Message += "\nIt was moved back, and runs what it did before."
-		}
-	}
-	const longest = 2000 // the record is an annotation
-	if runes := []rune(outcome.Message); len(runes) > longest {
-		outcome.Message = string(runes[:longest/2]) + " ... " + string(runes[len(runes)-longest/2:])
-	}
-	mv.rec.Outcome = outcome
-}
-
-func (mv *move) revert(ctx context.Context, back *record.Move) error {
-	mv.begin(record.StepRevert)
-	if err := mv.stranded(back); err != nil {
-		return err
-	}
-	mv.fresh, mv.resources = !mv.swaps, mv.rec.Resources
-	if err := mv.place(ctx, back.From); err != nil {
-		return err
-	}
-	mv.rec.Move = nil
-	keys := back.From.Keys(mv.Bundle, mv.rec.AdoptedFrom)
-	if len(keys) == 0 {
-		return nil
-	}
-	return mv.verify(ctx, goal{keys: keys, count: min(back.Allocatable, mv.rec.Units)})
-}
-
-// runsNew reports whether the node has been given a pod that it did not have before the move.
-func (mv *move) runsNew(back *record.Move) bool {
-	return !maps.Equal(mv.placed, mv.placed.Halfway(back.From))
-}
-
-// stranded says why a node cannot go back: an unreachable one cannot stop its new pods, and must not be left with none.
-func (mv *move) stranded(back *record.Move) error {
-	if !mv.runsNew(back) {
-		return nil
-	}
-	return nodetask.NodeTrouble(mv.View.State(mv.node.Name).Node)
-}
-
-// interrupt gives a node its old pods again, unless it served nothing before. Pods
-// that are not verified yet may be the very reason why the run was stopped.
-func (mv *move) interrupt(ctx context.Context) {
-	if mv.rec.State != record.Failed {
-		mv.rec.Reason, mv.rec.Message = "Interrupted", "the run was interrupted; run it again to finish"
-	}
-	back := mv.rec.Move
-	if back == nil || !mv.node.Serving && mv.runsNew(back) || mv.stranded(back) != nil || errors.Is(context.Cause(ctx), cluster.ErrLeaseLost) {
-		return
-	}
-	mv.Progress(mv.node.Name, record.StepRevert)
-	ctx, was := context.WithoutCancel(ctx), mv.placed
-	moving, cancel := context.WithTimeout(ctx, interruptPatience)
-	defer cancel()
-	if mv.place(moving, back.From) != nil && !maps.Equal(mv.placed, was) {
-		restoring, cancel := context.WithTimeout(ctx, writeGrace)
-		defer cancel()
-		_ = mv.write(restoring, was) // if this fails too, the next run finishes the move
-	}
 }

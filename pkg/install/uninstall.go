@@ -154,43 +154,6 @@ func (r *removal) plan(ctx context.Context) ([]record.ObjectRef, error) {
 	return refs, err
 }
 
-// checkPurgeable refuses a purge that would pass a prepared host over, since none can follow it.
-func (r *removal) checkPurgeable() error {
-	skipped := slices.DeleteFunc(slices.Clone(r.nodes), func(node plan.Snapshot) bool {
-		return !r.purges(&node) || !node.Record.Prepared || node.Node.Labels[record.SkipLabel] != "true"
-	})
-	if len(skipped) == 0 {
-		return nil
-	}
-	return fmt.Errorf("hosts labelled %s=true cannot be purged, so nothing was changed: %s. Remove the label, or leave out --purge",
-		record.SkipLabel, plan.SomeOf(namesOf(skipped)))
-}
-
-// checkUnused refuses while pods hold the devices.
-func (r *removal) checkUnused(ctx context.Context) error {
-	if r.opts.AllowInUse || r.latest == nil {
-		return nil
-	}
-	holders, err := r.cluster.Holders(ctx, r.latest.Content.Resources())
-	if err != nil {
-		return err
-	}
-	served := map[string]bool{}
-	for _, node := range r.nodes {
-		served[node.Node.Name] = len(record.PlacementOf(r.name, node.Node.Labels).Runs()) > 0
-	}
-	var names []string
-	for _, holder := range holders {
-		if served[holder.Node] {
-			names = append(names, holder.Namespace+"/"+holder.Name)
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return fmt.Errorf("pods hold devices of %s, so nothing was changed: %s. End them, or give --allow-in-use", r.name, plan.SomeOf(names))
-}
-
 func (r *removal) preview(ctx context.Context, refs []record.ObjectRef) (*Result, error) {
 	planned := *r.result
 	planned.Planned, planned.Nodes = true, slices.Clone(planned.Nodes)
