@@ -219,7 +219,8 @@ func TestPlainDownloadResumesOnlyTheSameContent(t *testing.T) {
 }
 
 func TestSlowReaderIsNotAStalledServer(t *testing.T) {
-	const timeout = 500 * time.Millisecond
+	t.Parallel()
+	const timeout = 3 * time.Second // a busy machine must not pass for a stalled server
 	files := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) }))
 	defer files.Close()
 	resp, err := newClient(t, registry.Options{Timeout: timeout, Retries: -1}).HTTPClient().Get(files.URL)

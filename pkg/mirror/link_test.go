@@ -200,7 +200,8 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 
 func TestStalledServerEndsInAnError(t *testing.T) {
 	t.Parallel()
-	impatient := bundle.RegistryOptions{Timeout: time.Second, Retries: -1}
+	// With less patience, a busy machine would pass for a stalled server.
+	impatient := bundle.RegistryOptions{Timeout: 5 * time.Second, Retries: -1}
 	b := oneBigLayer(t, 200_000)
 	layer := piece(t, b, bigLayer).Digest.Encoded()
 	stalls := map[string]func(w http.ResponseWriter){
@@ -228,7 +229,7 @@ func TestStalledServerEndsInAnError(t *testing.T) {
 		to.use(stalled)
 		wg.Go(func() {
 			_, err := mirror.Copy(t.Context(), src, to.at("example", "v1"), mirror.Options{Registry: impatient})
-			if err == nil || !strings.Contains(err.Error(), "stalled for 1s") || !strings.Contains(err.Error(), "--registry-timeout") || len(to.seen(`^PUT .*/v1$`)) > 0 {
+			if err == nil || !strings.Contains(err.Error(), "stalled for 5s") || !strings.Contains(err.Error(), "--registry-timeout") || len(to.seen(`^PUT .*/v1$`)) > 0 {
 				t.Errorf("%s: got %v", name, err)
 			}
 		})

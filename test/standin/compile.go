@@ -34,9 +34,14 @@ func Compile(ctx context.Context, dir, arch string) (string, error) {
 		return "", err
 	}
 	program := filepath.Join(root, "bin", "standin", arch, strings.ReplaceAll(strings.TrimPrefix(dir, "test/standin/"), "/", "-"))
+	// Linked on the same file system, the program arrives by rename, so a test in another process never reads half of it.
+	scratch := filepath.Join(root, "bin", "_link")
+	if err := os.MkdirAll(scratch, 0o755); err != nil {
+		return "", err
+	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", program, "./"+dir)
 	cmd.Dir = root
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOTMPDIR="+scratch)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("compiling %s for %s: %w\n%s", dir, arch, err, out)
 	}
