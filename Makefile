@@ -9,9 +9,12 @@ lab-packages := ./test/lab ./test/e2e
 # The node agent is for Linux only.
 other-packages = $(filter-out $(shell go list $(lab-packages) $(if $(filter linux,$(shell go env GOOS)),,./internal/agent/...)),$(shell go list ./...))
 
+# make lint runs the whole of go vet.
+go-test := go test -vet=off -timeout 40m
+
 TESTFLAGS ?=
 
-.PHONY: help build install demo test lint generate tools bench bench-scale dist clean
+.PHONY: help build install demo test test-lab test-quick test-setup lint generate tools bench bench-scale dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -26,11 +29,20 @@ demo: ## Build and install both built-in bundles on a local cluster
 	@go run ./test/tools/fetch demo
 	@go run ./test/demo/cmd
 
+# A cluster spends half its time waiting, and the other tests run in that half.
 test: ## Run every test, those on a cluster included
-	@go run ./test/tools/fetch test
-	@go test $(TESTFLAGS) $(other-packages)
-	go test -p 1 -count 1 -timeout 40m $(TESTFLAGS) $(lab-packages)
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-lab test-quick
 	@go run ./test/tools/fetch -left-out
+
+test-lab: test-setup ## Run the tests on a cluster
+	@$(go-test) -p 1 -count 1 $(TESTFLAGS) $(lab-packages)
+
+test-quick: test-setup ## Run the tests that need no cluster
+	@nice $(go-test) $(TESTFLAGS) $(other-packages)
+
+# The plugin is built first, or both halves would compile its packages at once.
+test-setup: build
+	@go run ./test/tools/fetch test
 
 lint: ## Run go vet, golangci-lint, shellcheck and actionlint
 	@go run ./test/tools/fetch lint
