@@ -40,9 +40,10 @@ test-lab: test-setup ## Run the tests on a cluster
 test-quick: test-setup ## Run the tests that need no cluster
 	@nice $(go-test) $(TESTFLAGS) $(other-packages)
 
-# The plugin is built first, or both halves would compile its packages at once.
-test-setup: build
+# The plugin is built here, or both halves would compile its packages at once.
+test-setup:
 	@go run ./test/tools/fetch test
+	@$(MAKE) --no-print-directory build
 
 lint: ## Run go vet, golangci-lint, shellcheck and actionlint
 	@go run ./test/tools/fetch lint
