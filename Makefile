@@ -4,6 +4,9 @@ export GOFLAGS := -buildvcs=false -trimpath
 
 # Linters come from the fetched tools, else from PATH.
 with-tools := PATH="$$(go run ./test/tools/fetch -bin):$$PATH"
+# golangci-lint's cache finds results by content, but holds them under absolute paths. Shared with a
+# clone that has since moved or gone, it reports what that clone's nolint comments excused.
+own-lint-cache := GOLANGCI_LINT_CACHE="$$PWD/bin/_lint/$$(pwd | cksum | cut -d ' ' -f 1)"
 # These packages start labs, and take turns so that no cluster is starved of CPU.
 lab-packages := ./test/lab ./test/e2e
 # The node agent is for Linux only.
@@ -48,7 +51,7 @@ test-setup:
 lint: ## Run go vet, golangci-lint, shellcheck and actionlint
 	@go run ./test/tools/fetch lint
 	go vet ./...
-	$(with-tools) golangci-lint run ./...
+	$(with-tools) $(own-lint-cache) golangci-lint run ./...
 	$(with-tools) shellcheck .ci/run $$(git ls-files '*.sh')
 	$(with-tools) actionlint
 
