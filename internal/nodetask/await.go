@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,6 +14,29 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
+
+// twoReports outlasts two of a kubelet's status reports, which are 10 s apart.
+const twoReports = 25 * time.Second
+
+// awaitRuntime returns the node once it names its runtime's version, on which host steps and workloads
+// depend. A kubelet that asked while the runtime was restarting says Unknown until its next report.
+func (r *Runner) awaitRuntime(ctx context.Context, node *corev1.Node) *corev1.Node {
+	known := func() bool { return !strings.HasSuffix(node.Status.NodeInfo.ContainerRuntimeVersion, "://Unknown") }
+	if known() {
+		return node
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(r.Timeout, twoReports))
+	defer cancel()
+	// It says so for good of a version that it cannot parse, and such a node is served all the same.
+	_ = r.View.Await(ctx, node.Name, func(state cluster.NodeState) (bool, error) {
+		if err := NodeTrouble(state.Node); err != nil {
+			return false, err
+		}
+		node = state.Node
+		return known(), nil
+	})
+	return node
+}
 
 // awaitEarlierJob lets the Job of an interrupted run finish, so that we see the host as it leaves it.
 func (r *Runner) awaitEarlierJob(ctx context.Context, node string) {

@@ -98,6 +98,7 @@ func (r *Runner) meta(kind string) metav1.ObjectMeta {
 // Survey runs a read-only task, and returns a summary that has facts.
 func (r *Runner) Survey(ctx context.Context, node *corev1.Node, task protocol.Task) (*protocol.Summary, error) {
 	r.awaitEarlierJob(ctx, node.Name)
+	node = r.awaitRuntime(ctx, node)
 	task.TimeoutSeconds = r.agentTimeout()
 	spec, err := r.hostPod(node, task)
 	if err != nil {
@@ -145,6 +146,7 @@ func (r *Runner) runPod(ctx context.Context, kind string, spec corev1.PodSpec) (
 // Job runs a task that changes the host. It returns the summary even when a step failed.
 func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task) (*protocol.Summary, error) {
 	r.awaitEarlierJob(ctx, node.Name)
+	node = r.awaitRuntime(ctx, node)
 	task.TimeoutSeconds = r.agentTimeout()
 	meta := r.meta(TaskHost)
 	r.mu.Lock()

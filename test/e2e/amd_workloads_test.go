@@ -55,10 +55,14 @@ func TestAMDSkips(t *testing.T) {
 		})
 	}
 
-	t.Run("skipRocmCheck, on a runtime with CDI off", func(t *testing.T) {
+	t.Run("skipRocmCheck, on a runtime that has just restarted with CDI off", func(t *testing.T) {
 		l := l.For(t)
 		node := l.Node("no-rocm")
 		node.Shell(`sed -i '/disable_apparmor/a enable_cdi = false' /etc/containerd/config.toml; systemctl restart containerd`).OK()
+		// A kubelet whose report falls in the restart says this until its next one.
+		node.Run("systemctl", "kill", "--signal=STOP", "kubelet").OK()
+		l.Kubectl("patch", "node", node.Name, "--subresource=status", "-p", `{"status": {"nodeInfo": {"containerRuntimeVersion": "containerd://Unknown"}}}`).OK()
+		node.Run("systemd-run", "sh", "-c", "sleep 2; systemctl kill --signal=CONT kubelet").OK()
 		outcome := amdInstall(l, 0, reference, "-l", "kubernetes.io/hostname=no-rocm", "--set", "skipRocmCheck=true")["no-rocm"]
 		wantText(l, outcome, "Ready", "runtimeCDI:off", "/etc/containerd/config.toml", `change enable_cdi to true under [plugins."io.containerd.grpc.v1.cri"]`)
 		wantText(l, node.Run("cat", amdSpec, "/etc/containerd/config.toml").OK(), "renderD128", "enable_cdi = false")
