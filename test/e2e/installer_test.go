@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,14 +106,39 @@ func TestLifeOfABundle(t *testing.T) {
 		o.ended(o.result(0, "install", v1, plainHTTP), "a=Ready", "c=Skipped/SkipLabel")
 		o.equal("whether c has a plugin", o.pluginUIDs()["c"] != "", false)
 	})
+	v2 := buildExample(o.Lab, example.Options{Version: "2.0.0"})
 	o.step("they carry over to an upgrade of every node which no pod with a device notices", func(o operator) {
-		v2 := buildExample(o.Lab, example.Options{Version: "2.0.0"})
 		wantText(o.Lab, o.Accel("install", v2, plainHTTP, "--all-nodes", "--dry-run").OK(), ", from 1.0.0", "stop example-device-plugin-", "-        image: ", "+        image: ")
 		o.Accel("install", v2, plainHTTP, "--all-nodes").OK()
 		plugin := o.serves("a", "b").Spec.Containers[0]
 		o.equal("the plugin's settings", fmt.Sprint(plugin.Args, plugin.Env[0].Value, plugin.Resources.Limits.Memory()), "[-log-level=debug]1.10200Mi")
 		now := o.pods("default", "app=training")[0]
 		o.equal("the pod that holds a device", []any{now.UID, now.Status.Phase, now.Status.ContainerStatuses[0].RestartCount}, []any{holder.UID, "Running", 0})
+	})
+	o.step("each reset forgets only its own kind of setting", func(o operator) {
+		for flag, want := range map[string][]string{
+			"--reset-values":    {"-log-level=debug", "-log-level=info"},
+			"--reset-overrides": {"TUNING", "200Mi"},
+		} {
+			var changed string
+			for line := range strings.Lines(o.Accel("install", v2, plainHTTP, "--dry-run", flag).OK()) {
+				if strings.HasPrefix(line, "+ ") || strings.HasPrefix(line, "- ") {
+					changed += line
+				}
+			}
+			got := slices.DeleteFunc([]string{"-log-level=debug", "-log-level=info", "TUNING", "200Mi"}, func(setting string) bool {
+				return !strings.Contains(changed, setting)
+			})
+			o.equal("what "+flag+" changes", got, want)
+		}
+	})
+	o.step("on a terminal it asks first and a no changes nothing", func(o operator) {
+		cmd := o.Command("script", "--quiet", "--return", "--command", `"$ACCEL_PLUGIN" install "$BUNDLE" --reset-values `+plainHTTP, os.DevNull)
+		cmd.Env = append(cmd.Env, "SHELL=/bin/sh", "BUNDLE="+v2, "KUBECONFIG="+o.KubeconfigOf(lab.PluginUser))
+		cmd.Stdin = strings.NewReader("n\n")
+		o.leavesNothing(func() {
+			wantOutput(o.Lab, o.Exec(cmd), 1, `context "lab"`, "stop example-device-plugin-", "[y/N]", "not confirmed")
+		})
 	})
 	o.step("rollback and history work with the registry down", func(o operator) {
 		o.Daemon(lab.RegistryDaemon).Stop()
