@@ -88,6 +88,8 @@ type Settings struct {
 	// BuildValues holds what the user set for a bundle that the install itself built.
 	BuildValues map[string]string `json:"buildValues,omitempty" since:"2"`
 	Overrides   Overrides         `json:"overrides,omitzero"`
+	// Pools are in the order of their names.
+	Pools []Pool `json:"pools,omitempty" since:"2"`
 }
 
 // Source says where nodes get the images.

@@ -86,6 +86,10 @@ type Options struct {
 	// ResetOverrides forgets the earlier Args, Resources, Tolerations and Patches.
 	ResetOverrides bool
 
+	// Pools replace the remembered ones, unless nil. ResetValues and ResetOverrides
+	// also forget what the remembered pools set, so the two together drop them all.
+	Pools []Pool
+
 	// Adopt takes over from another installer's DaemonSets, which otherwise stop the install.
 	Adopt bool
 	// OverwriteLabels replaces node labels that someone set to another value.
