@@ -7,16 +7,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/targets"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
-	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
 type installCommand struct {
-	run       nodeRun
-	source    sourceFlags
-	overrides overrideFlags
-	inputs    string
+	run   nodeRun
+	flags installFlags
 }
 
 func newInstallCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -63,60 +59,19 @@ remembered, and need not be given again.`,
   # Take over from the vendor's own installer
   kubectl accel install ascend.tar --adopt --inventory inventory_file`,
 		Args: positional(maxBundles),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("inputs") && c.inputs == "" {
-				return usagef("--inputs is empty; give a folder, or leave the flag out")
-			}
-			return c.execute(cmd.Context(), args)
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return c.execute(cmd.Context(), args) },
 	}
 	c.run.register(cmd, streams)
 	c.run.registerRollout(cmd)
-	c.source.register(cmd)
-	c.overrides.register(cmd)
-	flags, opts := cmd.Flags(), &c.source.opts
-	flags.StringVar(&c.inputs, "inputs", "", "Look for the built-in recipes' files at any depth under `DIR`")
-	_ = cmd.MarkFlagDirname("inputs") // fails only for a flag that does not exist
-	flags.BoolVar(&opts.ResetValues, "reset-values", false, "Forget the values that earlier installs set")
-	flags.BoolVar(&opts.Adopt, "adopt", false, "Take over from another installer's DaemonSets, saving them as revision 0")
-	flags.BoolVar(&opts.OverwriteLabels, "overwrite-labels", false, "Replace node labels that someone set to another value")
-	flags.BoolVar(&opts.Atomic, "atomic", false, "Roll back if a node or a workload fails")
+	c.flags.register(cmd)
+	cmd.Flags().BoolVar(&c.flags.source.opts.Atomic, "atomic", false, "Roll back if a node or a workload fails")
 	return cmd
 }
 
-// maxBundles is how many bundles one command takes.
-const maxBundles = 16
-
 func (c *installCommand) execute(ctx context.Context, args []string) error {
-	opts, err := c.source.options()
-	if err == nil {
-		err = c.overrides.addTo(&opts)
-	}
+	installer, list, err := c.flags.prepare(ctx, &c.run, args)
 	if err != nil {
 		return err
 	}
-	if opts.Registry.InsecureHost, err = insecureHost(ctx, &c.run.cluster, &opts, args); err != nil {
-		return err
-	}
-	list, err := targets.Named(ctx, args, bundle.OpenOptions{Registry: opts.Registry, PublicKey: opts.PublicKey})
-	if err != nil {
-		return err
-	}
-	client, runOpts, err := c.run.start()
-	if err != nil {
-		return err
-	}
-	opts.RunOptions = runOpts
-	if len(list) == 0 {
-		access, err := c.run.cluster.connect(ctx)
-		if err != nil {
-			return err
-		}
-		if list, err = targets.Implied(ctx, access, client); err != nil {
-			return err
-		}
-	}
-	installer := c.run.installer(client, opts)
-	installer.Inputs = c.inputs
 	return c.run.finish(installer.Install(ctx, list))
 }
