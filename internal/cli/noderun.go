@@ -46,6 +46,8 @@ func (r *nodeRun) registerChanges(cmd *cobra.Command) {
 	flags.Lookup("dry-run").NoOptDefVal = "true"
 	flags.BoolVarP(&r.yes, "yes", "y", false, "Do not ask before changing serving nodes or workloads")
 	flags.IntVar(&r.opts.MaxParallel, "max-parallel", 0, "Work on at most `N` nodes at once (default: a tenth of them, at least 5)")
+	flags.BoolVar(&r.opts.AllowRuntimeRestart, "allow-runtime-restart", false,
+		"Change and restart the container runtime where the bundle needs that, one node at a time. Running pods keep running")
 }
 
 // registerRollout adds the flags of a run that goes canary first.

@@ -27,6 +27,9 @@ type RunOptions struct {
 	// default the first failure of a serving node stops the run, while a node
 	// that serves nothing yet does not hold up the others.
 	MaxFailures *int
+	// AllowRuntimeRestart lets the run change and restart container runtimes, one node at a time, where a recipe has such a step.
+	// Without it, [Result.NeedRuntimeRestart] names the nodes, and a purge that would need it is refused.
+	AllowRuntimeRestart bool
 	// Confirm is shown the plan before a serving node is changed. By default the run goes ahead.
 	// An install that must upgrade or move the store first shows it a plan with only that, and no nodes.
 	Confirm func(context.Context, *Result) (bool, error)

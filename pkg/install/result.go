@@ -38,6 +38,8 @@ type Result struct {
 	Workloads []Workload `json:"workloads,omitempty"`
 	// OutOfScope lists the other nodes that have the bundle's cards, or were never surveyed for them, as they stand.
 	OutOfScope []Node `json:"outOfScope,omitempty"`
+	// NeedRuntimeRestart names the nodes whose container runtime is left as it is, for want of [RunOptions.AllowRuntimeRestart].
+	NeedRuntimeRestart []string `json:"needRuntimeRestart,omitempty"`
 	// Defaults lists the values that nobody set, and that change.
 	Defaults []DefaultChange `json:"defaults,omitempty"`
 	// Objects lists the objects that change.

@@ -55,6 +55,9 @@ type Check struct {
 	Reason string `json:"reason"`
 	// Message gives the cause and the next step.
 	Message string `json:"message"`
+	// CuredBy names runtime steps that end what the check finds. Where one of them applies, the check does not keep
+	// it from running, and at worst skips the node until it has.
+	CuredBy Strings `json:"curedBy,omitempty" since:"2"`
 }
 
 // Action is what follows when a [Check] holds.

@@ -25,6 +25,8 @@ type HostStep struct {
 	Packages *HostPackages `json:"packages,omitempty" scope:"install"`
 	// CDI keeps a Container Device Interface spec true.
 	CDI *HostCDI `json:"cdi,omitempty" scope:"install"`
+	// Runtime adds a handler to the container runtime, or turns its CDI on.
+	Runtime *HostRuntime `json:"runtime,omitempty" scope:"install" since:"2"`
 }
 
 // Mode is a file mode, which a recipe always writes in octal.
@@ -70,8 +72,8 @@ type HostAccount struct {
 
 func (s *HostStep) validate() error {
 	var kind error
-	if countSet(s.Directory != nil, s.File != nil, s.Account != nil, s.Packages != nil, s.CDI != nil) != 1 {
-		kind = errors.New("give exactly one of directory, file, account, packages and cdi")
+	if countSet(s.Directory != nil, s.File != nil, s.Account != nil, s.Packages != nil, s.CDI != nil, s.Runtime != nil) != 1 {
+		kind = errors.New("give exactly one of directory, file, account, packages, cdi and runtime")
 	}
 	return errors.Join(kind, atKey("name", checkName(s.Name, 63)))
 }

@@ -61,6 +61,7 @@ func (r *Recipe) validate() error {
 		unique("images", r.Images, func(x Image) string { return unconditional(x.Name, x.When) }),
 		unique("host", r.Host, func(x HostStep) string { return unconditional(x.Name, x.When) }),
 		unique("workloads", r.Workloads, func(x Workload) string { return unconditional(x.Name, x.When) }),
+		each("checks", r.Checks, r.checkCures),
 		each("workloads", r.Workloads, r.checkFlagValues),
 		each("workloads", r.Workloads, r.checkAfter),
 	}
