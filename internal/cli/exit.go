@@ -17,6 +17,15 @@ const (
 	exitPartial = 3
 )
 
+// The exit statuses of diff, which are those of kubectl diff: no error may pass for a difference.
+const (
+	exitDiffers    = 1
+	exitDiffFailed = 2
+)
+
+// errDiffers ends a diff that has found changes, and has printed them.
+var errDiffers = errors.New("install would change the cluster")
+
 // usageError is a mistake in the command line itself.
 type usageError struct{ error }
 

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"path/filepath"
@@ -17,8 +18,12 @@ import (
 
 // Run executes the command line in argv and returns the exit status.
 func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
-	root := newRootCommand(streams)
 	args := argv[1:]
+	result := newResultWriter(streams.Out, args)
+	if result != nil {
+		streams.Out = result
+	}
+	root := newRootCommand(streams)
 	// kubectl completes a plugin's words by running a program of this name.
 	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl_complete-") {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
@@ -28,11 +33,18 @@ func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 	if err == nil {
 		return exitDone
 	}
+	if errors.Is(err, errDiffers) {
+		return exitDiffers
+	}
 	fmt.Fprintf(streams.ErrOut, "error: %v\n", err)
 	status := exitStatus(err)
 	if status == exitUsage {
 		fmt.Fprintf(streams.ErrOut, "See '%s --help' for usage.\n", cmd.CommandPath())
 	}
+	if cmd.Name() == "diff" {
+		status = exitDiffFailed
+	}
+	result.fail(err, status)
 	return status
 }
 
