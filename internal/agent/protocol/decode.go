@@ -80,6 +80,9 @@ func (s *Summary) clean() error {
 	for i := range s.Steps {
 		step := &s.Steps[i]
 		step.Name, step.Message = oneLine(step.Name), oneLine(step.Message)
+		if err := step.Runtime.clean(); err != nil {
+			return err
+		}
 		switch step.State {
 		case StepOK, StepNeeded, StepChanged, StepKept, StepFailed:
 		default:

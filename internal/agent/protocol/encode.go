@@ -65,6 +65,7 @@ func (s Summary) shortened(limit int) Summary {
 	s.Steps = slices.Clone(s.Steps)
 	for i := range s.Steps {
 		s.Steps[i].Message = shorten(oneLine(s.Steps[i].Message), limit)
+		s.Steps[i].Runtime = s.Steps[i].Runtime.shortened(limit)
 	}
 	return s
 }

@@ -4,12 +4,13 @@ import "cmp"
 
 // HostStep is one change to a node. It has exactly one of the typed fields.
 type HostStep struct {
-	Name      string     `json:"name"`
-	Directory *Directory `json:"directory,omitempty"`
-	File      *File      `json:"file,omitempty"`
-	Account   *Account   `json:"account,omitempty"`
-	Packages  *Packages  `json:"packages,omitempty"`
-	CDI       *CDI       `json:"cdi,omitempty"`
+	Name      string       `json:"name"`
+	Directory *Directory   `json:"directory,omitempty"`
+	File      *File        `json:"file,omitempty"`
+	Account   *Account     `json:"account,omitempty"`
+	Packages  *Packages    `json:"packages,omitempty"`
+	CDI       *CDI         `json:"cdi,omitempty"`
+	Runtime   *RuntimeStep `json:"runtime,omitempty"`
 }
 
 // Directory is a folder to make, if absent.

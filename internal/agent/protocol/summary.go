@@ -106,7 +106,7 @@ type StepState string
 const (
 	// StepOK needs no work.
 	StepOK StepState = "ok"
-	// StepNeeded needs work; only a survey reports it.
+	// StepNeeded needs work; only a survey reports it, or a runtime step that lacks consent.
 	StepNeeded StepState = "needed"
 	// StepChanged was applied or undone.
 	StepChanged StepState = "changed"
@@ -121,4 +121,6 @@ type StepResult struct {
 	Name    string    `json:"name"`
 	State   StepState `json:"state"`
 	Message string    `json:"message,omitempty"`
+	// Runtime is part of the result of a [RuntimeStep].
+	Runtime *RuntimeStatus `json:"runtime,omitempty"`
 }

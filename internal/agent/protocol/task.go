@@ -41,6 +41,8 @@ const (
 	Purge Action = "purge"
 	// Recover waits for the node's lock, and settles what an interrupted task left.
 	Recover Action = "recover"
+	// ChangeRuntime carries out the change of the runtime that a task left on the node, or takes it back. A systemd unit runs it.
+	ChangeRuntime Action = "change-runtime"
 	// Copy writes the agent to CopyTo, so that containers of other images can run it.
 	Copy Action = "copy"
 	// Devices lists the devices that the agent's own container was given. It needs no privilege and no host root.
@@ -64,6 +66,11 @@ type Task struct {
 	Cards  []CardFilter `json:"cards,omitempty"`
 	Probes []string     `json:"probes,omitempty"`
 	Steps  []HostStep   `json:"steps,omitempty"`
+	// AllowRestart is the user's consent, for an apply or a purge, to work that [RuntimeWork.NeedsConsent].
+	AllowRestart bool `json:"allowRestart,omitempty"`
+	// Attempt names the user's run. A change of the runtime that failed is not tried again under the same name, so a
+	// task that is repeated after a power cut reports that failure.
+	Attempt string `json:"attempt,omitempty"`
 	// TimeoutSeconds bounds the whole task, host commands included.
 	TimeoutSeconds int    `json:"timeoutSeconds,omitempty"`
 	CopyTo         string `json:"copyTo,omitempty"`
