@@ -77,6 +77,9 @@ func (s *Summary) clean() error {
 	for i, device := range s.Devices {
 		s.Devices[i] = oneLine(device)
 	}
+	for i, name := range s.RuntimeSteps {
+		s.RuntimeSteps[i] = oneLine(name)
+	}
 	for i := range s.Steps {
 		step := &s.Steps[i]
 		step.Name, step.Message = oneLine(step.Name), oneLine(step.Message)
@@ -100,7 +103,7 @@ func (f *Facts) clean() error {
 	r := &f.Runtime
 	for _, text := range []*string{
 		&f.OS.ID, &f.OS.Version, &f.OS.System,
-		&r.Name, &r.Version, &r.Distribution, &r.CDI, &r.CDIAdvice, &r.CDIVersion,
+		&r.Name, &r.Version, &r.Distribution, &r.CDI, &r.CDIAdvice, &r.CDIVersion, &r.DefaultProgram,
 	} {
 		*text = oneLine(*text)
 	}

@@ -11,6 +11,8 @@ type Summary struct {
 	Sockets *Sockets `json:"sockets,omitempty"`
 	// Kubelet is too, unless the kubelet cannot be asked.
 	Kubelet *Kubelet `json:"kubelet,omitempty"`
+	// RuntimeSteps is part of every survey. It names the bundle's runtime steps that a purge would have to undo.
+	RuntimeSteps []string `json:"runtimeSteps,omitempty"`
 	// Devices answers the action [Devices] with the first [MaxDevices] paths.
 	Devices []string `json:"devices,omitempty"`
 	// Allocatable answers the action [Allocatable].
@@ -90,6 +92,9 @@ type Runtime struct {
 	CDIVersion string `json:"cdiVersion,omitempty"`
 	// Config is the main configuration file of the containerd that the kubelet uses.
 	Config string `json:"config,omitempty"`
+	// DefaultProgram is the base name of the program that the running runtime starts containers with, such as runc.
+	// It is known on a node that has a card, under containerd and Docker.
+	DefaultProgram string `json:"defaultProgram,omitempty" since:"2"`
 }
 
 // The settings of [Runtime.CDI].

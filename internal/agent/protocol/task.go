@@ -66,6 +66,8 @@ type Task struct {
 	Cards  []CardFilter `json:"cards,omitempty"`
 	Probes []string     `json:"probes,omitempty"`
 	Steps  []HostStep   `json:"steps,omitempty"`
+	// Only limits a purge to the runtime steps of these names.
+	Only []string `json:"only,omitempty"`
 	// AllowRestart is the user's consent, for an apply or a purge, to work that [RuntimeWork.NeedsConsent].
 	AllowRestart bool `json:"allowRestart,omitempty"`
 	// Attempt names the user's run. A change of the runtime that failed is not tried again under the same name, so a
