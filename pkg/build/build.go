@@ -134,10 +134,9 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 	if b.vars, err = b.resolveValues(src.Recipe, opts.Values, platforms); err != nil {
 		return nil, err
 	}
-	if b.recipe, err = src.Recipe.Narrow(b.vars); err != nil {
+	if err := b.narrow(src.Recipe, opts.Values, platforms); err != nil {
 		return nil, err
 	}
-	b.recipe.Platforms = platforms
 	r.InsecureHost = cmp.Or(r.InsecureHost, b.insecureHost())
 	client, err := registry.New(registry.Options(r))
 	if err != nil {

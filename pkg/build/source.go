@@ -65,7 +65,11 @@ func Load(name string) (*Source, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	r, err := recipe.Parse(file, text)
+	beside, err := inputs.Confine(filepath.Dir(file))
+	if err != nil {
+		return nil, err
+	}
+	r, err := recipe.ParseIn(beside[0].FS, file, text)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +86,7 @@ func LoadBuiltin(name string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := recipe.Parse(path.Join(name, recipeFile), text)
+	r, err := recipe.ParseIn(files, path.Join(name, recipeFile), text)
 	if err != nil {
 		return nil, err
 	}

@@ -207,8 +207,9 @@ func (d *decoder) decodeList(n *yaml.Node, v reflect.Value, path keyPath) error 
 		}
 		items = []*yaml.Node{n}
 	}
-	for i, item := range items {
-		d.lines[path.index(i)] = item.Line
+	for _, item := range items {
+		i := v.Len() // An included file adds to a list.
+		d.mark(path.index(i), item.Line)
 		if isNull(item) {
 			d.at(path.index(i), errors.New("the entry is empty; fill it in or remove it"))
 		}
@@ -254,7 +255,7 @@ func (d *decoder) pairs(n *yaml.Node, path keyPath) []pair {
 		}
 	}
 	for _, p := range own {
-		d.lines[path.key(p.key)] = p.line
+		d.mark(path.key(p.key), p.line)
 	}
 	return own
 }

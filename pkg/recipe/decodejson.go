@@ -35,7 +35,7 @@ func (d *decoder) toJSON(n *yaml.Node, path keyPath) json.RawMessage {
 	case yaml.SequenceNode:
 		list := make([]json.RawMessage, len(n.Content))
 		for i, item := range n.Content {
-			d.lines[path.index(i)] = item.Line
+			d.mark(path.index(i), item.Line)
 			list[i] = d.toJSON(item, path.index(i))
 		}
 		data, err = json.Marshal(list)

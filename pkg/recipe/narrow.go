@@ -17,7 +17,9 @@ func (r *Recipe) Narrow(vars Vars) (*Recipe, error) {
 	n.Downloads = nil
 	n.Values = slices.Clone(r.Values)
 	for i := range n.Values {
-		if v := &n.Values[i]; v.Stage == StageBuild {
+		v := &n.Values[i]
+		v.narrowPart(vars)
+		if v.Stage == StageBuild {
 			v.Default, v.Defaults, v.Detect = nil, nil, nil
 			for _, element := range vars[v.Name] {
 				v.Default = append(v.Default, escape(redact.URL(element)))

@@ -2,9 +2,11 @@ package recipe
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"reflect"
 	"slices"
 	"strconv"
@@ -27,7 +29,10 @@ const (
 // Parse reads and checks a recipe. Each line of its error reports one mistake,
 // as "name:line: key: cause". Scalars are taken as they are written, so
 // version: 1.10 is "1.10" and mode: 0550 is octal.
-func Parse(name string, data []byte) (*Recipe, error) {
+func Parse(name string, data []byte) (*Recipe, error) { return ParseIn(nil, name, data) }
+
+// ParseIn is [Parse] for a recipe that may include files from its folder, beside.
+func ParseIn(beside fs.FS, name string, data []byte) (*Recipe, error) {
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("%s is larger than the limit of %d bytes for a recipe", name, MaxSize)
 	}
@@ -40,11 +45,13 @@ func Parse(name string, data []byte) (*Recipe, error) {
 		return nil, textfile.YAMLError(name, text, err)
 	}
 
-	found := &mistakes{file: name, lines: map[keyPath]int{"": root.Line}}
+	found := &mistakes{file: name, places: map[keyPath]place{"": {name, root.Line}}}
 	var r writtenRecipe
 	checkHeader(root, found)
 	if found.none() {
-		(&decoder{mistakes: found}).decode(root, reflect.ValueOf(&r).Elem(), "")
+		d := &decoder{mistakes: found}
+		d.decode(root, reflect.ValueOf(&r).Elem(), "")
+		d.include(&r, beside)
 	}
 	if found.none() {
 		check(&r, found)
@@ -105,44 +112,54 @@ func (p keyPath) key(name string) keyPath {
 
 func (p keyPath) index(i int) keyPath { return p + keyPath("["+strconv.Itoa(i)+"]") }
 
-type mistake struct {
+// place is a line of the recipe, or of a file that it includes.
+type place struct {
+	file string
 	line int
+}
+
+type mistake struct {
+	place
 	path keyPath
 	err  error
 }
 
 // mistakes collects what is wrong with a recipe, and knows the line of each key.
 type mistakes struct {
-	file  string
-	lines map[keyPath]int
-	list  []mistake
+	// file is the one that is being read.
+	file   string
+	places map[keyPath]place
+	list   []mistake
 }
+
+// mark notes the line of a key.
+func (m *mistakes) mark(path keyPath, line int) { m.places[path] = place{m.file, line} }
 
 func (m *mistakes) none() bool { return len(m.list) == 0 }
 
 func (m *mistakes) full() bool { return len(m.list) >= maxMistakes }
 
 func (m *mistakes) add(line int, path keyPath, err error) {
-	m.list = append(m.list, mistake{line, path, err})
+	m.list = append(m.list, mistake{place{m.file, line}, path, err})
 }
 
 // at reports err at path, or at the nearest enclosing key that the file has.
 func (m *mistakes) at(path keyPath, err error) {
 	known := path
-	for known != "" && m.lines[known] == 0 {
+	for known != "" && m.places[known].line == 0 {
 		known = known[:max(strings.LastIndexAny(string(known), ".["), 0)]
 	}
-	m.add(m.lines[known], path, err)
+	m.list = append(m.list, mistake{m.places[known], path, err})
 }
 
 func (m *mistakes) err() error {
-	slices.SortStableFunc(m.list, func(a, b mistake) int { return a.line - b.line })
+	slices.SortStableFunc(m.list, func(a, b mistake) int { return cmp.Or(cmp.Compare(a.file, b.file), a.line-b.line) })
 	var errs []error
 	for _, one := range m.list[:min(len(m.list), maxReported)] {
 		if one.path != "" {
 			one.err = fmt.Errorf("%s: %w", one.path, one.err)
 		}
-		errs = append(errs, fmt.Errorf("%s:%d: %w", m.file, one.line, one.err))
+		errs = append(errs, fmt.Errorf("%s:%d: %w", one.file, one.line, one.err))
 	}
 	if more := len(m.list) - maxReported; more > 0 {
 		errs = append(errs, fmt.Errorf("%s: and %d more", m.file, more))

@@ -18,6 +18,7 @@ const versionVar = "version"
 // Resolve returns facts, version, and every value of the stage and of the
 // stage before it. The settings in set must be of that stage. Values resolve
 // in the recipe's order, so a default may depend on an earlier value.
+// At build, the switch of a [Part] is among them only if it is set to false.
 func (r *Recipe) Resolve(stage Stage, set map[string]string, facts Vars) (Vars, error) {
 	for _, name := range slices.Sorted(maps.Keys(set)) {
 		if err := r.checkSettable(stage, name); err != nil {
@@ -35,7 +36,9 @@ func (r *Recipe) Resolve(stage Stage, set map[string]string, facts Vars) (Vars, 
 		return nil, err
 	}
 	for _, value := range r.Values {
-		if stage == StageBuild && value.Stage != StageBuild {
+		_, given := set[value.Name]
+		early := stage == StageBuild && value.Stage != StageBuild
+		if early && !given {
 			continue
 		}
 		elements, err := value.resolve(set, vars)
@@ -45,9 +48,14 @@ func (r *Recipe) Resolve(stage Stage, set map[string]string, facts Vars) (Vars, 
 		if err != nil {
 			return nil, fmt.Errorf("value %s: %w", value.Name, err)
 		}
-		vars[value.Name] = elements
+		if !early || slices.Equal(elements, []string{off}) {
+			vars[value.Name] = elements
+		}
 	}
-	return vars, nil
+	if stage == StageBuild {
+		return vars, nil
+	}
+	return vars, r.checkHeld(vars)
 }
 
 func (r *Recipe) value(name string) (Value, bool) {
@@ -61,7 +69,7 @@ func (r *Recipe) value(name string) (Value, bool) {
 func (r *Recipe) checkSettable(stage Stage, name string) error {
 	value, ok := r.value(name)
 	switch {
-	case ok && value.Stage == stage:
+	case ok && (value.Stage == stage || value.Part != nil):
 		return nil
 	case ok && value.Stage == StageBuild:
 		return fmt.Errorf("value %s was fixed when the bundle was built; give --set %s=... to 'kubectl accel build'", name, name)
@@ -127,7 +135,7 @@ func (v Value) parse(text string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(v.Choices) > 0 && !slices.Contains(v.Choices, element) {
+		if len(v.Choices) > 0 && !v.Lacking() && !slices.Contains(v.Choices, element) {
 			return nil, fmt.Errorf("%q is not accepted; use one of %s", element, strings.Join(v.Choices, ", "))
 		}
 		elements[i] = element

@@ -187,7 +187,9 @@ func TestSchemaAgreesWithParser(t *testing.T) {
 	builtins, _ := filepath.Glob("../../bundles/*/bundle.yaml")
 	equal(t, "built-in recipes", len(builtins) > 0, true)
 	for _, name := range append(builtins, "testdata/full.yaml") {
-		mustParse(t, readFile(t, name))
+		if _, err := ParseIn(os.DirFS(filepath.Dir(name)), name, readFile(t, name)); err != nil {
+			t.Fatal(err)
+		}
 		if err := validate(readFile(t, name)); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}

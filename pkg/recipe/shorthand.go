@@ -17,6 +17,8 @@ import (
 // writtenRecipe is a whole file.
 type writtenRecipe struct {
 	Recipe
+	// Include names files beside the recipe. Their entries are added to the recipe's lists, in this order.
+	Include Strings `json:"include,omitempty" scope:"fixed"`
 	// Labels are node labels that depend on facts.
 	Labels []writtenLabelRule `json:"labels,omitempty" scope:"node"`
 	// Workloads are the Kubernetes objects to apply.
