@@ -22,7 +22,7 @@ import (
 // Detected is a recipe whose cards the cluster has.
 type Detected struct {
 	Recipe *recipe.Recipe
-	// Nodes have its cards. Platforms and Systems are theirs, such as linux/arm64 and ubuntu-24.04.
+	// Nodes have its cards. Platforms and Systems are theirs, such as linux/arm64, and ubuntu-24.04 and deb.
 	Nodes, Platforms, Systems []string
 	// Unusable says why the recipe would skip every one of those nodes, as it would
 	// one with only a display chip. It is set only if another recipe has nodes to serve.
@@ -134,7 +134,11 @@ func detected(recipes []*recipe.Recipe, nodes []plan.Snapshot) []Detected {
 					d.Unusable = plan.Unusable(r, node.Node, node.Survey.Summary.Facts)
 				}
 				d.Nodes = append(d.Nodes, node.Node.Name)
-				d.Platforms, d.Systems = append(d.Platforms, record.Platform(node.Node)), append(d.Systems, node.Survey.Summary.Facts.OS.System)
+				os := node.Survey.Summary.Facts.OS
+				d.Platforms, d.Systems = append(d.Platforms, record.Platform(node.Node)), append(d.Systems, os.System)
+				if os.Packages != "" {
+					d.Systems = append(d.Systems, os.Packages)
+				}
 			}
 		}
 		if len(d.Nodes) > 0 {

@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 )
 
 // HostPackages installs system packages on a node, with dpkg or rpm. It
@@ -16,7 +19,7 @@ type HostPackages struct {
 	// 1.3.0~24.04 and 1.3.0-1.el9. The default is the newest.
 	Version string `json:"version,omitempty" scope:"build"`
 	// Systems lists the systems whose packages travel in the bundle, such as
-	// ubuntu-24.04 and el9. A list value, such as ${systems}, may stand for them.
+	// ubuntu-24.04 and el9, or deb and rpm for every system of that kind. A list value, such as ${systems}, may stand for them.
 	Systems Strings `json:"systems,omitempty" scope:"build"`
 	// Platforms lists the os/arch pairs that have the packages; the default is the bundle's.
 	Platforms Strings `json:"platforms,omitempty" scope:"fixed"`
@@ -51,7 +54,7 @@ type PackageRepository struct {
 	System string `json:"system"`
 	// URL is the folder that holds dists (apt) or repodata (yum).
 	URL string `json:"url"`
-	// Suites lists an apt repository's suites, such as noble and noble-updates.
+	// Suites lists an apt repository's suites, such as noble and noble-updates. One that ends in / is a folder of a flat repository.
 	Suites Strings `json:"suites,omitempty"`
 	// Components lists an apt repository's components; the default is main.
 	Components Strings `json:"components,omitempty"`
@@ -60,6 +63,8 @@ type PackageRepository struct {
 	Key string `json:"key"`
 	// KeySHA256 pins the key file. A plain-HTTP Key needs it.
 	KeySHA256 string `json:"keySHA256,omitempty"`
+	// SignedIndex has a node check the signature of a yum repository's index, and not those of its packages. A build always does.
+	SignedIndex bool `json:"signedIndex,omitempty" since:"2"`
 }
 
 func (p *HostPackages) validate() error {
@@ -83,6 +88,9 @@ func (r *PackageRepository) validate() error {
 	}
 	if len(r.Components) > 0 && len(r.Suites) == 0 {
 		errs = append(errs, atKey("components", errors.New("components belong to an apt repository; give suites too")))
+	}
+	if len(r.Components) > 0 && slices.ContainsFunc(r.Suites, protocol.IsFlat) {
+		errs = append(errs, atKey("components", errors.New("a suite that ends in / is a flat repository, which has no components")))
 	}
 	return errors.Join(errs...)
 }

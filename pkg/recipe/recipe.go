@@ -35,7 +35,7 @@ type Recipe struct {
 	Images []Image `json:"images,omitempty" scope:"platform"`
 	// Devices are the cards that the bundle serves. A PCI function belongs to the first that matches.
 	Devices []Device `json:"devices,omitempty" scope:"node"`
-	// Probes names the vendor probes that the survey runs on nodes with a device: amd, ascend.
+	// Probes names the vendor probes that the survey runs on nodes with a device: amd, ascend, nvidia.
 	Probes []string `json:"probes,omitempty" scope:"literal"`
 	// Cluster lists things to look for in the cluster before planning.
 	Cluster []ClusterFact `json:"cluster,omitempty" scope:"fixed"`

@@ -17,11 +17,11 @@ const clusterVersion = "cluster.version"
 func nodeFacts() []string {
 	return []string{
 		"node.name", "node.arch", "node.machine", "node.role", "node.kubeletRoot",
-		"node.os.id", "node.os.version", "node.os.system",
+		"node.os.id", "node.os.version", "node.os.system", "node.os.packages",
 		"node.runtime.name", "node.runtime.version", "node.runtime.distribution",
 		"node.runtime.socket", "node.runtime.socketDir",
 		"node.runtime.containerdSocket", "node.runtime.containerdSocketDir",
-		"node.runtime.cdi", "node.runtime.cdiAdvice",
+		"node.runtime.cdi", "node.runtime.cdiAdvice", "node.runtime.cdiDirs",
 		"device.name", "device.count", "device.id", "device.subsystem", "device.driver",
 	}
 }
@@ -36,6 +36,11 @@ func probeFacts() map[string][]string {
 		"ascend": {
 			"root", "driverVersion", "driverLoaded", "firmwareVersion", "firmwareFits", "runtimeVersion", "runtimeActive",
 			"localtime", "soc", "chips", "smi", "smiError", "boardID",
+		},
+		"nvidia": {
+			"state", "ready", "unbound", "passedThrough", "units", "product", "memory", "smiError", "migGPUs", "migProfiles", "migUniform",
+			"root", "library", "libraryVersion", "driverVersion", "driverMajor", "driverMinor", "driverRevision", "uvm",
+			"ctk", "toolkitVersion", "fullToolkit",
 		},
 	}
 }

@@ -22,6 +22,8 @@ type PCIFunction struct {
 	Subsystem string
 	// Driver is the kernel driver that is bound, if any.
 	Driver string
+	// Virtual marks a virtual function, which is a share of another card.
+	Virtual bool
 }
 
 // Dir is the function's folder in sysfs.
@@ -75,5 +77,7 @@ func (h *Host) readPCIFunction(f *PCIFunction, wanted func(vendor string) bool) 
 	if driver, err := h.Readlink(path.Join(f.Dir(), "driver")); err == nil {
 		f.Driver = path.Base(driver)
 	}
+	_, err = h.Lstat(path.Join(f.Dir(), "physfn"))
+	f.Virtual = err == nil
 	return nil
 }

@@ -30,8 +30,10 @@ func (d Dpkg) Source(name string, r protocol.Repository, key []byte) Source {
 	}
 	var lines []byte
 	for _, suite := range r.Suites {
-		lines = fmt.Appendf(lines, "deb [arch=%s signed-by=%s] %s %s %s\n",
-			runtime.GOARCH, keyring, r.URL, suite, strings.Join(r.Components, " "))
+		if !protocol.IsFlat(suite) {
+			suite += " " + strings.Join(r.Components, " ")
+		}
+		lines = fmt.Appendf(lines, "deb [arch=%s signed-by=%s] %s %s\n", runtime.GOARCH, keyring, r.URL, suite)
 	}
 	return Source{id: list, Files: []File{{keyring, key}, {list, lines}}}
 }
@@ -39,6 +41,10 @@ func (d Dpkg) Source(name string, r protocol.Repository, key []byte) Source {
 // listsRepository reads both forms of source list: an entry is a line, or a paragraph of fields.
 func listsRepository(text string, r protocol.Repository) bool {
 	var hasURL, hasSuite, disabled bool
+	// apt fills in $(ARCH), and to it the flat suites / and ./ are one.
+	plain := func(word string) string {
+		return strings.TrimRight(strings.ReplaceAll(strings.TrimPrefix(word, "./"), "$(ARCH)", runtime.GOARCH), "/")
+	}
 	for line := range strings.Lines(text + "\n\n") {
 		content, _, _ := strings.Cut(line, "#")
 		words := strings.Fields(content)
@@ -50,8 +56,8 @@ func listsRepository(text string, r protocol.Repository) bool {
 		}
 		disabled = disabled || strings.EqualFold(strings.Join(words, " "), "Enabled: no")
 		for _, word := range words {
-			hasURL = hasURL || strings.TrimRight(word, "/") == strings.TrimRight(r.URL, "/")
-			hasSuite = hasSuite || slices.Contains(r.Suites, word)
+			hasURL = hasURL || plain(word) == plain(r.URL)
+			hasSuite = hasSuite || slices.ContainsFunc(r.Suites, func(suite string) bool { return plain(suite) == plain(word) })
 		}
 	}
 	return false

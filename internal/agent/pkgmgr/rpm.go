@@ -157,7 +157,11 @@ func (r RPM) Remove(ctx context.Context, names ...string) error {
 // Source implements [Manager].
 func (RPM) Source(name string, r protocol.Repository, key []byte) Source {
 	keyring := "/etc/pki/rpm-gpg/RPM-GPG-KEY-" + name
-	repo := fmt.Appendf(nil, "[%s]\nname=%[1]s\nbaseurl=%s\nenabled=1\ngpgcheck=1\ngpgkey=file://%s\n", name, r.URL, keyring)
+	check := "gpgcheck=1"
+	if r.SignedIndex {
+		check = "gpgcheck=0\nrepo_gpgcheck=1"
+	}
+	repo := fmt.Appendf(nil, "[%s]\nname=%[1]s\nbaseurl=%s\nenabled=1\n%s\ngpgkey=file://%s\n", name, r.URL, check, keyring)
 	return Source{id: name, Files: []File{{keyring, key}, {"/etc/yum.repos.d/" + name + ".repo", repo}}}
 }
 

@@ -18,7 +18,7 @@ type Func func(ctx context.Context, h *host.Host, cards []host.PCIFunction) (map
 
 // Lookup returns the probe that a recipe names.
 func Lookup(name string) (Func, error) {
-	probes := map[string]Func{"amd": amd, "ascend": ascend}
+	probes := map[string]Func{"amd": amd, "ascend": ascend, "nvidia": nvidia}
 	if probe, ok := probes[name]; ok {
 		return probe, nil
 	}

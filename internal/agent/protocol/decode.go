@@ -102,10 +102,13 @@ func (s *Summary) clean() error {
 func (f *Facts) clean() error {
 	r := &f.Runtime
 	for _, text := range []*string{
-		&f.OS.ID, &f.OS.Version, &f.OS.System,
+		&f.OS.ID, &f.OS.Version, &f.OS.System, &f.OS.Packages,
 		&r.Name, &r.Version, &r.Distribution, &r.CDI, &r.CDIAdvice, &r.CDIVersion, &r.DefaultProgram,
 	} {
 		*text = oneLine(*text)
+	}
+	for i, dir := range r.CDIDirs {
+		r.CDIDirs[i] = oneLine(dir)
 	}
 	// These paths end up in hostPath volumes, so a bad one is refused: cleaning it would mount something else.
 	for _, p := range []string{f.KubeletRoot, r.Socket, r.ContainerdSocket, r.Config} {

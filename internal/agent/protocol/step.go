@@ -1,6 +1,9 @@
 package protocol
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // HostStep is one change to a node. It has exactly one of the typed fields.
 type HostStep struct {
@@ -82,4 +85,9 @@ type Repository struct {
 	Key string `json:"key"`
 	// KeySHA256 pins the key file. A plain-HTTP Key needs it.
 	KeySHA256 string `json:"keySHA256,omitempty"`
+	// SignedIndex says that the key signs a yum repository's index, and not its packages.
+	SignedIndex bool `json:"signedIndex,omitempty"`
 }
+
+// IsFlat reports whether an apt suite is a folder that holds its indexes itself, with no dists and no components.
+func IsFlat(suite string) bool { return strings.HasSuffix(suite, "/") }

@@ -71,6 +71,8 @@ type OS struct {
 	Version string `json:"version,omitempty"`
 	// System names the family that packages are built for: ubuntu-22.04, debian-12, el9.
 	System string `json:"system,omitempty"`
+	// Packages is deb or rpm, or empty on a system that has neither.
+	Packages string `json:"packages,omitempty" since:"1"`
 }
 
 // Runtime is the container runtime that the kubelet really uses.
@@ -90,6 +92,8 @@ type Runtime struct {
 	CDIAdvice string `json:"cdiAdvice,omitempty"`
 	// CDIVersion is the newest cdiVersion that the runtime accepts, if known.
 	CDIVersion string `json:"cdiVersion,omitempty"`
+	// CDIDirs lists the folders that the runtime reads specs from, if its settings name them.
+	CDIDirs []string `json:"cdiDirs,omitempty" since:"1"`
 	// Config is the main configuration file of the containerd that the kubelet uses.
 	Config string `json:"config,omitempty"`
 	// DefaultProgram is the base name of the program that the running runtime starts containers with, such as runc.

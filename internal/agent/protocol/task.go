@@ -110,6 +110,8 @@ type CardFilter struct {
 	Devices []string `json:"devices,omitempty"`
 	// Classes holds prefixes.
 	Classes []string `json:"classes,omitempty"`
+	// Physical leaves out virtual functions.
+	Physical bool `json:"physical,omitempty"`
 }
 
 // MaxTaskSize is the longest encoded task. It is Linux's limit on one argument.

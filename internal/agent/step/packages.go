@@ -130,6 +130,10 @@ type packageJob struct {
 
 func (p Packages) forNode(env *Env) (*packageJob, error) {
 	system := env.Facts.OS.System
+	// Packages for the node's very system come before those for every deb or rpm system.
+	if family := env.Facts.OS.Packages; !p.serves(system) && p.serves(family) {
+		system = family
+	}
 	job := &packageJob{Packages: p, kind: journal.RPM}
 	job.Files = slices.DeleteFunc(slices.Clone(p.Files), func(f protocol.PackageFile) bool {
 		return f.System != system || f.Arch != runtime.GOARCH
@@ -152,6 +156,11 @@ func (p Packages) forNode(env *Env) (*packageJob, error) {
 	}
 	job.manager = env.packageManager(job.kind)
 	return job, nil
+}
+
+func (p Packages) serves(system string) bool {
+	return slices.ContainsFunc(p.Files, func(f protocol.PackageFile) bool { return f.System == system }) ||
+		slices.ContainsFunc(p.Repositories, func(r protocol.Repository) bool { return r.System == system })
 }
 
 func (env *Env) packageManager(kind journal.Kind) pkgmgr.Manager {

@@ -32,6 +32,9 @@ func describeContainerd(h *host.Host, r *protocol.Runtime, k kubelet, processes 
 	if r.Config == defaultContainerdConfig {
 		owner.Distribution = ""
 	}
+	for _, dir := range config.specDirs {
+		r.CDIDirs = append(r.CDIDirs, path.Clean(dir))
+	}
 	off := config.enableCDI == nil && !version.atLeast(2) || config.enableCDI != nil && !*config.enableCDI
 	switch {
 	case version == nil:

@@ -10,7 +10,18 @@ import (
 )
 
 func readOS(h *host.Host) protocol.OS {
-	return parseOSRelease(cmp.Or(h.Text("/etc/os-release"), h.Text("/usr/lib/os-release")))
+	os := parseOSRelease(cmp.Or(h.Text("/etc/os-release"), h.Text("/usr/lib/os-release")))
+	// Either kind of system may have the other's program too, so dpkg counts only if it lists packages.
+	status, noDpkg := h.Stat("/var/lib/dpkg/status")
+	_, noRPM := h.LookPath("rpm")
+	isEL := strings.TrimRight(os.System, "0123456789") == "el"
+	switch {
+	case noDpkg == nil && status.Size() > 0 && !isEL:
+		os.Packages = "deb"
+	case noRPM == nil:
+		os.Packages = "rpm"
+	}
+	return os
 }
 
 func parseOSRelease(text string) protocol.OS {

@@ -56,7 +56,7 @@ func findCards(h *host.Host, filters []protocol.CardFilter) ([]host.PCIFunction,
 }
 
 func matches(f protocol.CardFilter, card host.PCIFunction) bool {
-	return f.Vendor == card.Vendor &&
+	return f.Vendor == card.Vendor && (!f.Physical || !card.Virtual) &&
 		(len(f.Devices) == 0 || slices.Contains(f.Devices, card.Device)) &&
 		(len(f.Classes) == 0 || slices.ContainsFunc(f.Classes, func(prefix string) bool { return strings.HasPrefix(card.Class, prefix) }))
 }

@@ -15,12 +15,19 @@ import (
 	"github.com/opencontainers/go-digest"
 	"pault.ag/go/debian/control"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/download"
 )
 
 // readApt follows the chain from a suite's signed Release file to its package indexes.
 func (r *repository) readApt(ctx context.Context, suite string, t target, known *catalog) error {
-	dir := path.Join("dists", suite)
+	dir, folders := path.Join("dists", suite), []string{}
+	for _, component := range r.components {
+		folders = append(folders, path.Join(component, "binary-"+t.arch()))
+	}
+	if protocol.IsFlat(suite) {
+		dir, folders = path.Join(".", suite), []string{"."}
+	}
 	text, err := r.release(ctx, dir)
 	if err != nil {
 		return err
@@ -29,9 +36,9 @@ func (r *repository) readApt(ctx context.Context, suite string, t target, known 
 	if err != nil {
 		return fmt.Errorf("the Release file of %s: %w", public(r.url.JoinPath(dir)), err)
 	}
-	for _, component := range r.components {
-		name := path.Join(component, "binary-"+t.arch(), "Packages")
-		err := fmt.Errorf("the Release file of %s has no SHA256 for %s", public(r.url.JoinPath(dir)), name)
+	for _, folder := range folders {
+		name := path.Join(folder, "Packages")
+		err := fmt.Errorf("the Release file of %s has no SHA256 or SHA512 for %s", public(r.url.JoinPath(dir)), name)
 		// A Release file also lists forms that the server does not have.
 		for _, ext := range []string{".gz", ".xz", ".zst", ".bz2", ""} {
 			file, listed := files[name+ext]
@@ -86,8 +93,9 @@ func parseRelease(text []byte, suite string, now time.Time) (map[string]remoteFi
 	}
 	fields := release.Values
 	// One key signs every suite, so a good signature alone does not show that this is the right one.
+	// A flat repository's suite is a folder, which its Release file does not name.
 	named := strings.TrimSpace(fields["Codename"] + " " + fields["Suite"])
-	if named != "" && fields["Codename"] != suite && fields["Suite"] != suite {
+	if named != "" && !protocol.IsFlat(suite) && fields["Codename"] != suite && fields["Suite"] != suite {
 		return nil, fmt.Errorf("it is for %q, not for %s", named, suite)
 	}
 	if until := fields["Valid-Until"]; until != "" {
@@ -103,9 +111,11 @@ func parseRelease(text []byte, suite string, now time.Time) (map[string]remoteFi
 		}
 	}
 	files := map[string]remoteFile{}
-	for line := range strings.Lines(fields["SHA256"]) {
-		if words := strings.Fields(line); len(words) == 3 {
-			files[words[2]] = aptFile(words[2], words[1], words[0])
+	for _, algorithm := range []digest.Algorithm{digest.SHA512, digest.SHA256} {
+		for line := range strings.Lines(fields[strings.ToUpper(algorithm.String())]) {
+			if words := strings.Fields(line); len(words) == 3 {
+				files[path.Clean(words[2])] = aptFile(words[2], words[1], algorithm, words[0])
+			}
 		}
 	}
 	return files, nil
@@ -129,7 +139,11 @@ func parsePackages(index io.Reader, add func(*candidate) error) error {
 		}
 		// One odd stanza among thousands must not stop a build that has no use for it.
 		if c, err := debCandidate(stanza.Values); err == nil {
-			c.remoteFile = aptFile(stanza.Values["Filename"], stanza.Values["Size"], stanza.Values["SHA256"])
+			algorithm, sum := digest.SHA256, stanza.Values["SHA256"]
+			if sum == "" {
+				algorithm, sum = digest.SHA512, stanza.Values["SHA512"]
+			}
+			c.remoteFile = aptFile(stanza.Values["Filename"], stanza.Values["Size"], algorithm, sum)
 			if err := add(c); err != nil {
 				return err
 			}
@@ -138,10 +152,10 @@ func parsePackages(index io.Reader, add func(*candidate) error) error {
 }
 
 // aptFile describes a file. A size or sum that is malformed is refused when the file is downloaded.
-func aptFile(location, size, sum string) remoteFile {
+func aptFile(location, size string, algorithm digest.Algorithm, sum string) remoteFile {
 	n, err := strconv.ParseInt(size, 10, 64)
 	if err != nil {
 		n = -1
 	}
-	return remoteFile{location: location, size: n, digest: digest.NewDigestFromEncoded(digest.SHA256, strings.ToLower(sum))}
+	return remoteFile{location: location, size: n, digest: digest.NewDigestFromEncoded(algorithm, strings.ToLower(sum))}
 }

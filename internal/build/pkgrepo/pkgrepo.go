@@ -169,7 +169,7 @@ func (c *candidate) obtain(ctx context.Context, f *fetcher, t target) (Package, 
 	if p.Digest.Algorithm() == digest.SHA256 {
 		return p, nil
 	}
-	// A yum index may give SHA-512, but the lock and the agent know only SHA-256.
+	// An index may give SHA-512, but the lock and the agent know only SHA-256.
 	content, err := p.Open()
 	if err != nil {
 		return Package{}, err

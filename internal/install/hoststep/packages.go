@@ -58,7 +58,7 @@ func (r *resolver) repository(in recipe.PackageRepository) protocol.Repository {
 	out := protocol.Repository{
 		System: r.text("system", in.System), URL: r.checkURL("url", r.text("url", in.URL)),
 		Suites: r.list("suites", in.Suites), Components: r.list("components", in.Components),
-		Key: r.text("key", in.Key),
+		Key: r.text("key", in.Key), SignedIndex: in.SignedIndex,
 	}
 	sum := strings.TrimPrefix(strings.ToLower(r.text("keySHA256", in.KeySHA256)), "sha256:")
 	out.KeySHA256 = r.checkForm("keySHA256", sum, `|[0-9a-f]{64}`, "a SHA-256 sum")
