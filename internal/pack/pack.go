@@ -35,6 +35,7 @@ type Contents struct {
 	Manifests map[string][]byte
 	Images    []Image
 	Packages  []bundle.Package
+	HostFiles []bundle.HostFile
 	Inputs    []bundle.Input
 }
 
@@ -55,6 +56,7 @@ func Bundle(ctx context.Context, contents Contents) (*bundle.Bundle, error) {
 		Platforms: contents.Recipe.Platforms,
 		Images:    []bundle.Image{},
 		Packages:  contents.Packages,
+		HostFiles: contents.HostFiles,
 		Inputs:    contents.Inputs,
 	}}
 	src := newSource(nil)

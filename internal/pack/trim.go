@@ -37,6 +37,7 @@ func Trim(ctx context.Context, b *bundle.Bundle, platforms []string) (*bundle.Bu
 	lock := &trimmed.Lock
 	lock.Platforms = slices.DeleteFunc(slices.Clone(lock.Platforms), func(p string) bool { return !keep[p] })
 	lock.Packages = slices.DeleteFunc(slices.Clone(lock.Packages), func(p bundle.Package) bool { return !keep[p.Platform] })
+	lock.HostFiles = slices.DeleteFunc(slices.Clone(lock.HostFiles), func(f bundle.HostFile) bool { return !keep[f.Platform] })
 	lock.Images = slices.Clone(lock.Images)
 	changed := len(lock.Platforms) != len(b.Lock.Platforms)
 	for i, image := range b.Lock.Images {

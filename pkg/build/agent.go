@@ -63,8 +63,8 @@ func (b *builder) forgetRepositories() {
 }
 
 // agentImages returns the agent's image, for every platform that a node may have.
-// If there are packages, it also returns an image with both the agent and the packages.
-func (b *builder) agentImages(ctx context.Context, packages []pkgrepo.Package) ([]pack.Image, error) {
+// If there are packages or host files, it also returns an image with both the agent and those.
+func (b *builder) agentImages(ctx context.Context, packages []pkgrepo.Package, files hostFiles) ([]pack.Image, error) {
 	platforms := recipe.Platforms()
 	agents := make([]layer.Layer, len(platforms))
 	jobs := make([]func() error, len(platforms))
@@ -89,6 +89,7 @@ func (b *builder) agentImages(ctx context.Context, packages []pkgrepo.Package) (
 		if err != nil {
 			return nil, err
 		}
+		layers = append(layers, files.layers[platform]...)
 		if len(layers) > 0 {
 			if image, err = agentImage(platform, slices.Concat(agents[i:i+1], layers)); err != nil {
 				return nil, err

@@ -55,7 +55,10 @@ func (b *builder) assemble(ctx context.Context, written recipe.Image, platform s
 		return platformImage{}, fmt.Errorf("base %s: %w", spec.Base[0].Image, err)
 	}
 	if len(spec.Users)+len(spec.Directories)+len(files) > 0 {
-		top, err := b.recipeLayer(ctx, spec, files, d)
+		top, warnings, err := b.recipeLayer(ctx, spec, files, d)
+		for _, warning := range warnings {
+			b.warn(fmt.Sprintf("image %s for %s: %s", spec.Name, platform, warning))
+		}
 		if err != nil {
 			return platformImage{}, err
 		}

@@ -66,7 +66,11 @@ func Bundle(ctx context.Context, src *Source, opts Options) (*bundle.Bundle, err
 	if err != nil {
 		return nil, err
 	}
-	agents, err := b.agentImages(ctx, packages)
+	files, err := b.hostFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	agents, err := b.agentImages(ctx, packages, files)
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +81,7 @@ func Bundle(ctx context.Context, src *Source, opts Options) (*bundle.Bundle, err
 		return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.Digest, y.Digest), cmp.Compare(x.Source, y.Source))
 	})
 	contents := pack.Contents{Recipe: b.recipe, Manifests: workloads, Images: append(images, agents...), Inputs: slices.Compact(b.used)}
+	contents.HostFiles = files.locked
 	for _, p := range packages {
 		contents.Packages = append(contents.Packages, p.Package)
 	}

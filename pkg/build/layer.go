@@ -18,12 +18,12 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
-// recipeLayer returns the layer that adds spec's users, folders and files to base.
-func (b *builder) recipeLayer(ctx context.Context, spec recipe.Image, files []foundFile, base *draft) (layer.Layer, error) {
+// recipeLayer returns the layer that adds spec's users, folders and files to base, and what to warn of.
+func (b *builder) recipeLayer(ctx context.Context, spec recipe.Image, files []foundFile, base *draft) (layer.Layer, []string, error) {
 	below, platform := slices.Clone(base.layers), base.platform
 	key, err := json.Marshal(recipe.Image{Users: spec.Users, Directories: spec.Directories, Files: spec.Files})
 	if err != nil {
-		return layer.Layer{}, err
+		return layer.Layer{}, nil, err
 	}
 	key = fmt.Appendln(key, platform)
 	for _, l := range below {
@@ -42,7 +42,7 @@ func (b *builder) recipeLayer(ctx context.Context, spec recipe.Image, files []fo
 		}
 	}
 
-	made, warnings, err := b.layers.Make(ctx, string(key), func(ctx context.Context, w io.Writer) ([]string, error) {
+	return b.layers.Make(ctx, string(key), func(ctx context.Context, w io.Writer) ([]string, error) {
 		b.progress(fmt.Sprintf("assembling %s for %s", spec.Name, platform))
 		tree, err := layer.ReadBase(ctx, below)
 		if err != nil {
@@ -64,10 +64,6 @@ func (b *builder) recipeLayer(ctx context.Context, spec recipe.Image, files []fo
 		}
 		return warnings, err
 	})
-	for _, warning := range warnings {
-		b.warn(fmt.Sprintf("image %s for %s: %s", spec.Name, platform, warning))
-	}
-	return made, err
 }
 
 // appendCapabilities adds the files' capabilities to a layer's key, since an input's checksum does not cover them.

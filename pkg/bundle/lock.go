@@ -4,6 +4,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // FormatVersion is the newest version of the bundle format. A bundle is written in the lowest version that covers what it uses.
@@ -13,19 +14,20 @@ const FormatVersion = graph.FormatVersion
 const (
 	// AgentImage holds the node agent, for every node architecture.
 	AgentImage = "accel-agent"
-	// PackagesImage holds the node agent and the host packages, if the bundle has any.
+	// PackagesImage holds the node agent and the host packages and files, if the bundle has any.
 	PackagesImage = "accel-packages"
 )
 
 // Lock records exactly what a bundle holds. It has no local path, time or credential.
 type Lock struct {
-	FormatVersion int       `json:"formatVersion"`
-	Name          string    `json:"name"`
-	Version       string    `json:"version"`
-	Platforms     []string  `json:"platforms"`
-	Images        []Image   `json:"images"`
-	Packages      []Package `json:"packages,omitempty"`
-	Inputs        []Input   `json:"inputs,omitempty"`
+	FormatVersion int        `json:"formatVersion"`
+	Name          string     `json:"name"`
+	Version       string     `json:"version"`
+	Platforms     []string   `json:"platforms"`
+	Images        []Image    `json:"images"`
+	Packages      []Package  `json:"packages,omitempty"`
+	HostFiles     []HostFile `json:"hostFiles,omitempty" since:"2"`
+	Inputs        []Input    `json:"inputs,omitempty"`
 }
 
 // Image is one image of a bundle.
@@ -70,6 +72,21 @@ type Package struct {
 	Size   int64         `json:"size"`
 	Digest digest.Digest `json:"digest"`
 }
+
+// HostFile is a file in [PackagesImage] that a runtime step puts on nodes.
+type HostFile struct {
+	// Step names the recipe's host step.
+	Step     string `json:"step" since:"2"`
+	Platform string `json:"platform" since:"2"`
+	// Path is the file's place on the node.
+	Path   string        `json:"path" since:"2"`
+	Mode   recipe.Mode   `json:"mode" since:"2"`
+	Size   int64         `json:"size" since:"2"`
+	Digest digest.Digest `json:"digest" since:"2"`
+}
+
+// Source is the file's place in the image.
+func (f HostFile) Source() string { return "/files/" + f.Step + f.Path }
 
 // Input is a file or base image that went into the build.
 type Input struct {

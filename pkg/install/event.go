@@ -29,6 +29,8 @@ type Step string
 const (
 	// StepSurvey reads the node's cards, drivers and runtime.
 	StepSurvey Step = "survey"
+	// StepRestart changes its container runtime, under [RunOptions.AllowRuntimeRestart].
+	StepRestart Step = "restart"
 	// StepLabel sets its labels.
 	StepLabel Step = "label"
 	// StepPrepare runs its host Job.

@@ -3,9 +3,10 @@ package recipe
 import (
 	"errors"
 	"slices"
+	"strings"
 )
 
-// HostRuntime changes the node's container runtime: it adds a handler, turns CDI on, or both. Since that restarts
+// HostRuntime changes the node's container runtime: it adds a handler, or turns CDI on. Since that restarts
 // the runtime, it is done only in a run that allows it, and to one node at a time.
 type HostRuntime struct {
 	// Handler is the name of a handler to add: a copy of the default one that runs Program.
@@ -14,7 +15,9 @@ type HostRuntime struct {
 	Program string `json:"program,omitempty" scope:"install" since:"2"`
 	// Default makes Handler start every container on the node.
 	Default bool `json:"default,omitempty" scope:"literal" since:"2"`
-	// CDI turns the Container Device Interface on.
+	// Env is a NAME=value that Program gives to every container. The node's proof of the change looks for it.
+	Env string `json:"env,omitempty" scope:"fixed" since:"2"`
+	// CDI turns the Container Device Interface on. With a Handler, either will do, and CDI is preferred.
 	CDI bool `json:"cdi,omitempty" scope:"literal" since:"2"`
 	// Files travel in the bundle, and are put on the node before the runtime is changed. They are written like an image's.
 	Files []File `json:"files,omitempty" scope:"platform" since:"2"`
@@ -33,8 +36,11 @@ func (r *HostRuntime) validate() error {
 			return nil
 		}),
 	}
+	if r.Env != "" && strings.Index(r.Env, "=") < 1 {
+		errs = append(errs, atKey("env", errors.New("write it as NAME=value")))
+	}
 	switch {
-	case r.Handler == "" && (!r.CDI || r.Default || r.Program != "" || len(r.Files) > 0):
+	case r.Handler == "" && (!r.CDI || r.Default || r.Program+r.Env != "" || len(r.Files) > 0):
 		errs = append(errs, errors.New("give handler and program, or only cdi: true"))
 	case r.Handler == "runc":
 		errs = append(errs, atKey("handler", errors.New("runc is the runtime's own handler; choose another name")))

@@ -124,7 +124,7 @@ func (f *File) Unchanged() error {
 	return nil
 }
 
-// Archive opens an input as an archive. A gzipped tar is first unpacked into the cache.
+// Archive opens an input as an archive. A gzipped tar, also one inside a makeself installer, is first unpacked into the cache.
 func (f *Finder) Archive(ctx context.Context, m Match) (*archive.Archive, error) {
 	info, err := fs.Stat(m.Folder.FS, m.Path)
 	if err != nil {
@@ -138,15 +138,22 @@ func (f *Finder) Archive(ctx context.Context, m Match) (*archive.Archive, error)
 		return nil, err
 	}
 	defer file.Close()
-	if !archive.IsGzip(file) {
+	installer := archive.IsMakeself(file)
+	if !installer && !archive.IsGzip(file) {
 		return archive.Open(m.open, info.Size())
 	}
 	packed, err := f.Read(ctx, m)
 	if err != nil {
 		return nil, err
 	}
-	blob, err := f.Cache.Memo(ctx, "gunzip "+packed.Digest.String(), func(w io.Writer) error {
-		if err := archive.Gunzip(ctx, w, file, info.Size()); err != nil {
+	blob, err := f.Cache.Memo(ctx, "gunzip "+packed.Digest.String(), func(w io.Writer) (err error) {
+		gzipped := io.NewSectionReader(file, 0, info.Size())
+		if installer {
+			if gzipped, err = archive.Payload(ctx, file, info.Size()); err != nil {
+				return err
+			}
+		}
+		if err := archive.Gunzip(ctx, w, gzipped, gzipped.Size()); err != nil {
 			return err
 		}
 		return packed.Unchanged()

@@ -110,6 +110,8 @@ func (v *NodeProgress) finishNode(e install.Event, few bool) {
 		case few:
 			v.println(fmt.Sprintf("  %s: failed", e.Node))
 		}
+	case v.step == install.StepRestart:
+		v.println(fmt.Sprintf("  %s: %s", e.Node, e.Message))
 	case few && v.step != install.StepSurvey:
 		v.println(fmt.Sprintf("  %s: %s", e.Node, e.State))
 	case !v.terminal && time.Since(v.lastLine) >= heartbeat:
@@ -208,6 +210,8 @@ func describeRunStep(step install.Step) string {
 	switch step {
 	case install.StepSurvey:
 		return "surveying"
+	case install.StepRestart:
+		return "changing, one at a time, the container runtime of"
 	case install.StepLabel:
 		return "labelling"
 	case install.StepRemove:
@@ -221,6 +225,8 @@ func describeNodeStep(step install.Step) string {
 	switch step {
 	case install.StepSurvey:
 		return "surveying"
+	case install.StepRestart:
+		return "changing the container runtime"
 	case install.StepPrepare:
 		return "preparing the host"
 	case install.StepPull:

@@ -148,6 +148,9 @@ func newState() state {
 // Exists reports whether the cluster has a store, or what a killed run left of one.
 func (s *Store) Exists() bool { return s.saved != "" }
 
+// Node names the node that keeps the store's data. It is empty if there is no store.
+func (s *Store) Node() string { return s.state.Node }
+
 func (s *Store) port() int { return cmp.Or(s.opts.Port, s.state.Port, DefaultPort) }
 
 // Repository is where nodes pull a bundle's images from.

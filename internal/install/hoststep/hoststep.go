@@ -36,6 +36,8 @@ func Resolve(step recipe.HostStep, values recipe.Vars, lock *bundle.Lock) (proto
 		resolved.Packages = r.packages(step.Name, step.Packages, lock)
 	case step.CDI != nil:
 		resolved.CDI = r.cdi(step.CDI)
+	case step.Runtime != nil:
+		resolved.Runtime = r.runtime(step.Name, step.Runtime, lock)
 	default:
 		r.errs = append(r.errs, errors.New("this plugin does not know its kind: upgrade kubectl accel"))
 	}

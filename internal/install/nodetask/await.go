@@ -48,11 +48,27 @@ func (r *Runner) awaitEarlierJob(ctx context.Context, node string) {
 	})
 }
 
+// patience is how a task's pod is waited for.
+type patience struct {
+	timeout time.Duration
+	// restarts says that the node's container runtime may restart meanwhile, which makes the node NotReady for a while.
+	restarts bool
+}
+
+// patienceFor gives a task that changes the runtime, or waits for such a change, the time for that change and for its way back.
+func (r *Runner) patienceFor(task protocol.Task) patience {
+	if task.AllowRestart || task.Action == protocol.Recover {
+		return patience{timeout: r.Timeout + protocol.RuntimeChangeSeconds*time.Second, restarts: true}
+	}
+	return patience{timeout: r.Timeout}
+}
+
 // awaitEnd waits until the pod of a task has ended, well or badly. job is nil unless a Job is to make the pod.
-func (r *Runner) awaitEnd(ctx context.Context, node, id string, job *cluster.Absence) (*corev1.Pod, error) {
-	wait, cancel := context.WithTimeout(ctx, r.Timeout)
+func (r *Runner) awaitEnd(ctx context.Context, node, id string, job *cluster.Absence, p patience) (*corev1.Pod, error) {
+	wait, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	var pod *corev1.Pod
+	began := time.Now()
 	err := r.View.Await(wait, node, func(state cluster.NodeState) (bool, error) {
 		i := slices.IndexFunc(state.Pods, func(p *corev1.Pod) bool { return p.Labels[record.TaskIDLabel] == id })
 		if i >= 0 {
@@ -61,8 +77,11 @@ func (r *Runner) awaitEnd(ctx context.Context, node, id string, job *cluster.Abs
 		switch {
 		case i >= 0 && health.HasEnded(pod) && (pod.DeletionTimestamp == nil || health.Succeeded(pod)):
 			return true, nil
-		case health.NodeTrouble(state.Node) != nil:
+		case health.NodeTrouble(state.Node) != nil && (state.Node == nil || !p.restarts):
 			return false, health.NodeTrouble(state.Node)
+		case p.restarts && time.Since(began) > r.Timeout && (pod == nil || pod.Status.Phase == corev1.PodPending):
+			p.timeout = r.Timeout // The longer time is for the change, and not for a pod that does not start.
+			return false, context.DeadlineExceeded
 		case pod == nil && job != nil:
 			return false, job.Check(wait, r.Cluster)
 		case pod == nil:
@@ -75,13 +94,16 @@ func (r *Runner) awaitEnd(ctx context.Context, node, id string, job *cluster.Abs
 	switch {
 	case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
 		return pod, err
+	case p.restarts && health.NodeTrouble(r.View.State(node).Node) != nil:
+		return nil, health.Failf(health.ReasonNodeNotReady,
+			"the node is not ready %s after its container runtime began to change; see 'journalctl -u \"*accel*\"' on it", p.timeout)
 	case pod == nil && job != nil:
-		return nil, job.Explain(ctx, r.Cluster, r.Timeout)
+		return nil, job.Explain(ctx, r.Cluster, p.timeout)
 	}
-	return nil, r.timedOut(ctx, id, pod)
+	return nil, r.timedOut(ctx, id, pod, p.timeout)
 }
 
-func (r *Runner) timedOut(ctx context.Context, id string, pod *corev1.Pod) error {
+func (r *Runner) timedOut(ctx context.Context, id string, pod *corev1.Pod, timeout time.Duration) error {
 	name, state := id, "has no pod"
 	if pod != nil {
 		name, state = pod.Name, "is still "+string(pod.Status.Phase)
@@ -90,7 +112,7 @@ func (r *Runner) timedOut(ctx context.Context, id string, pod *corev1.Pod) error
 	if warning := r.Cluster.LastWarning(ctx, record.Namespace, name); warning != "" {
 		advice = "Its last warning: " + warning
 	}
-	return health.Failf(health.ReasonTimeout, "%s/%s %s after %s. %s", record.Namespace, name, state, r.Timeout, advice)
+	return health.Failf(health.ReasonTimeout, "%s/%s %s after %s. %s", record.Namespace, name, state, timeout, advice)
 }
 
 func agentEnd(pod *corev1.Pod) *corev1.ContainerStateTerminated {

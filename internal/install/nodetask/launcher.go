@@ -60,7 +60,7 @@ func (l ImageLauncher) Launch(node *corev1.Node, task protocol.Task) (corev1.Pod
 
 func installsPackages(task protocol.Task) bool {
 	for _, step := range task.Steps {
-		if step.Packages != nil {
+		if step.Packages != nil || step.Runtime != nil && len(step.Runtime.Files) > 0 {
 			return task.Action == protocol.Apply
 		}
 	}

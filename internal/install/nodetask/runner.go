@@ -134,7 +134,7 @@ func (r *Runner) runPod(ctx context.Context, kind string, spec corev1.PodSpec) (
 	case err != nil && !apierrors.IsAlreadyExists(err):
 		return nil, fmt.Errorf("making the %s pod: %w", kind, err)
 	}
-	return r.awaitEnd(ctx, spec.NodeName, pod.Name, nil)
+	return r.awaitEnd(ctx, spec.NodeName, pod.Name, nil, patience{timeout: r.Timeout})
 }
 
 // Job runs a task that changes the host. It returns the summary even when a step failed.
@@ -145,7 +145,8 @@ func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task)
 	if err := r.View.Err(); err != nil {
 		return nil, err
 	}
-	task.TimeoutSeconds = r.agentTimeout()
+	p := r.patienceFor(task)
+	task.TimeoutSeconds = r.agentTimeout() + int((p.timeout-r.Timeout)/time.Second)
 	meta := r.meta(TaskHost)
 	r.mu.Lock()
 	r.kept = append(r.kept, meta.Name)
@@ -161,10 +162,11 @@ func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task)
 	pod, err := r.awaitEnd(ctx, node.Name, meta.Name, &cluster.Absence{
 		Owner:   record.ObjectRef{APIVersion: "batch/v1", Kind: "Job", Namespace: record.Namespace, Name: meta.Name},
 		Account: ServiceAccount(r.Bundle),
-	})
+	}, p)
 	if err != nil {
 		// A refused Job has no log to keep, and must not change the host later, when nobody is watching.
-		if health.AsFailure(err).Reason == health.ReasonRefused {
+		// Nor may one that we have given up on restart a runtime later, when no taint stands.
+		if health.AsFailure(err).Reason == health.ReasonRefused || p.restarts && ctx.Err() == nil {
 			r.release(meta.Name)
 		}
 		return nil, err
@@ -200,7 +202,7 @@ func (r *Runner) createJob(ctx context.Context, meta metav1.ObjectMeta, node *co
 		Spec: batchv1.JobSpec{
 			BackoffLimit: new(int32(0)),
 			// The agent stops itself in time. This ends a pod that never started, long after we have left.
-			ActiveDeadlineSeconds: new(int64((2*r.Timeout + time.Minute) / time.Second)),
+			ActiveDeadlineSeconds: new(int64((2*r.patienceFor(task).timeout + time.Minute) / time.Second)),
 			Template:              corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: spec},
 		},
 	}, metav1.CreateOptions{})
