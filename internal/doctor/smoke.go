@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -161,6 +162,14 @@ func (d *Doctor) judgeTrial(ctx context.Context, trial *Trial, pod *corev1.Pod) 
 			break
 		}
 		trial.Devices = summary.Devices
+		if lacking := trial.lacks(); len(trial.Devices) > 0 && len(lacking) > 0 {
+			trial.Devices = nil
+			return Finding{
+				Severity: Error, Problem: "DeviceNodeMissing", Evidence: strings.Join(summary.Devices, "\n"),
+				Cause: fmt.Sprintf("A pod that was given %s did not get %s.", trial.Resource, strings.Join(lacking, " or ")),
+				Cure:  "Make sure that the node itself has it, and delete the device plugin's pod there, so that it looks again.",
+			}
+		}
 		if len(trial.Devices) > 0 {
 			return Finding{}
 		}
@@ -176,11 +185,29 @@ func (d *Doctor) judgeTrial(ctx context.Context, trial *Trial, pod *corev1.Pod) 
 	if f, ok := cannotPull(trial.node, pod, reasons); ok {
 		return f
 	}
+	if known, line := health.Diagnose(trial.rev.Content.Recipe.Diagnoses, false, strings.Join(reasons, "\n")); known != nil {
+		return Finding{Severity: Error, Problem: known.Name, Cause: known.Cause, Cure: known.Cure, Evidence: line}
+	}
 	return Finding{
 		Severity: Error, Problem: "SmokeFailed", Evidence: strings.Join(reasons, "\n"),
 		Cause: fmt.Sprintf("A pod that asks for %s did not run.", trial.Resource),
 		Cure:  "Read the device plugin's log on that node, and the kubelet's.",
 	}
+}
+
+// lacks returns the patterns of device nodes that the recipe asks for, and that the pod did not get.
+func (t *Trial) lacks() (patterns []string) {
+	rec, _ := record.ReadNode(t.node, t.Bundle) // A node with a damaged record is not tried.
+	for _, device := range t.rev.Content.Recipe.Devices {
+		present := slices.ContainsFunc(rec.Cards, func(card record.Card) bool { return card.Name == device.Name })
+		for _, pattern := range device.Nodes {
+			matches := func(name string) bool { ok, _ := path.Match(pattern, name); return ok } // The recipe's patterns are valid.
+			if present && protocol.MatchesAny(device.Resource, t.Resource) && !slices.ContainsFunc(t.Devices, matches) {
+				patterns = append(patterns, pattern)
+			}
+		}
+	}
+	return patterns
 }
 
 func smokePod(trial *Trial, timeout time.Duration) (*corev1.Pod, error) {

@@ -29,18 +29,19 @@ type words map[string]int
 // laterWords lists the words that version 1 lacks.
 func laterWords() words {
 	return words{
-		"kubectl-accel.dev/editable":   2,
-		"WorkloadScope=cluster":        2,
-		"Recipe.Probes=nvidia":         2,
-		"${node.os.packages}":          2,
-		"${node.runtime.cdiDirs}":      2,
-		"HostPackages.Systems=deb":     2,
-		"HostPackages.Systems=rpm":     2,
-		"PackageRepository.System=deb": 2,
-		"PackageRepository.System=rpm": 2,
-		"PackageRepository.Suites=/":   2,
-		"PackageRepository.Suites=./":  2,
-		"WorkloadScope=node":           2,
+		"kubectl-accel.dev/editable":     2,
+		"WorkloadScope=cluster":          2,
+		"Recipe.Probes=nvidia":           2,
+		"${node.runtime.defaultProgram}": 2,
+		"${node.os.packages}":            2,
+		"${node.runtime.cdiDirs}":        2,
+		"HostPackages.Systems=deb":       2,
+		"HostPackages.Systems=rpm":       2,
+		"PackageRepository.System=deb":   2,
+		"PackageRepository.System=rpm":   2,
+		"PackageRepository.Suites=/":     2,
+		"PackageRepository.Suites=./":    2,
+		"WorkloadScope=node":             2,
 	}
 }
 

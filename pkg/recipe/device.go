@@ -16,6 +16,10 @@ type Device struct {
 	// Units is how many units a whole node advertises, such as ${amd.units}.
 	// A node with fewer is reported as short. The default is the number of cards.
 	Units string `json:"units,omitempty" scope:"node"`
+	// Replicas is how many times the device plugin advertises each unit, such as ${timeSlicing}. Less than 1 counts as 1.
+	Replicas string `json:"replicas,omitempty" scope:"node" since:"2"`
+	// Nodes lists patterns of device nodes, such as /dev/x1-[0-9]*. The pod of doctor --smoke must get one for each.
+	Nodes Strings `json:"nodes,omitempty" scope:"fixed" since:"1"`
 }
 
 // PCI matches PCI functions. Parsing turns every id into lower-case hex digits with no 0x.
@@ -30,6 +34,8 @@ type PCI struct {
 	Class Strings `json:"class,omitempty"`
 	// Subsystem lists vendor:device pairs; empty matches any.
 	Subsystem Strings `json:"subsystem,omitempty"`
+	// Physical leaves out the virtual functions that a card has on the node. One that was passed to a virtual machine counts there.
+	Physical bool `json:"physical,omitempty" since:"2"`
 }
 
 // LabelRule sets node labels from facts. Where rules set one key, the last wins.

@@ -21,7 +21,7 @@ func nodeFacts() []string {
 		"node.runtime.name", "node.runtime.version", "node.runtime.distribution",
 		"node.runtime.socket", "node.runtime.socketDir",
 		"node.runtime.containerdSocket", "node.runtime.containerdSocketDir",
-		"node.runtime.cdi", "node.runtime.cdiAdvice", "node.runtime.cdiDirs",
+		"node.runtime.cdi", "node.runtime.cdiAdvice", "node.runtime.cdiDirs", "node.runtime.defaultProgram",
 		"device.name", "device.count", "device.id", "device.subsystem", "device.driver",
 	}
 }
@@ -40,7 +40,7 @@ func probeFacts() map[string][]string {
 		"nvidia": {
 			"state", "ready", "unbound", "passedThrough", "units", "product", "memory", "smiError", "migGPUs", "migProfiles", "migUniform",
 			"root", "library", "libraryVersion", "driverVersion", "driverMajor", "driverMinor", "driverRevision", "uvm",
-			"ctk", "toolkitVersion", "fullToolkit",
+			"ctk", "hooks", "toolkitVersion", "fullToolkit",
 		},
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -29,11 +30,21 @@ func (d *Device) validate() error {
 	if !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`).MatchString(d.Name) {
 		errs = append(errs, atKey("name", fmt.Errorf("%q must have at most 63 letters, digits, '-', '_' and '.'", d.Name)))
 	}
-	_, err := strconv.ParseUint(sample(d.Units), 10, 31)
-	if err != nil && d.Units != "" {
-		errs = append(errs, atKey("units", fmt.Errorf("%q is neither a whole number nor a ${variable}; there is no arithmetic", d.Units)))
+	errs = append(errs, each("nodes", d.Nodes, func(pattern *string) error {
+		if _, err := path.Match(*pattern, ""); err != nil || !strings.HasPrefix(*pattern, "/dev/") {
+			return fmt.Errorf("%q is not a pattern of device nodes, such as /dev/x1-[0-9]*", *pattern)
+		}
+		return nil
+	}))
+	return errors.Join(append(errs, atKey("units", checkCount(d.Units)), atKey("replicas", checkCount(d.Replicas)))...)
+}
+
+func checkCount(text string) error {
+	_, err := strconv.ParseUint(sample(text), 10, 31)
+	if err != nil && text != "" {
+		return fmt.Errorf("%q is neither a whole number nor a ${variable}; there is no arithmetic", text)
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 func (p *PCI) validate() error {
@@ -135,8 +146,12 @@ func (p *Patch) validate() error {
 }
 
 func (p *Predecessor) validate() error {
-	if len(p.PodLabels) == 0 {
-		return atKey("podLabels", errors.New("with no label, every DaemonSet would match"))
+	if len(p.PodLabels) == 0 && p.Container == "" {
+		return atKey("podLabels", errors.New("with no label and no container, every DaemonSet would match"))
 	}
-	return checkLabels("podLabels", p.PodLabels)
+	errs := []error{checkLabels("podLabels", p.PodLabels), checkContainer(p.Container)}
+	if p.Switch != "" {
+		errs = append(errs, checkNodeLabels("switch", map[string]string{p.Switch: "false"}))
+	}
+	return errors.Join(errs...)
 }

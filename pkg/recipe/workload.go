@@ -50,7 +50,14 @@ type Predecessor struct {
 	// Namespace holds the DaemonSets; empty means any.
 	Namespace string `json:"namespace,omitempty" scope:"fixed"`
 	// PodLabels are labels of their pod template.
-	PodLabels map[string]string `json:"podLabels" scope:"fixed"`
+	PodLabels map[string]string `json:"podLabels,omitempty" scope:"fixed"`
+	// Container names a container that they have, and whose settings carry over. Their other containers are left behind.
+	Container string `json:"container,omitempty" scope:"fixed" since:"2"`
+	// Script is the path of a script in that container which does no more than start the program.
+	Script string `json:"script,omitempty" scope:"fixed" since:"2"`
+	// Switch is a label in their node selector that their owner lets people set to false.
+	// Nodes leave such a DaemonSet by that label, and it is never edited.
+	Switch string `json:"switch,omitempty" scope:"fixed" since:"2"`
 	// Flags says how flags carry over; the first rule that holds is used.
 	// Where rules are given, a flag that has none stops the adoption.
 	Flags []FlagRule `json:"flags,omitempty" scope:"node"`
@@ -67,6 +74,11 @@ type FlagRule struct {
 	When Condition `json:"when,omitempty" scope:"node"`
 	// Names lists the flags, without dashes.
 	Names Strings `json:"names" scope:"fixed"`
+	// Env is an environment variable that the program reads in place of the flags. It is treated as the first of them.
+	Env string `json:"env,omitempty" scope:"fixed" since:"2"`
+	// Needs names an install value that stands for what the flags set, but cannot be read from them.
+	// The adoption stops unless the user set it.
+	Needs string `json:"needs,omitempty" scope:"fixed" since:"2"`
 	// Drop leaves the flags out.
 	Drop bool `json:"drop,omitempty"`
 	// Value names an install value that takes the flag's setting on the adopted nodes, unless the user set it.

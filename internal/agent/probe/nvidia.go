@@ -59,6 +59,8 @@ func nvidia(ctx context.Context, h *host.Host, cards []host.PCIFunction) (map[st
 	if ctk, err := h.LookPath("nvidia-ctk"); err == nil {
 		out, _ := h.Output(ctx, ctk, "--version") // A version that it does not tell is unknown.
 		facts["ctk"], facts["toolkitVersion"] = ctk, submatch(`version (\d[\w.-]*)`, out)
+		// Before 1.18, a hook that nvidia-ctk does not know fails the container.
+		facts["hooks"] = strconv.FormatBool(submatch(`^(1\.1?[0-7]\.|1\.[89]\.)`, facts["toolkitVersion"]) == "")
 	}
 	_, noHook := h.LookPath("nvidia-container-runtime-hook")
 	facts["fullToolkit"] = strconv.FormatBool(noHook == nil)

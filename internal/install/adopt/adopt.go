@@ -24,12 +24,20 @@ func Rule(workload *recipe.Workload, ds *appsv1.DaemonSet) *recipe.Predecessor {
 	}
 	for i := range workload.Replaces {
 		rule := &workload.Replaces[i]
-		if (rule.Namespace == "" || rule.Namespace == ds.Namespace) && len(rule.PodLabels) > 0 &&
+		described := len(rule.PodLabels) > 0
+		if rule.Container != "" {
+			described = containerIndex(&ds.Spec.Template.Spec, rule.Container) >= 0
+		}
+		if (rule.Namespace == "" || rule.Namespace == ds.Namespace) && described &&
 			labels.SelectorFromSet(rule.PodLabels).Matches(labels.Set(ds.Spec.Template.Labels)) {
 			return rule
 		}
 	}
 	return nil
+}
+
+func containerIndex(pod *corev1.PodSpec, name string) int {
+	return slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name })
 }
 
 // Unlisted returns the rule for a device plugin that no rule describes, but that serves the workload's
@@ -65,8 +73,9 @@ func IsNarrowed(bundle string, ds *appsv1.DaemonSet) bool {
 
 // Narrow makes a DaemonSet avoid the nodes that have the bundle's evict label.
 // That edits its template, so it also stops it from restarting the pods that stay.
+// A DaemonSet that has a switch is left as it is.
 func Narrow(bundle string, ds *appsv1.DaemonSet) {
-	if IsNarrowed(bundle, ds) {
+	if IsNarrowed(bundle, ds) || HasSwitch(ds) {
 		return
 	}
 	ds.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType}

@@ -22,25 +22,34 @@ import (
 // error for anything that would be lost.
 func Carry(ds *appsv1.DaemonSet, rule *recipe.Predecessor, vars recipe.Vars, userSet map[string]string) (render.Carried, error) {
 	pod := &ds.Spec.Template.Spec
-	if len(pod.Containers) != 1 {
+	named := containerIndex(pod, rule.Container)
+	if named < 0 && len(pod.Containers) != 1 {
 		return render.Carried{}, fmt.Errorf("it has %d containers, and only the settings of one can be carried over", len(pod.Containers))
 	}
-	main := &pod.Containers[0]
+	main := &pod.Containers[max(named, 0)]
 	if len(main.EnvFrom) > 0 {
 		return render.Carried{}, errors.New("its envFrom cannot be carried over")
 	}
-	flags, err := flagsOf(main)
+	flags, err := flagsOf(main, rule.Script)
 	if err != nil {
 		return render.Carried{}, err
 	}
 	carried := render.Carried{From: Name(ds), Tolerations: pod.Tolerations, Resources: main.Resources}
+	for _, env := range main.Env {
+		i := slices.IndexFunc(rule.Flags, func(r recipe.FlagRule) bool { return r.Env == env.Name && len(r.Names) > 0 })
+		overrides := func(flag string) bool { return slices.Contains(rule.Flags[i].Names, render.FlagName(flag)) }
+		switch {
+		case slices.Contains(rule.DropEnv, env.Name):
+		case i < 0:
+			carried.Env = append(carried.Env, env)
+		case env.ValueFrom != nil:
+			return render.Carried{}, fmt.Errorf("its variable %s has a valueFrom, which cannot be carried over", env.Name)
+		case env.Value != "" && !slices.ContainsFunc(flags, overrides):
+			flags = append(flags, "--"+rule.Flags[i].Names[0]+"="+env.Value)
+		}
+	}
 	if carried.Args, err = carryFlags(flags, rule.Flags, vars, userSet); err != nil {
 		return render.Carried{}, err
-	}
-	for _, env := range main.Env {
-		if !slices.Contains(rule.DropEnv, env.Name) {
-			carried.Env = append(carried.Env, env)
-		}
 	}
 	return carried, nil
 }
@@ -58,6 +67,9 @@ func carryFlags(flags []string, rules []recipe.FlagRule, vars recipe.Vars, userS
 		switch {
 		case i < 0 && len(rules) > 0:
 			return nil, fmt.Errorf("its flag %s is not known to this release", flag)
+		case i >= 0 && holding[i].Needs != "" && userSet[holding[i].Needs] == "":
+			return nil, fmt.Errorf("it runs with %s, which cannot be read; give the same settings as values, and --set %s in any case",
+				flag, holding[i].Needs)
 		case i >= 0 && holding[i].Value != "":
 			settings[i] = "true"
 			if _, setting, ok := strings.Cut(flag, "="); ok {
@@ -89,10 +101,13 @@ func carryFlags(flags []string, rules []recipe.FlagRule, vars recipe.Vars, userS
 	return kept, nil
 }
 
-// flagsOf returns a container's flags, each as one word.
-func flagsOf(container *corev1.Container) ([]string, error) {
+// flagsOf returns a container's flags, each as one word. starter is a script that is known to do no more than start the program.
+func flagsOf(container *corev1.Container, starter string) ([]string, error) {
 	words := slices.Concat(container.Command, container.Args)
 	if script, ok := render.ShellScript(words); ok {
+		if script == starter {
+			return nil, nil
+		}
 		var err error
 		if words, err = commandOf(script); err != nil {
 			return nil, err

@@ -69,7 +69,8 @@ func againstPredecessors(in Input, set *render.DaemonSet) []corev1.PodAffinityTe
 				namespaces = append(namespaces, ds.Namespace)
 			}
 		}
-		if len(namespaces) > 0 {
+		// Where it takes a container to tell the DaemonSet, its labels also select pods that are to stay.
+		if len(namespaces) > 0 && rule.Container == "" {
 			against := term(set, namespaces, notOurs())
 			against.LabelSelector.MatchLabels = maps.Clone(rule.PodLabels)
 			terms = append(terms, against)

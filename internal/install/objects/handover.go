@@ -43,6 +43,7 @@ type Handover struct {
 // changed. Any other owner must let go first, and the error has the commands for that. Nothing is written.
 func PrepareHandover(ctx context.Context, c *cluster.Cluster, t Takeover) (Handover, error) {
 	var objects []adopt.Object
+	t.Predecessors = slices.DeleteFunc(slices.Clone(t.Predecessors), func(ds appsv1.DaemonSet) bool { return adopt.HasSwitch(&ds) })
 	for i := range t.Predecessors {
 		objects = append(objects, adopt.DaemonSetObject(&t.Predecessors[i]))
 	}

@@ -26,6 +26,9 @@ func Predecessors(ctx context.Context, c *cluster.Cluster, r *recipe.Recipe, nam
 	if err != nil {
 		return nil, fmt.Errorf("looking for other installers' DaemonSets: %w", err)
 	}
+	for i := range sets {
+		adopt.MarkSwitch(r, &sets[i])
+	}
 	return slices.DeleteFunc(sets, func(ds appsv1.DaemonSet) bool {
 		listed := slices.ContainsFunc(r.Workloads, func(w recipe.Workload) bool { return adopt.Rule(&w, &ds) != nil })
 		return ds.DeletionTimestamp != nil || !listed && !adopt.IsNarrowed(r.Name, &ds) && !slices.Contains(names, adopt.Name(&ds))
@@ -37,8 +40,11 @@ func PodsOf(ds *appsv1.DaemonSet) cluster.PodQuery {
 	return cluster.PodQuery{Namespace: ds.Namespace, LabelSelector: metav1.FormatLabelSelector(ds.Spec.Selector) + ",!" + record.BundleLabel}
 }
 
-// Hold narrows a saved DaemonSet in the cluster, and creates it so if it is gone.
+// Hold narrows a saved DaemonSet in the cluster, and creates it so if it is gone. One that has a switch is its owner's.
 func Hold(ctx context.Context, c *cluster.Cluster, bundle string, saved *appsv1.DaemonSet) error {
+	if adopt.HasSwitch(saved) {
+		return nil
+	}
 	err := updateDaemonSet(ctx, c, saved, func(ds *appsv1.DaemonSet) bool {
 		narrowed := adopt.IsNarrowed(bundle, ds)
 		adopt.Narrow(bundle, ds)
@@ -60,6 +66,9 @@ func Hold(ctx context.Context, c *cluster.Cluster, bundle string, saved *appsv1.
 // The pods that it made while narrowed differ from its template only by our
 // affinity. They are marked as current first, or it would restart them all.
 func Release(ctx context.Context, c *cluster.Cluster, bundle string, saved *appsv1.DaemonSet) error {
+	if adopt.HasSwitch(saved) {
+		return nil
+	}
 	var live *appsv1.DaemonSet
 	err := updateDaemonSet(ctx, c, saved, func(ds *appsv1.DaemonSet) bool {
 		live = ds

@@ -93,6 +93,7 @@ func nodeVars(values recipe.Vars, node *corev1.Node, rec *record.Node, found []F
 	add("node.runtime.distribution", runtime.Distribution)
 	add("node.runtime.cdi", runtime.CDI)
 	add("node.runtime.cdiAdvice", runtime.CDIAdvice)
+	add("node.runtime.defaultProgram", runtime.DefaultProgram)
 	add("node.runtime.cdiDirs", runtime.CDIDirs...)
 	sockets := map[string]string{"node.runtime.socket": runtime.Socket, "node.runtime.containerdSocket": runtime.ContainerdSocket}
 	for name, socket := range sockets {
