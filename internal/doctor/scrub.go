@@ -116,6 +116,11 @@ func (s *scrubber) hideSettings(settings record.Settings, public string) record.
 	for i := range patches {
 		patches[i].Body = json.RawMessage(strconv.Quote(hidden))
 	}
+	settings.Pools = slices.Clone(settings.Pools)
+	for i, pool := range settings.Pools {
+		own := s.hideSettings(record.Settings{Values: pool.Values, Overrides: record.Overrides{Args: pool.Args}}, public)
+		settings.Pools[i].Values, settings.Pools[i].Args = own.Values, own.Overrides.Args
+	}
 	settings.Values, settings.BuildValues = values, buildValues
 	settings.Overrides.Args, settings.Overrides.Patches = args, patches
 	return settings

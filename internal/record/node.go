@@ -58,6 +58,8 @@ type Node struct {
 
 	// Revision is the last one that the node reached; zero is none of ours.
 	Revision int `json:"revision,omitempty"`
+	// Pool names the pool whose settings it reached with that revision.
+	Pool string `json:"pool,omitempty" since:"2"`
 	// Move is set while the node is between two placements.
 	Move *Move `json:"move,omitempty"`
 	Outcome

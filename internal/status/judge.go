@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/rival"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
@@ -48,6 +49,8 @@ type judge struct {
 	latest    *record.Revision
 	scope     labels.Selector
 	resources []string
+	// pools is nil if latest has none.
+	pools *plan.Pools
 	// failed says that latest is an upgrade that failed, on some nodes or on all.
 	failed bool
 }
@@ -63,6 +66,7 @@ func (j *judge) node(node *corev1.Node, pods []*corev1.Pod) Node {
 		Allocatable: record.Counts(node.Status.Allocatable, resources), InUse: map[string]int64{},
 		Outcome: j.outcome(node, &rec, pods), ready: health.IsReady(node),
 	}
+	status.Pool, status.Outcome = j.inPool(node, &rec, status.Outcome)
 	status.Notes = rec.Notes
 	for _, pod := range pods {
 		for name, n := range cluster.HeldUnits(pod, resources) {

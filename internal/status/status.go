@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -36,6 +37,8 @@ type Bundle struct {
 	RevisionState record.RevisionState `json:"revisionState,omitempty"`
 	// Scope is the nodes that a bare install reaches. It is nil if that is all of them.
 	Scope *Scope `json:"scope,omitempty"`
+	// Pools are those of the latest revision.
+	Pools []Pool `json:"pools,omitempty"`
 	// Healthy says that no node and no object needs attention.
 	Healthy bool `json:"healthy"`
 	// Advice words the ways out of an upgrade that failed.
@@ -93,6 +96,8 @@ func Attention(count int, thing string) string {
 type Node struct {
 	Name  string        `json:"name"`
 	Cards []record.Card `json:"cards,omitempty"`
+	// Pool names the pool that the node's labels put it in.
+	Pool string `json:"pool,omitempty"`
 	// Allocatable and InUse count devices by resource name.
 	Allocatable map[string]int64 `json:"allocatable,omitempty"`
 	InUse       map[string]int64 `json:"inUse,omitempty"`
@@ -202,6 +207,11 @@ func (s *Snapshot) bundle(name string) (Bundle, error) {
 		if j.scope, err = labels.Parse(rev.Settings.Scope.Selector); err != nil {
 			return Bundle{}, fmt.Errorf("the node selector in revision %d of %s: %w", rev.Number, name, err)
 		}
+		if len(rev.Settings.Pools) > 0 && !rev.Withdrawn() {
+			if j.pools, err = plan.RecordedPools(rev); err != nil {
+				return Bundle{}, fmt.Errorf("revision %d of %s: %w", rev.Number, name, err)
+			}
+		}
 	}
 	j.failed = s.Histories[name].WaysOut() != ""
 	bundle.Objects = s.Objects[name]
@@ -214,6 +224,9 @@ func (s *Snapshot) bundle(name string) (Bundle, error) {
 		bundle.Nodes = append(bundle.Nodes, status)
 		bundle.States[status.State]++
 		bundle.Healthy = bundle.Healthy && status.Sound()
+	}
+	if j.pools != nil {
+		bundle.Pools = poolsOf(j.latest, bundle.Nodes)
 	}
 	if !bundle.Healthy {
 		bundle.Advice = s.Histories[name].WaysOut()

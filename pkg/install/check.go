@@ -36,6 +36,7 @@ type checked struct {
 	// handover takes what is adopted out of its Helm release.
 	handover objects.Handover
 	fences   *fence.Map
+	pools    *plan.Pools
 	origins  []origin
 	// defaults and outside are for the result.
 	defaults []DefaultChange
@@ -65,14 +66,16 @@ func check(ctx context.Context, e *env, a attempt) (*checked, error) {
 		return nil, err
 	}
 	p.postponeSettings()
-	p.compare(e.history())
+	if err := p.compare(e.history()); err != nil {
+		return nil, err
+	}
 	if p.outside, err = outOfScope(e, p); err != nil {
 		return nil, err
 	}
 	if p.handover, err = prepareHandover(ctx, e, p); err != nil {
 		return nil, err
 	}
-	p.notes = slices.Concat(p.notes, p.handover.Notes, p.storageNotes(), cautions(ctx, e, p))
+	p.notes = slices.Concat(p.notes, p.handover.Notes, p.storageNotes(), scopeNotes(e, p.in.Revision), cautions(ctx, e, p))
 	return p, checkAdmission(ctx, e, p)
 }
 

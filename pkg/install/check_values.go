@@ -19,15 +19,20 @@ type origin struct {
 	rev *record.Revision
 	// values are as they were when it was installed.
 	values recipe.Vars
+	pools  *plan.Pools
 	// nodes are those of the plan that are at the revision.
 	nodes []*plan.Node
 }
 
 // compare finds how the plan's values differ from those that the cluster runs with.
-func (p *checked) compare(history record.History) {
+func (p *checked) compare(history record.History) (err error) {
+	if p.pools, err = plan.NewPools(&p.in); err != nil {
+		return err
+	}
 	p.origins = origins(history, &p.in, p.plan.Nodes)
 	p.defaults = p.changedDefaults(history.Latest())
 	p.notes = append(p.notes, p.renames()...)
+	return nil
 }
 
 // origins returns the latest revision, and those that the plan's nodes are at.
@@ -44,16 +49,19 @@ func origins(history record.History, in *plan.Input, nodes []*plan.Node) []origi
 		}
 		var err error
 		// A revision that does not resolve with these facts had others, and gives nothing to compare.
-		if o.values, err = plan.Values(rev, facts); err == nil {
+		if o.values, err = plan.Values(rev, facts); err != nil {
+			continue
+		}
+		if o.pools, err = plan.NewPools(&plan.Input{Revision: rev, Values: o.values, Cluster: facts}); err == nil {
 			all = append(all, o)
 		}
 	}
 	return all
 }
 
-// change returns a value as it was and as it will be, and whether that is a change.
-func (o *origin) change(name string, now recipe.Vars) (from, to string, changes bool) {
-	old, had := o.values[name]
+// valueChange returns a value as it was and as it will be, and whether that is a change.
+func valueChange(name string, was, now recipe.Vars) (from, to string, changes bool) {
+	old, had := was[name]
 	from, to = strings.Join(old, ","), strings.Join(now[name], ",")
 	return from, to, had && from != to
 }
@@ -68,7 +76,7 @@ func (p *checked) changedDefaults(latest *record.Revision) []DefaultChange {
 		}
 		for _, value := range rev.Content.Recipe.Values {
 			set := sets(o.rev, value.Name) || sets(rev, value.Name)
-			from, to, differs := o.change(value.Name, p.in.Values)
+			from, to, differs := valueChange(value.Name, o.values, p.in.Values)
 			change := DefaultChange{Name: value.Name, From: from, To: to}
 			if differs && !set && (value.Stage == recipe.StageInstall || p.built) && !slices.Contains(changes, change) {
 				changes = append(changes, change)
@@ -97,48 +105,53 @@ func (p *checked) renames() []string {
 			}
 		}
 	}
+	var groups text.Groups
+	for _, name := range slices.Sorted(maps.Keys(renaming)) {
+		for _, o := range p.origins {
+			for _, n := range o.nodes {
+				from, to, differs := valueChange(name, o.pools.Values(n.Old.Pool), p.pools.Values(n.Done.Pool))
+				if differs && n.Moves() && n.Before > 0 {
+					groups.Add(n.Name, fmt.Sprintf("%s changes from %s to %s, which can rename the resources that pods ask for.", name, from, to))
+				}
+			}
+		}
+	}
 	var notes []string
-	for _, o := range p.origins {
-		var nodes []string
-		for _, n := range o.nodes {
-			if n.Moves() && n.Before > 0 {
-				nodes = append(nodes, n.Name)
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(renaming)) {
-			if from, to, differs := o.change(name, p.in.Values); differs && len(nodes) > 0 {
-				notes = append(notes, fmt.Sprintf("%s: %s changes from %s to %s, which can rename the resources that pods ask for.",
-					text.SomeOf(nodes), name, from, to))
-			}
-		}
+	for _, group := range groups.All {
+		notes = append(notes, group.String())
 	}
 	return notes
 }
 
+// changedSteps names the host steps that two surveys both check, against different settings.
+func changedSteps(asked, task protocol.Task) (names []string) {
+	for _, step := range task.Steps {
+		differs := func(old protocol.HostStep) bool { return old.Name == step.Name && !reflect.DeepEqual(old, step) }
+		if slices.ContainsFunc(asked.Steps, differs) {
+			names = append(names, step.Name)
+		}
+	}
+	return names
+}
+
 // doubtFacts adds to a dry run what the recorded facts cannot answer, since their survey asked another question.
 func (p *checked) doubtFacts(result *Result) error {
-	task, err := plan.SurveyTask(&p.in.Revision.Content, p.in.Values)
+	tasks, err := p.pools.SurveyTasks()
 	if err != nil {
 		return err
 	}
 	unsure := map[string][]string{}
 	var unsought []string
 	for _, o := range p.origins {
-		asked, err := plan.SurveyTask(&o.rev.Content, o.values)
+		asked, err := o.pools.SurveyTasks()
 		if err != nil {
 			return err
 		}
-		var steps []string
-		for _, step := range task.Steps {
-			differs := func(old protocol.HostStep) bool { return old.Name == step.Name && !reflect.DeepEqual(old, step) }
-			if slices.ContainsFunc(asked.Steps, differs) {
-				steps = append(steps, step.Name)
-			}
-		}
-		otherCards := !reflect.DeepEqual(asked.Cards, task.Cards)
+		otherCards := !reflect.DeepEqual(asked[""].Cards, tasks[""].Cards)
 		for _, n := range o.nodes {
 			if n.Done.State == record.Ready {
-				unsure[n.Name] = slices.DeleteFunc(slices.Clone(steps), func(name string) bool { return slices.Contains(n.Record.Drift, name) })
+				steps := changedSteps(asked[n.Old.Pool], tasks[n.Done.Pool])
+				unsure[n.Name] = slices.DeleteFunc(steps, func(name string) bool { return slices.Contains(n.Record.Drift, name) })
 			} else if n.Done.State == record.NoDevice && otherCards {
 				unsought = append(unsought, n.Name)
 			}

@@ -37,8 +37,10 @@ func gather(ctx context.Context, e *env, req *request) (in plan.Input, picked se
 	}
 	in.Nodes, in.Adopt, in.OverwriteLabels = picked.covered, req.adopt, req.overwriteLabels
 	// A value that the survey cannot use is refused here, before the bundle is copied anywhere.
-	_, err = plan.SurveyTask(&req.rev.Content, in.Values)
-	return in, picked, err
+	if _, _, err = surveyTasks(&in); err != nil {
+		return in, picked, err
+	}
+	return in, picked, refuseOverlap(e, &in)
 }
 
 // planInput gathers what the plan needs to know of the cluster, apart from the nodes.

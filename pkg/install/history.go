@@ -42,6 +42,8 @@ type Revision struct {
 	Resources   map[string]corev1.ResourceRequirements `json:"resources,omitempty"`
 	Tolerations []corev1.Toleration                    `json:"tolerations,omitempty"`
 	Patches     []string                               `json:"patches,omitempty"`
+	// Pools are in the order of their names.
+	Pools []Pool `json:"pools,omitempty"`
 	// Selector and Inventory say what limited it to some nodes.
 	Selector  string `json:"selector,omitempty"`
 	Inventory bool   `json:"inventory,omitempty"`
@@ -95,6 +97,9 @@ func (c *Client) History(ctx context.Context, name string) ([]Revision, error) {
 			r.Values, r.Verified = settings.Values, rev.Verified()
 			r.Selector, r.Inventory = settings.Scope.Selector, settings.Scope.Inventory != ""
 			r.Args, r.Resources, r.Tolerations = settings.Overrides.Args, settings.Overrides.Resources, settings.Overrides.Tolerations
+			for _, pool := range settings.Pools {
+				r.Pools = append(r.Pools, Pool(pool))
+			}
 			for _, patch := range settings.Overrides.Patches {
 				r.Patches = append(r.Patches, patch.Origin)
 			}

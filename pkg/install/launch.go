@@ -34,9 +34,9 @@ func launch(ctx context.Context, e *env, tasks *nodetask.Runner, d delivery) (*n
 		}
 		e.ending.add(func(ctx context.Context) error { return e.cluster.Delete(ctx, cluster.Ref(secret)) })
 	}
-	var values map[string]string
+	var values []string
 	if d.rev != nil { // An uninstall may find no revision.
-		values = d.rev.Settings.Values
+		values = d.rev.Settings.Texts()
 	}
 	confidential := hideValues(ctx, e, servedOnly{launcher, d.unserved}, values)
 	if tasks != nil {
@@ -63,7 +63,7 @@ func borrow(ctx context.Context, e *env, req source.Request, values map[string]s
 	if err != nil {
 		return nil, err
 	}
-	return openRunner(ctx, e, hideValues(ctx, e, launcher, values))
+	return openRunner(ctx, e, hideValues(ctx, e, launcher, slices.Collect(maps.Values(values))))
 }
 
 func openRunner(ctx context.Context, e *env, launcher nodetask.Launcher) (*nodetask.Runner, error) {
@@ -79,8 +79,9 @@ func deleteAccount(ctx context.Context, e *env) error {
 }
 
 // hideValues returns a launcher that shows none of the values in a pod, neither these nor the remembered ones.
-func hideValues(ctx context.Context, e *env, launcher nodetask.Launcher, values map[string]string) nodetask.Launcher {
-	all := slices.AppendSeq(slices.Collect(maps.Values(values)), maps.Values(e.remembered().Values))
+func hideValues(ctx context.Context, e *env, launcher nodetask.Launcher, values []string) nodetask.Launcher {
+	remembered := e.remembered()
+	all := slices.Concat(values, remembered.Texts())
 	secret := nodetask.NewSecretLauncher(ctx, launcher, e.cluster.Client.CoreV1().Secrets(record.Namespace), e.name, all)
 	e.ending.add(secret.Close)
 	return secret

@@ -85,7 +85,7 @@ func actions(n *plan.Node, bundle string, allocatable []string, owners map[strin
 		slices.Sort(only)
 		return only
 	}
-	list := labelActions(n, owners)
+	list := append(poolActions(n), labelActions(n, owners)...)
 	if len(n.Steps) > 0 {
 		list = withAction(list, "prepare", n.Record.Drift)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -31,6 +30,9 @@ func openBundle(ctx context.Context, from bundle.Location, opts *Options) (*bund
 	}
 	if _, err = b.Recipe.Resolve(recipe.StageInstall, opts.Values, nil); err == nil {
 		_, err = overrides(record.Overrides{}, opts)
+	}
+	if err == nil {
+		err = checkGivenPools(contentOf(b), opts)
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -77,6 +79,7 @@ func resolve(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*req
 		req.rev.Content = e.history().Latest().Content
 	}
 	settings.Values = chooseValues(e, &req.rev.Content.Recipe, old.Values, opts)
+	settings.Pools = choosePools(e, &req.rev.Content.Recipe, old.Pools, opts)
 	var err error
 	if settings.Scope, req.roles, err = chooseScope(e, old.Scope, opts); err != nil {
 		return nil, err
@@ -102,8 +105,10 @@ func resolve(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*req
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
 	// Making a renderer finds the overrides that fit no workload.
-	_, err = render.New(&req.rev)
-	return req, err
+	if _, err := render.New(&req.rev); err != nil {
+		return nil, err
+	}
+	return req, checkChosenPools(&req.rev, opts)
 }
 
 // source returns the choices of where a bundle goes. b is nil for the installed one.
@@ -187,7 +192,7 @@ func withoutLogins(values map[string]string) map[string]string {
 // forgotten words the remembered values and the key that a run gives up.
 func forgotten(old, now record.Settings) []string {
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(old.Values)), func(name string) bool { _, kept := now.Values[name]; return kept })
-	list := withAction(nil, "forget the setting of", names)
+	list := append(withAction(nil, "forget the setting of", names), forgottenPools(&old, &now)...)
 	switch {
 	case old.Key == "" || old.Key == now.Key:
 	case now.Key == "":
@@ -208,11 +213,7 @@ func overrides(old record.Overrides, opts *Options) (record.Overrides, error) {
 	}
 	maps.Copy(merged.Args, old.Args)
 	for workload, args := range opts.Args {
-		kept := slices.DeleteFunc(slices.Clone(old.Args[workload]), func(arg string) bool {
-			return slices.ContainsFunc(args, func(given string) bool { return render.FlagName(given) == render.FlagName(arg) })
-		})
-		merged.Args[workload] = append(kept, args...)
-		slices.SortStableFunc(merged.Args[workload], func(a, b string) int { return strings.Compare(render.FlagName(a), render.FlagName(b)) })
+		merged.Args[workload] = render.OverlayArgs(old.Args[workload], args)
 	}
 	maps.Copy(merged.Resources, old.Resources)
 	for workload, resources := range opts.Resources {

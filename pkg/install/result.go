@@ -105,6 +105,8 @@ type Difference struct {
 type Node struct {
 	Name  string `json:"name"`
 	Cards []Card `json:"cards,omitempty"`
+	// Pool names the pool whose settings the node has, or in a plan is to get.
+	Pool string `json:"pool,omitempty"`
 	// Allocatable counts the bundle's resources that the node advertises.
 	Allocatable map[string]int64 `json:"allocatable,omitempty"`
 	State       State            `json:"state"`
@@ -195,6 +197,7 @@ func newChange(ref record.ObjectRef, action objects.Action) Change {
 // newNode reports a node's record. live is nil for a node that is gone.
 func newNode(name string, rec *record.Node, live *corev1.Node, resources []string) Node {
 	node := Node{Name: name, State: State(rec.State), Reason: rec.Reason, Message: rec.Message, Notes: rec.Notes, Report: rec.Report}
+	node.Pool = rec.Pool
 	for _, card := range rec.Cards {
 		node.Cards = append(node.Cards, Card(card))
 	}

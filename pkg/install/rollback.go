@@ -41,6 +41,9 @@ func (c *Client) Rollback(ctx context.Context, name string, opts RollbackOptions
 	}
 	return c.withInstalled(ctx, name, opts.RunOptions, trusted, func(ctx context.Context, e *env) (*Result, error) {
 		target, err := rollbackTarget(e.history(), opts.Revision)
+		if err == nil && opts.Revision == nil {
+			err = checkWayBack(e, target)
+		}
 		if err != nil {
 			return nil, err
 		}

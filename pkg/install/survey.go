@@ -21,16 +21,12 @@ func survey(ctx context.Context, e *env, tasks *nodetask.Runner, in plan.Input) 
 	if e.run.DryRun || len(in.Nodes) == 0 {
 		return e.refresh(in.Nodes), nil
 	}
-	task, err := plan.SurveyTask(&in.Revision.Content, in.Values)
-	if err != nil {
-		return nil, err
-	}
-	nodes := slices.Clone(in.Nodes)
-	if err := askAgents(ctx, e, tasks, task, surveyable(nodes, &in.Revision.Content)); err != nil {
+	in.Nodes = slices.Clone(in.Nodes)
+	if err := surveyByPool(ctx, e, tasks, &in); err != nil {
 		return nil, err
 	}
 	tasks.EndSurvey(ctx)
-	return e.refresh(nodes), nil
+	return in.Nodes, refuseOverlap(e, &in)
 }
 
 // surveyable points to those of the nodes that can run the bundle's agent.
@@ -46,6 +42,11 @@ func surveyable(nodes []plan.Snapshot, content *record.Content) []*plan.Snapshot
 
 // askAgents runs a survey on the nodes, and puts the answers in their snapshots. It fails only if every node does.
 func askAgents(ctx context.Context, e *env, tasks *nodetask.Runner, task protocol.Task, nodes []*plan.Snapshot) error {
+	return askEach(ctx, e, tasks, func(string) protocol.Task { return task }, nodes)
+}
+
+// askEach is [askAgents] with a task for each node.
+func askEach(ctx context.Context, e *env, tasks *nodetask.Runner, task func(node string) protocol.Task, nodes []*plan.Snapshot) error {
 	const window = 250 // survey pods under way at once
 	e.begin(StepSurvey, len(nodes))
 	var group errgroup.Group
@@ -57,7 +58,7 @@ func askAgents(ctx context.Context, e *env, tasks *nodetask.Runner, task protoco
 			}
 			event := Event{Bundle: e.name, Node: node.Node.Name, Step: StepSurvey}
 			e.emit(event)
-			summary, err := tasks.Survey(ctx, node.Node, task)
+			summary, err := tasks.Survey(ctx, node.Node, task(node.Node.Name))
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}

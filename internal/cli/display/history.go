@@ -53,15 +53,20 @@ func describeRevision(rev *install.Revision) string {
 	if rev.Inventory {
 		parts = append(parts, "an inventory")
 	}
+	parts = append(parts, describeSettings(rev)...)
+	for _, pool := range rev.Pools {
+		own := describeSettings(&install.Revision{Values: pool.Values, Args: pool.Args, Resources: pool.Resources})
+		parts = append(parts, strings.Join(append([]string{"pool " + pool.Name + " (" + pool.Selector + ")"}, own...), " "))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// describeSettings writes a revision's values, and its overrides as the flags that gave them.
+func describeSettings(rev *install.Revision) []string {
+	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(rev.Values)) {
 		parts = append(parts, name+"="+rev.Values[name])
 	}
-	return strings.Join(append(parts, describeOverrides(rev)...), "; ")
-}
-
-// describeOverrides writes a revision's overrides as the flags that gave them.
-func describeOverrides(rev *install.Revision) []string {
-	var parts []string
 	for _, workload := range slices.Sorted(maps.Keys(rev.Args)) {
 		for _, arg := range rev.Args[workload] {
 			parts = append(parts, "--arg "+workload+"="+arg)

@@ -24,6 +24,9 @@ type Status struct {
 	Wide bool
 	// Now is the time at which the ages of surveys are measured.
 	Now time.Time
+
+	// pools says that the tables have a column for the pool.
+	pools bool
 }
 
 // Write prints each bundle's heading, its table, and the remarks on its nodes.
@@ -71,9 +74,14 @@ func (s Status) bundle(w io.Writer, b *status.Bundle) {
 		printFullRow(w, "Scope: "+b.Scope.String())
 	}
 
+	for _, pool := range b.Pools {
+		printFullRow(w, fmt.Sprintf("Pool %s (%s): %d of %d nodes", pool.Name, pool.Selector, pool.Nodes, len(b.Nodes)))
+	}
+	s.pools = len(b.Pools) > 0
+
 	rows := b.Nodes
 	if len(rows) > maxNodeRows && !s.Wide {
-		summarise(w, rows)
+		s.summarise(w, rows)
 		rows = slices.DeleteFunc(slices.Clone(rows), func(n status.Node) bool { return n.Sound() })
 	}
 	if len(rows) > maxNodeRows && !s.Wide {
@@ -95,7 +103,7 @@ func (s Status) nodes(w io.Writer, nodes []status.Node) {
 		head = append(head, "RESOURCES", "FACTS")
 	}
 	fmt.Fprintln(w)
-	printFullRow(w, head...)
+	s.printRow(w, "POOL", head...)
 	for i := range nodes {
 		n := &nodes[i]
 		var age, allocatable, inUse string
@@ -109,29 +117,37 @@ func (s Status) nodes(w io.Writer, nodes []status.Node) {
 		if s.Wide {
 			cells = append(cells, pairs(n.Allocatable), pairs(n.Report))
 		}
-		printFullRow(w, cells...)
+		s.printRow(w, n.Pool, cells...)
 	}
 }
 
 // summarise prints one row for each set of nodes that are alike.
-func summarise(w io.Writer, nodes []status.Node) {
-	type kind struct{ cards, driver, revision, state string }
+func (s Status) summarise(w io.Writer, nodes []status.Node) {
+	type kind struct{ pool, cards, driver, revision, state string }
 	type totals struct{ nodes, allocatable, inUse int64 }
 	groups := map[kind]totals{}
 	for i := range nodes {
 		n := &nodes[i]
-		k := kind{cardsOf(n), n.Report["driver"], revisionOf(n), n.Summary()}
+		k := kind{n.Pool, cardsOf(n), n.Report["driver"], revisionOf(n), n.Summary()}
 		t := groups[k]
 		groups[k] = totals{t.nodes + 1, t.allocatable + status.Sum(n.Allocatable), t.inUse + status.Sum(n.InUse)}
 	}
 	fmt.Fprintln(w)
-	printFullRow(w, "NODES", "CARDS", "ALLOCATABLE", "IN USE", "DRIVER", "REV", "STATE")
+	s.printRow(w, "POOL", "NODES", "CARDS", "ALLOCATABLE", "IN USE", "DRIVER", "REV", "STATE")
 	for _, k := range slices.SortedFunc(maps.Keys(groups), func(a, b kind) int {
 		return cmp.Or(cmp.Compare(groups[b].nodes, groups[a].nodes), cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)))
 	}) {
 		t := groups[k]
-		printFullRow(w, fmt.Sprint(t.nodes), k.cards, fmt.Sprint(t.allocatable), fmt.Sprint(t.inUse), k.driver, k.revision, k.state)
+		s.printRow(w, k.pool, fmt.Sprint(t.nodes), k.cards, fmt.Sprint(t.allocatable), fmt.Sprint(t.inUse), k.driver, k.revision, k.state)
 	}
+}
+
+// printRow prints a row of a table of nodes, with the pool after the first cell if the bundle has pools.
+func (s Status) printRow(w io.Writer, pool string, cells ...string) {
+	if s.pools {
+		cells = slices.Insert(cells, 1, pool)
+	}
+	printFullRow(w, cells...)
 }
 
 // remarks prints each distinct message once, after the nodes that have it. Faults come first.

@@ -26,6 +26,7 @@ func Applied(
 	if err != nil {
 		return nil, nil, err
 	}
+	p.asRecorded = true
 	for i := range nodes {
 		// A node that cannot be planned from its record only adds no DaemonSet.
 		if d := p.newDraft(&nodes[i]); p.assess(d) == nil {

@@ -23,6 +23,8 @@ type draft struct {
 	// rec is the record as it will be once the node has arrived.
 	rec  record.Node
 	vars recipe.Vars
+	// pool names the node's pool.
+	pool string
 	// labels is the change to the node's labels.
 	labels   map[string]*string
 	from, to record.Placement
@@ -119,7 +121,7 @@ func (p *planner) assess(d *draft) error {
 			"the survey found no card, yet the node advertises devices, so it was left as it is; check the cards")
 		return nil
 	}
-	d.vars = nodeVars(p.Values, d.Node, &d.rec, found)
+	d.vars = nodeVars(p.pools.Values(d.pool), d.Node, &d.rec, found)
 	d.rec.Cards, d.rec.Report, d.rec.Drift, d.rec.Units, d.rec.NoSmoke = nil, nil, nil, 0, ""
 	if len(found) == 0 {
 		d.end(record.NoDevice, "", "")
@@ -152,6 +154,7 @@ func (p *planner) learnFacts(d *draft) bool {
 		if outcome.Reason == "SkipLabel" {
 			d.clear()
 		}
+	case !p.joinPool(d):
 	case d.Survey != nil && d.Survey.Summary == nil:
 		d.end(record.Unknown, d.Survey.Reason, d.Survey.Message)
 		d.rec.Step = record.StepSurvey

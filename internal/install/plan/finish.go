@@ -51,7 +51,7 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 	}
 	n.Kind = fmt.Sprint(n.Platform, d.to, d.rec.Drift, cardNames(d.rec.Cards))
 	if d.rec.Facts != nil && len(n.Steps) > 0 {
-		n.Kind += d.rec.Facts.OS.System
+		n.Kind += d.rec.Facts.OS.System + " " + d.pool
 	}
 	for _, set := range d.sets {
 		if n.Serving && d.from[set.Label] != set.Hash && !maps.Equal(d.from, d.from.Halfway(d.to)) {
@@ -62,7 +62,7 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 	n.Pull = slices.DeleteFunc(slices.Compact(n.Pull), d.runsImage)
 
 	n.Done = d.rec
-	n.Done.Revision, n.Done.Move = p.Revision.Number, nil
+	n.Done.Revision, n.Done.Pool, n.Done.Move = p.Revision.Number, d.pool, nil
 	n.Done.Prepared = d.rec.Prepared || len(n.Steps) > 0
 	if !n.Work {
 		n.Done.Notes = WithShortage(n.Done, now)

@@ -25,7 +25,7 @@ import (
 type Input struct {
 	// Revision is the one to reach.
 	Revision *record.Revision
-	// Values is what [Values] returned for it, given the facts in Cluster.
+	// Values is what [Values] returned for it, given the facts in Cluster. They are for shared objects, and for nodes in no pool.
 	Values, Cluster recipe.Vars
 	// Nodes are the nodes in scope.
 	Nodes []Snapshot
@@ -133,6 +133,9 @@ type planner struct {
 	name     string
 	recipe   *recipe.Recipe
 	renderer *render.Renderer
+	pools    *Pools
+	// asRecorded keeps each node in the pool that its record names, whatever its labels say.
+	asRecorded bool
 	// predecessors holds, by workload, what it replaces, as it was before we narrowed it.
 	predecessors map[string][]predecessor
 	// taken holds the workloads that some node takes.
@@ -154,7 +157,8 @@ func newPlanner(in Input) (*planner, error) {
 		taken: map[string]bool{}, twins: map[string]*render.DaemonSet{}, stops: map[string][]string{},
 	}
 	p.findPredecessors()
-	return p, nil
+	p.pools, err = NewPools(&in)
+	return p, err
 }
 
 // Make plans an install. An error means that nothing may be changed.

@@ -105,7 +105,7 @@ func (p *planner) carry(d *draft) {
 			if !p.served(d, &old) || !workload.When.Holds(d.vars) {
 				continue
 			}
-			carried, err := adopt.Carry(&old.saved, old.rule, d.vars, p.Revision.Settings.Values)
+			carried, err := adopt.Carry(&old.saved, old.rule, d.vars, p.Revision.Settings.ValuesOf(d.pool))
 			if err != nil {
 				p.cannotAdopt(d, &old, err)
 			}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
@@ -29,9 +30,23 @@ func randomMachines(r *rand.Rand) []*machine {
 				m.node.Labels[key] = pick(r, "x1", "theirs", "debian", "")
 			}
 		}
+		m.node.Labels["team"] = pick(r, "red", "blue", "none")
 		machines[i] = m
 	}
 	return machines
+}
+
+// randomPools selects by the user's label, and by those that the recipe sets. Some of the pools may overlap.
+func randomPools(r *rand.Rand) []record.Pool {
+	var pools []record.Pool
+	for i := range r.IntN(3) {
+		name := fmt.Sprint("p", i)
+		pools = append(pools, record.Pool{
+			Name: name, Selector: pick(r, "team=red", "team=blue", "accelerator=x1", "!accelerator", "os=debian", "chip!=x1,team"),
+			Values: map[string]string{"naming": name, "exporter": pick(r, "true", "false")}, Args: map[string][]string{"plugin": {"-pool=" + name}},
+		})
+	}
+	return pools
 }
 
 // disturb changes a machine as the world does between two runs.
@@ -55,6 +70,7 @@ func TestPlansKeepTheirPromises(t *testing.T) {
 			}
 			for number := 1; number <= 4; number++ {
 				rev := revision(t, number, pick(r, "1", "2"), map[string]string{"exporter": pick(r, "true", "false")})
+				rev.Settings.Pools = randomPools(r)
 				in := input(t, rev, machines...)
 				in.OverwriteLabels = r.IntN(2) == 0
 				p := mustPlan(t, in)
@@ -62,10 +78,15 @@ func TestPlansKeepTheirPromises(t *testing.T) {
 				for i, m := range machines {
 					checkNode(t, m, p, p.Nodes[i])
 					m.follow(p.Nodes[i])
+					checkPool(t, m, rev.Settings.Pools, p, p.Nodes[i])
 				}
-				checkSettled(t, mustPlan(t, input(t, rev, machines...)))
-				for _, m := range machines {
+				again := input(t, rev, machines...)
+				again.OverwriteLabels = in.OverwriteLabels && slices.ContainsFunc(p.Nodes, inTwoPools)
+				checkSettled(t, mustPlan(t, again))
+				for i, m := range machines {
 					disturb(r, m)
+					m.node.Labels["team"] = pick(r, m.node.Labels["team"], "red", "blue")
+					original[i]["team"] = m.node.Labels["team"]
 				}
 			}
 			for i, m := range machines {
@@ -117,6 +138,38 @@ func checkNode(t *testing.T, m *machine, p *plan.Plan, n *plan.Node) {
 		main := p.DaemonSets[i].Object.Spec.Template.Spec.Containers[0]
 		if want := "-socket=" + m.facts.Runtime.Socket; strings.HasSuffix(label, ".plugin") && main.Args[0] != want {
 			t.Errorf("%s gets %q, want %q", n.Name, main.Args[0], want)
+		}
+	}
+}
+
+func inTwoPools(n *plan.Node) bool { return n.Done.Reason == plan.ReasonTwoPools }
+
+// checkPool wants a machine that has followed its plan to have the settings of the one pool that its labels now select.
+func checkPool(t *testing.T, m *machine, pools []record.Pool, p *plan.Plan, n *plan.Node) {
+	t.Helper()
+	if inTwoPools(n) && (n.Work || len(n.Labels) > 0 || !strings.Contains(n.Done.Message, "pool p0") || n.Done.State != record.Unknown) {
+		t.Errorf("%s is in two pools, and its plan is %+v", n.Name, n)
+	}
+	if n.Done.State != record.Ready {
+		return
+	}
+	var selecting []string
+	for _, pool := range pools {
+		if selector, _ := labels.Parse(pool.Selector); selector.Matches(labels.Set(m.node.Labels)) {
+			selecting = append(selecting, pool.Name)
+		}
+	}
+	if got := strings.Join(selecting, " "); got != n.Done.Pool {
+		t.Errorf("the labels of %s put it in %q, and its record in %q", n.Name, got, n.Done.Pool)
+	}
+	want := []string{"-naming=single"}
+	if pool := n.Done.Pool; pool != "" {
+		want = []string{"-naming=" + pool, "-pool=" + pool}
+	}
+	for _, set := range p.DaemonSets {
+		args := set.Object.Spec.Template.Spec.Containers[0].Args
+		if n.To[set.Label] == set.Hash && set.Workload == "plugin" && !slices.Equal(args[1:], want) {
+			t.Errorf("%s gets %q, want %q", n.Name, args[1:], want)
 		}
 	}
 }

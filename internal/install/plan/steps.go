@@ -87,7 +87,7 @@ func (p *planner) hostSteps(d *draft) error {
 		return nil
 	}
 	for _, step := range applying {
-		resolved, err := hoststep.Resolve(step, p.Values, &p.Revision.Content.Lock)
+		resolved, err := hoststep.Resolve(step, p.pools.Values(d.pool), &p.Revision.Content.Lock)
 		if err != nil {
 			return fmt.Errorf("host step %s: %w", step.Name, err)
 		}

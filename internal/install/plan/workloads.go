@@ -33,7 +33,9 @@ func (p *planner) placeWorkloads(d *draft, found []Found) error {
 			pluginless = pluginless || p.renderer.ServesDevices(workload.Name)
 			continue
 		}
-		target := render.Target{Vars: d.vars, Platform: record.Platform(d.Node), Carried: d.carried[workload.Name]}
+		target := render.Target{
+			Vars: d.vars, Platform: record.Platform(d.Node), Carried: d.carried[workload.Name], Pool: d.pool, SharedVars: p.Values,
+		}
 		rendered, err := p.renderer.DaemonSets(workload, target)
 		if err != nil {
 			return err

@@ -41,7 +41,7 @@ func (r *Renderer) ReadCopies(objects []*unstructured.Unstructured) ([]*unstruct
 			continue
 		}
 		if err := editPodSpec(obj, func(pod *corev1.PodSpec) error {
-			all = append(all, r.readCopies(pod, obj.GetNamespace(), obj.GetLabels()[record.WorkloadLabel], objects)...)
+			all = append(all, r.readCopies(pod, obj.GetNamespace(), obj.GetLabels()[record.WorkloadLabel], settings{originals: objects})...)
 			return nil
 		}); err != nil {
 			return nil, fmt.Errorf("%s: %w", record.RefTo(obj), err)
@@ -51,19 +51,17 @@ func (r *Renderer) ReadCopies(objects []*unstructured.Unstructured) ([]*unstruct
 }
 
 // readCopies points one pod at copies of those originals that it reads, and returns the copies.
-func (r *Renderer) readCopies(
-	pod *corev1.PodSpec, namespace, workload string, originals []*unstructured.Unstructured,
-) []*unstructured.Unstructured {
+func (r *Renderer) readCopies(pod *corev1.PodSpec, namespace, workload string, from settings) []*unstructured.Unstructured {
 	var copies []*unstructured.Unstructured
 	for _, use := range podspec.Settings(pod) {
 		ref := settingsRef(use, namespace)
-		i := slices.IndexFunc(originals, func(obj *unstructured.Unstructured) bool { return record.RefTo(obj).Same(ref) })
-		if i < 0 || record.IsEditable(originals[i]) || IsFilledLater(originals[i]) {
+		original, own := from.find(ref)
+		if original == nil || record.IsEditable(original) || IsFilledLater(original) && !own {
 			continue
 		}
-		*use.Name = r.copyName(ref, Digest(originals[i]))
+		*use.Name = r.copyName(ref, Digest(original), own)
 		if *use.Name != ref.Name {
-			copies = append(copies, r.newCopy(originals[i], *use.Name, workload))
+			copies = append(copies, r.newCopy(original, *use.Name, workload))
 		}
 	}
 	return copies
@@ -101,10 +99,12 @@ func MakesPods(ref record.ObjectRef) bool {
 	return podFields(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()) != nil
 }
 
-// copyName returns the name under which pods read one content of an original.
-func (r *Renderer) copyName(original record.ObjectRef, digest string) string {
+// copyName returns the name under which pods read one content of an original. A pool's own is never read under the original's name.
+func (r *Renderer) copyName(original record.ObjectRef, digest string, own bool) string {
 	known := r.copies.Known
-	matches := func(c record.Copy) bool { return c.Of.Same(original) && cmp.Or(c.Digest, digest) == digest }
+	matches := func(c record.Copy) bool {
+		return c.Of.Same(original) && cmp.Or(c.Digest, digest) == digest && (!own || c.Name != original.Name)
+	}
 	if i := slices.IndexFunc(known, matches); i >= 0 {
 		return known[i].Name
 	}
@@ -151,13 +151,14 @@ func CopiesAmong(objects []*unstructured.Unstructured) []record.Copy {
 	return copies
 }
 
-// nodeSettings renders the ConfigMaps and Secrets of the workloads that a node takes. The key is equal for nodes that get the same.
-func (r *Renderer) nodeSettings(vars recipe.Vars) (originals []*unstructured.Unstructured, key string, err error) {
+// nodeSettings renders, with vars, the ConfigMaps and Secrets of the workloads that a node takes.
+// The key is equal for nodes that get the same.
+func (r *Renderer) nodeSettings(node, vars recipe.Vars) (originals []*unstructured.Unstructured, key string, err error) {
 	var keys strings.Builder
 	for i := range r.rev.Content.Recipe.Workloads {
 		workload := &r.rev.Content.Recipe.Workloads[i]
 		for j, base := range r.manifests[workload.Name] {
-			if !record.RefTo(base).HoldsSettings() || !workload.When.Holds(vars) {
+			if !record.RefTo(base).HoldsSettings() || !workload.When.Holds(node) {
 				continue
 			}
 			own := fmt.Sprint(i, " ", j, " ", fingerprint(selectPatches(workload, base, vars), vars), ";")

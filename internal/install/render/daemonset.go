@@ -37,6 +37,9 @@ type Target struct {
 	Vars     recipe.Vars
 	Platform string
 	Carried  Carried
+	// Pool names the node's pool, if it is in one. SharedVars are then the values that the shared objects were rendered with.
+	Pool       string
+	SharedVars recipe.Vars
 }
 
 // Carried is what a node keeps from the adopted DaemonSet that served it.
@@ -51,7 +54,7 @@ type Carried struct {
 
 // DaemonSets renders a workload's DaemonSets for one node. Nodes that are alike share the results.
 func (r *Renderer) DaemonSets(workload *recipe.Workload, node Target) ([]*DaemonSet, error) {
-	settings, settingsKey, err := r.nodeSettings(node.Vars)
+	settings, settingsKey, err := r.settingsOf(node)
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +64,8 @@ func (r *Renderer) DaemonSets(workload *recipe.Workload, node Target) ([]*Daemon
 			continue
 		}
 		patches := selectPatches(workload, base, node.Vars)
-		key := fmt.Sprintf("%s %d %s %s %q %s %s",
-			workload.Name, i, node.Platform, node.Carried.From, node.Carried.Args, fingerprint(patches, node.Vars), settingsKey)
+		key := fmt.Sprintf("%s %d %s %s %s %q %s %s",
+			workload.Name, i, node.Platform, node.Pool, node.Carried.From, node.Carried.Args, fingerprint(patches, node.Vars), settingsKey)
 		set, ok := r.rendered[key]
 		if !ok {
 			if set, err = r.daemonSet(workload, base, patches, node, settings); err != nil {
@@ -78,9 +81,9 @@ func (r *Renderer) DaemonSets(workload *recipe.Workload, node Target) ([]*Daemon
 }
 
 func (r *Renderer) daemonSet(
-	workload *recipe.Workload, base *unstructured.Unstructured, patches []*recipe.Patch, node Target, settings []*unstructured.Unstructured,
+	workload *recipe.Workload, base *unstructured.Unstructured, patches []*recipe.Patch, node Target, settings settings,
 ) (*DaemonSet, error) {
-	obj, err := r.layered(base, patches, node.Vars, func(pod *corev1.PodSpec) error { return r.customise(pod, workload.Name, node.Carried) })
+	obj, err := r.layered(base, patches, node.Vars, func(pod *corev1.PodSpec) error { return r.customise(pod, workload.Name, node) })
 	if obj == nil {
 		return nil, err
 	}
@@ -105,9 +108,13 @@ func (r *Renderer) daemonSet(
 }
 
 // customise adds what the node carries over, and then what the user asked for.
-func (r *Renderer) customise(pod *corev1.PodSpec, workload string, carried Carried) error {
-	overrides := &r.rev.Settings.Overrides
-	for _, args := range [][]string{carried.Args, overrides.Args[workload]} {
+func (r *Renderer) customise(pod *corev1.PodSpec, workload string, node Target) error {
+	carried, overrides, pool := node.Carried, &r.rev.Settings.Overrides, r.rev.Settings.Pool(node.Pool)
+	given := overrides.Args[workload]
+	if own := pool.Args[workload]; len(own) > 0 {
+		given = OverlayArgs(given, own)
+	}
+	for _, args := range [][]string{carried.Args, given} {
 		if err := setArgs(pod, args); err != nil {
 			return err
 		}
@@ -120,7 +127,9 @@ func (r *Renderer) customise(pod *corev1.PodSpec, workload string, carried Carri
 			main.Env = append(main.Env, env)
 		}
 	}
-	main.Resources = OverlayResources(OverlayResources(main.Resources, carried.Resources), overrides.Resources[workload])
+	for _, over := range []corev1.ResourceRequirements{carried.Resources, overrides.Resources[workload], pool.Resources[workload]} {
+		main.Resources = OverlayResources(main.Resources, over)
+	}
 	// The placement label alone decides where the pod runs, so no taint may keep it off.
 	tolerate(pod, slices.Concat(carried.Tolerations, overrides.Tolerations, TolerateAll()))
 	return nil

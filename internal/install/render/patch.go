@@ -2,7 +2,6 @@ package render
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,7 +21,7 @@ func selectPatches(workload *recipe.Workload, obj *unstructured.Unstructured, va
 	var patches []*recipe.Patch
 	for i := range workload.Patches {
 		patch := &workload.Patches[i]
-		if cmp.Or(patch.Kind, "DaemonSet") == obj.GetKind() && cmp.Or(patch.Name, obj.GetName()) == obj.GetName() && patch.When.Holds(vars) {
+		if targets(patch, obj) && patch.When.Holds(vars) {
 			patches = append(patches, patch)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,13 +36,15 @@ type Renderer struct {
 	copies  Copies
 	// settings remembers the ConfigMaps and Secrets that were rendered for nodes.
 	settings map[string]*unstructured.Unstructured
+	// ownSettings remembers which of those a pool has to itself.
+	ownSettings map[string][]*unstructured.Unstructured
 }
 
 // New parses a revision's manifests, and checks that each of the user's overrides has something to act on.
 func New(rev *record.Revision) (*Renderer, error) {
 	r := &Renderer{
 		rev: rev, manifests: map[string][]*unstructured.Unstructured{}, rendered: map[string]*DaemonSet{}, plugins: map[string]bool{},
-		settings: map[string]*unstructured.Unstructured{},
+		settings: map[string]*unstructured.Unstructured{}, ownSettings: map[string][]*unstructured.Unstructured{},
 	}
 	for _, workload := range rev.Content.Recipe.Workloads {
 		objects, err := parse(rev.Content.Manifests[workload.Name])
@@ -102,7 +103,7 @@ func (r *Renderer) ServesDevices(workload string) bool {
 	if r.HasDevicePlugin() {
 		return r.plugins[workload]
 	}
-	return !r.rev.Content.ServesCluster(workload) && slices.ContainsFunc(r.manifests[workload], isDaemonSet)
+	return r.RunsOnNodes(workload)
 }
 
 // Shared renders those of a workload's objects that are the same for all nodes.
