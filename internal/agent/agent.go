@@ -38,6 +38,9 @@ func (a *Agent) Run(ctx context.Context, task protocol.Task) protocol.Summary {
 		}
 		return summary
 	}
+	if task.Action == protocol.Lookout {
+		return a.lookOut(ctx, task)
+	}
 	timeout := defaultTimeout
 	if task.TimeoutSeconds > 0 {
 		timeout = time.Duration(task.TimeoutSeconds) * time.Second

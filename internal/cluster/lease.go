@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	typed "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -42,6 +43,8 @@ type Lease struct {
 	// stop ends the run's context and the renewals.
 	stop context.CancelCauseFunc
 	done chan struct{}
+	// giveWay ends the run's context alone. It is nil unless the run yields to others.
+	giveWay context.CancelCauseFunc
 }
 
 // Lock takes the cluster's lease. The context that it returns ends if the lease is lost.
@@ -49,13 +52,19 @@ type Lease struct {
 //
 // If another run holds the lease, Lock calls waiting and looks on: a renewal
 // proves the holder alive and is an error, while a whole lease duration without
-// one proves it dead. No two clocks are compared.
+// one proves it dead. No two clocks are compared. A holder that yields is asked to, and waited for.
 func (c *Cluster) Lock(ctx context.Context, holder string, waiting func(holder string)) (context.Context, *Lease, error) {
+	return c.lock(ctx, holder, waiting, nil)
+}
+
+func (c *Cluster) lock(ctx context.Context, holder string, waiting func(holder string), giveWay context.CancelCauseFunc,
+) (context.Context, *Lease, error) {
 	l := &Lease{
 		cluster: c,
 		leases:  c.Client.CoordinationV1().Leases(record.Namespace),
 		holder:  holder + " #" + rand.String(5),
 		done:    make(chan struct{}),
+		giveWay: giveWay,
 	}
 	sent, err := l.acquire(ctx, waiting)
 	if err != nil {
@@ -81,8 +90,9 @@ func unfenced(ctx context.Context) context.Context {
 func (l *Lease) acquire(ctx context.Context, waiting func(holder string)) (sent time.Time, err error) {
 	var first *coordinationv1.Lease
 	var since time.Time
-	for {
+	for began := time.Now(); ; {
 		held, err := l.leases.Get(ctx, LeaseName, metav1.GetOptions{})
+		yields := err == nil && l.outranks(held) && time.Since(began) < yieldPatience
 		switch {
 		case apierrors.IsNotFound(err):
 			sent = time.Now()
@@ -91,6 +101,13 @@ func (l *Lease) acquire(ctx context.Context, waiting func(holder string)) (sent 
 		case err != nil:
 		case holderOf(held) == l.holder:
 			return sent, nil
+		case yields && held.Annotations[yieldAnnotation] != yieldWanted:
+			if err = l.want(ctx, held); err == nil || apierrors.IsNotFound(err) {
+				continue
+			}
+		case first != nil && held.ResourceVersion != first.ResourceVersion && yields:
+			first, since = held, time.Now()
+			continue
 		case first != nil && held.ResourceVersion != first.ResourceVersion:
 			return sent, fmt.Errorf("%w: %s, since %s; wait until it ends", ErrBusy,
 				holderOf(held), ptr.Deref(held.Spec.AcquireTime, metav1.MicroTime{}).UTC().Format(time.RFC3339))
@@ -118,6 +135,7 @@ func (l *Lease) acquire(ctx context.Context, waiting func(holder string)) (sent 
 
 func (l *Lease) claim(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	now := metav1.NowMicro()
+	l.offer(lease)
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity:       &l.holder,
 		LeaseDurationSeconds: new(int32(leaseDuration / time.Second)),
@@ -149,6 +167,7 @@ func (l *Lease) renew(ctx context.Context) bool {
 	case holderOf(held) != l.holder:
 		l.stop(fmt.Errorf("%w: it passed to %s; run the command again when that run has ended", ErrLeaseLost, holderOf(held)))
 	default:
+		l.heed(held)
 		sent := time.Now()
 		held.Spec.RenewTime = new(metav1.NewMicroTime(sent))
 		if _, err = l.leases.Update(ctx, held, metav1.UpdateOptions{}); err == nil {
@@ -164,9 +183,14 @@ func (l *Lease) Unlock(ctx context.Context) {
 	l.stop(context.Canceled)
 	<-l.done
 	defer l.cluster.tenure.Store(nil)
-	if held, err := l.leases.Get(ctx, LeaseName, metav1.GetOptions{}); err == nil && holderOf(held) == l.holder {
-		_ = l.leases.Delete(unfenced(ctx), LeaseName, *metav1.NewRVDeletionPrecondition(held.ResourceVersion))
-	}
+	// Another run may ask for the lease between the two requests.
+	_ = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		held, err := l.leases.Get(ctx, LeaseName, metav1.GetOptions{})
+		if err != nil || holderOf(held) != l.holder {
+			return err
+		}
+		return l.leases.Delete(unfenced(ctx), LeaseName, *metav1.NewRVDeletionPrecondition(held.ResourceVersion))
+	})
 }
 
 func holderOf(lease *coordinationv1.Lease) string {

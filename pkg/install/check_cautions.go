@@ -107,7 +107,7 @@ func isolatesAdopted(ctx context.Context, e *env, p *checked, namespace string) 
 // outOfScope judges the nodes that a limited run leaves alone.
 func outOfScope(e *env, p *checked) ([]Node, error) {
 	rev := p.in.Revision
-	if rev.Settings.Scope == (record.Scope{}) || rev.Withdrawn() || rev.Content.ClusterOnly() {
+	if rev.Settings.Scope == (record.Scope{}) || rev.Withdrawn() || rev.Content.ClusterOnly() || e.run.named {
 		return nil, nil
 	}
 	planned := make(map[string]bool, len(p.plan.Nodes))

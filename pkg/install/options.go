@@ -33,6 +33,9 @@ type RunOptions struct {
 	// Confirm is shown the plan before a serving node is changed. By default the run goes ahead.
 	// An install that must upgrade or move the store first shows it a plan with only that, and no nodes.
 	Confirm func(context.Context, *Result) (bool, error)
+
+	// named marks a run of [Client.Serve].
+	named bool
 }
 
 func (o *RunOptions) timeout() time.Duration { return cmp.Or(o.Timeout, DefaultTimeout) }

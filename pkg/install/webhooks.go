@@ -38,7 +38,7 @@ func readWebhooks(ctx context.Context, e *env, history record.History) (configs 
 // dropWebhooks removes the webhook configurations that the run would prune, while their server is still the one that they call.
 func dropWebhooks(ctx context.Context, e *env, p *checked, result *Result) error {
 	obsolete := func(ref record.ObjectRef) bool { return ref.IsWebhook() && !slices.ContainsFunc(p.refs(), ref.Same) }
-	if !slices.ContainsFunc(plan.Unused(e.history(), nil), obsolete) {
+	if e.run.named || !slices.ContainsFunc(plan.Unused(e.history(), nil), obsolete) {
 		return nil
 	}
 	garbage := plan.Collect(p.foreseenStock(e)).Objects

@@ -79,6 +79,8 @@ type Task struct {
 	// Listen and Upstream are the host:port addresses of the store's actions.
 	Listen   string `json:"listen,omitempty"`
 	Upstream string `json:"upstream,omitempty"`
+	// Known is the [Facts.Digest] that a [Lookout] compares with.
+	Known string `json:"known,omitempty"`
 	// Await is what the action [Allocatable] waits for.
 	Await *Await `json:"await,omitempty"`
 	// OnHost says that the agent runs on the node itself, not in a container:

@@ -84,21 +84,28 @@ func (s *Store) applyDaemonSets(ctx context.Context, wanted map[string]*appsv1.D
 		if current[name] == set.Labels[templateLabel] {
 			continue
 		}
-		// A dry run of the pod finds most refusals before the DaemonSet is made.
-		trial := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: name + "-", Labels: set.Labels}, Spec: set.Spec.Template.Spec}
-		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-		if _, err := s.cluster.Client.CoreV1().Pods(record.Namespace).Create(ctx, trial, dryRun); err != nil {
-			return false, health.RefusedAccount(record.Namespace, name, err.Error())
-		}
-		body, err := json.Marshal(set)
-		if err != nil {
+		if err := s.applyDaemonSet(ctx, set); err != nil {
 			return false, err
-		}
-		opts := metav1.PatchOptions{FieldManager: record.ManagedBy, Force: new(true)}
-		if _, err := client.Patch(ctx, name, types.ApplyPatchType, body, opts); err != nil {
-			return false, fmt.Errorf("applying DaemonSet %s/%s: %w", record.Namespace, name, err)
 		}
 		rewritten = rewritten || current[name] != ""
 	}
 	return rewritten, nil
+}
+
+func (s *Store) applyDaemonSet(ctx context.Context, set *appsv1.DaemonSet) error {
+	// A dry run of the pod finds most refusals before the DaemonSet is made.
+	trial := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: set.Name + "-", Labels: set.Labels}, Spec: set.Spec.Template.Spec}
+	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	if _, err := s.cluster.Client.CoreV1().Pods(record.Namespace).Create(ctx, trial, dryRun); err != nil {
+		return health.RefusedAccount(record.Namespace, name, err.Error())
+	}
+	body, err := json.Marshal(set)
+	if err != nil {
+		return err
+	}
+	opts := metav1.PatchOptions{FieldManager: record.ManagedBy, Force: new(true)}
+	if _, err := s.cluster.Client.AppsV1().DaemonSets(record.Namespace).Patch(ctx, set.Name, types.ApplyPatchType, body, opts); err != nil {
+		return fmt.Errorf("applying DaemonSet %s/%s: %w", record.Namespace, set.Name, err)
+	}
+	return nil
 }

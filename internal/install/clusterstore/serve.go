@@ -94,13 +94,18 @@ func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
 	if err := r.switchTo(ctx, sets); err != nil {
 		return err
 	}
+	r.labelNodes(ctx)
+	return r.awaitStart(ctx, sets, restarted)
+}
+
+// labelNodes draws each node's forwarder to it.
+func (r *run) labelNodes(ctx context.Context) {
 	r.eachNode(writeWindow, func(node string, b base) error {
 		if live := r.view.State(node).Node; live == nil || live.Labels[baseLabel] == b.hash() {
 			return nil
 		}
 		return r.cluster.PatchNode(ctx, node, cluster.NodePatch{Labels: map[string]*string{baseLabel: new(b.hash())}})
 	})
-	return r.awaitStart(ctx, sets, restarted)
 }
 
 // provide records the store, and gives its pods what they refer to.

@@ -40,10 +40,11 @@ func (r *Runner) hostPod(node *corev1.Node, task protocol.Task) (corev1.PodSpec,
 		Name: "host-root", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}},
 	})
 	agent := &pod.Containers[0]
+	looks := task.Action == protocol.Survey || task.Action == protocol.Allocatable || task.Action == protocol.Lookout
 	agent.SecurityContext = &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))}
 	agent.TerminationMessagePath = protocol.SummaryPath
 	agent.VolumeMounts = append(agent.VolumeMounts, corev1.VolumeMount{
-		Name: "host-root", MountPath: protocol.HostRoot, ReadOnly: task.Action == protocol.Survey || task.Action == protocol.Allocatable,
+		Name: "host-root", MountPath: protocol.HostRoot, ReadOnly: looks,
 		MountPropagation: new(corev1.MountPropagationHostToContainer),
 	})
 	return pod, nil

@@ -18,6 +18,9 @@ type Policy struct {
 	// If nil, the first failure of a serving node does that, while nodes that
 	// serve nothing yet, and so have nothing to lose, do not hold up the others.
 	MaxFailures *int
+	// Proven says that the revision runs on other nodes already. The nodes that have nothing to lose then need no canary,
+	// and go first: by default all at once.
+	Proven bool
 }
 
 // maxCanaries is how many nodes of a kind may fail in a row before the kind is given up.
@@ -26,11 +29,18 @@ const maxCanaries = 3
 // Run calls move for the nodes: first for one of each kind, then for the rest.
 // It returns, by name, why each node that it did not start was held back.
 func Run(ctx context.Context, nodes []*plan.Node, policy Policy, move func(*plan.Node) (ok bool)) map[string]string {
-	if policy.MaxParallel <= 0 {
-		policy.MaxParallel = max(5, len(nodes)/10)
-	}
 	r := &run{policy: policy, move: move, held: map[string]string{}}
 	waiting := slices.Clone(nodes)
+	if policy.Proven {
+		waiting = slices.DeleteFunc(waiting, func(n *plan.Node) bool { return !n.Disturbs() })
+		if policy.MaxParallel <= 0 {
+			r.policy.MaxParallel = len(nodes)
+		}
+		r.window(ctx, slices.DeleteFunc(slices.Clone(nodes), (*plan.Node).Disturbs))
+	}
+	if policy.MaxParallel <= 0 {
+		r.policy.MaxParallel = max(5, len(nodes)/10)
+	}
 	proven, tried := map[string]bool{}, map[string]int{}
 	for ctx.Err() == nil && r.halt == "" {
 		var canaries []*plan.Node
