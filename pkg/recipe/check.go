@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 )
 
 // validator is a part of a recipe with rules of its own. Its method runs after the part's fields are checked.
@@ -30,25 +32,31 @@ func atKey(key string, err error) error {
 	return keyError{key, err}
 }
 
+// field is a key of one of the recipe's types.
+type field struct {
+	reflect.StructField
+	key string
+}
+
 // maxParts bounds a recipe's values, its images and its workloads.
 const maxParts = 500
 
 // checker walks a decoded recipe. It calls each validator, and checks each variable against its scope.
-type checker struct{ *mistakes }
+type checker struct{ *strictyaml.Mistakes }
 
-func check(r *writtenRecipe, found *mistakes) {
-	for key, count := range map[keyPath]int{"values": len(r.Values), "images": len(r.Images), "workloads": len(r.Workloads)} {
+func check(r *writtenRecipe, found *strictyaml.Mistakes) {
+	for key, count := range map[strictyaml.Path]int{"values": len(r.Values), "images": len(r.Images), "workloads": len(r.Workloads)} {
 		if count > maxParts {
-			found.at(key, fmt.Errorf("there are more than the limit of %d; split the recipe", maxParts))
+			found.At(key, fmt.Errorf("there are more than the limit of %d; split the recipe", maxParts))
 		}
 	}
-	if !found.none() {
+	if !found.None() {
 		return
 	}
 	checker{found}.walk(reflect.ValueOf(r).Elem(), "", scope{recipe: &r.Recipe, values: r.Values})
 }
 
-func (c checker) walk(v reflect.Value, path keyPath, s scope) {
+func (c checker) walk(v reflect.Value, path strictyaml.Path, s scope) {
 	switch v.Kind() {
 	case reflect.Pointer:
 		if !v.IsNil() {
@@ -62,7 +70,7 @@ func (c checker) walk(v reflect.Value, path keyPath, s scope) {
 			return
 		}
 		for i := range v.Len() {
-			c.walk(v.Index(i), path.index(i), s)
+			c.walk(v.Index(i), path.Index(i), s)
 		}
 	case reflect.Map:
 		if clause, ok := v.Interface().(Clause); ok {
@@ -72,14 +80,14 @@ func (c checker) walk(v reflect.Value, path keyPath, s scope) {
 		keys := v.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 		for _, key := range keys {
-			c.text(key.String(), path.key(key.String()), scope{fixed: true})
-			c.walk(v.MapIndex(key), path.key(key.String()), s)
+			c.text(key.String(), path.Key(key.String()), scope{fixed: true})
+			c.walk(v.MapIndex(key), path.Key(key.String()), s)
 		}
 	case reflect.Struct:
 		part := v.Addr().Interface()
-		for _, f := range fieldsOf(v.Type()) {
+		for _, f := range strictyaml.Fields(v.Type()) {
 			if f.Tag.Get("scope") != "literal" {
-				c.walk(v.FieldByIndex(f.Index), path.key(f.key), s.enter(part, f))
+				c.walk(v.FieldByIndex(f.Index), path.Key(f.Key), s.enter(part, field{f.StructField, f.Key}))
 			}
 		}
 		if part, ok := part.(validator); ok {
@@ -89,7 +97,7 @@ func (c checker) walk(v reflect.Value, path keyPath, s scope) {
 	}
 }
 
-func (c checker) report(path keyPath, err error) {
+func (c checker) report(path strictyaml.Path, err error) {
 	switch err := err.(type) { //nolint:errorlint // these are the validators' own errors, which nothing has wrapped
 	case nil:
 	case interface{ Unwrap() []error }:
@@ -97,21 +105,21 @@ func (c checker) report(path keyPath, err error) {
 			c.report(path, one)
 		}
 	case keyError:
-		c.report(path.key(err.key), err.err)
+		c.report(path.Key(err.key), err.err)
 	default:
-		c.at(path, err)
+		c.At(path, err)
 	}
 }
 
-func (c checker) text(text string, path keyPath, s scope) {
-	if c.full() {
+func (c checker) text(text string, path strictyaml.Path, s scope) {
+	if c.Full() {
 		return
 	}
 	_, err := substitute(text, func(name string) (string, error) { return "", s.admit(name) })
 	c.report(path, err)
 }
 
-func (c checker) patch(data json.RawMessage, path keyPath, s scope) {
+func (c checker) patch(data json.RawMessage, path strictyaml.Path, s scope) {
 	var text string
 	var list []json.RawMessage
 	var object map[string]json.RawMessage
@@ -120,31 +128,31 @@ func (c checker) patch(data json.RawMessage, path keyPath, s scope) {
 		c.text(text, path, s)
 	case json.Unmarshal(data, &list) == nil:
 		for i, item := range list {
-			c.patch(item, path.index(i), s)
+			c.patch(item, path.Index(i), s)
 		}
 	case json.Unmarshal(data, &object) == nil:
 		for _, key := range slices.Sorted(maps.Keys(object)) {
-			c.text(key, path.key(key), scope{fixed: true})
-			c.patch(object[key], path.key(key), s)
+			c.text(key, path.Key(key), scope{fixed: true})
+			c.patch(object[key], path.Key(key), s)
 		}
 	}
 }
 
-func (c checker) clause(clause Clause, path keyPath, s scope) {
+func (c checker) clause(clause Clause, path strictyaml.Path, s scope) {
 	if len(clause) == 0 {
-		c.at(path, errors.New("the clause tests nothing; name a variable, or remove it"))
+		c.At(path, errors.New("the clause tests nothing; name a variable, or remove it"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(clause)) {
-		if c.full() {
+		if c.Full() {
 			return
 		}
 		match := clause[name]
-		c.report(path.key(name), s.admit(name))
-		c.walk(reflect.ValueOf(&match), path.key(name), s)
+		c.report(path.Key(name), s.admit(name))
+		c.walk(reflect.ValueOf(&match), path.Key(name), s)
 		if value, ok := s.recipe.value(name); ok {
-			c.report(path.key(name), errors.Join(value.normalizeTests(match.In), value.normalizeTests(match.NotIn)))
+			c.report(path.Key(name), errors.Join(value.normalizeTests(match.In), value.normalizeTests(match.NotIn)))
 		} else {
-			c.report(path.key(name), errors.Join(s.recipe.normalizeFactTests(name, match.In), s.recipe.normalizeFactTests(name, match.NotIn)))
+			c.report(path.Key(name), errors.Join(s.recipe.normalizeFactTests(name, match.In), s.recipe.normalizeFactTests(name, match.NotIn)))
 		}
 	}
 }

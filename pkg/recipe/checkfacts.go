@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 )
 
 // isLiteral reports whether a condition's test stands for exactly its own text.
@@ -49,7 +50,7 @@ func (r *Recipe) normalizeFact(fact string, test *string) error {
 		}
 	default:
 		if strings.HasPrefix(fact, "cluster.") && fact != clusterVersion {
-			is, err := parseBool(*test)
+			is, err := strictyaml.ParseBool(*test)
 			*test = strconv.FormatBool(is)
 			return err
 		}

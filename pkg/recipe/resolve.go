@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/suggest"
 )
 
@@ -149,7 +150,7 @@ func (v Value) parse(text string) ([]string, error) {
 func (t ValueType) normalize(element string) (string, error) {
 	switch t {
 	case TypeBool:
-		b, err := parseBool(element)
+		b, err := strictyaml.ParseBool(element)
 		return strconv.FormatBool(b), err
 	case TypeInt:
 		i, err := strconv.ParseInt(strings.TrimSpace(element), 10, 64)
@@ -167,16 +168,6 @@ func (t ValueType) normalize(element string) (string, error) {
 	default:
 		return element, nil
 	}
-}
-
-func parseBool(text string) (bool, error) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "true", "yes", "on", "1":
-		return true, nil
-	case "false", "no", "off", "0":
-		return false, nil
-	}
-	return false, fmt.Errorf("%q is neither true nor false", text)
 }
 
 func checkVersion(text string) error {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"testing"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 )
 
 // A recipe cannot name a fact that is not listed, and the agent is too small to import the list.
@@ -32,8 +34,8 @@ func TestNoFieldForgetsItsScope(t *testing.T) {
 			return
 		}
 		seen[part] = true
-		fields := fieldsOf(part)
-		mixed := slices.ContainsFunc(fields, func(f field) bool { return f.Tag.Get("scope") != "" })
+		fields := strictyaml.Fields(part)
+		mixed := slices.ContainsFunc(fields, func(f strictyaml.Field) bool { return f.Tag.Get("scope") != "" })
 		for _, f := range fields {
 			_, known := scopes()[f.Tag.Get("scope")]
 			holdsText := f.Type.Kind() != reflect.Bool && f.Type.Kind() != reflect.Int

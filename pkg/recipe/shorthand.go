@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 )
 
 // The types of this file are parts of a recipe as a file may write them, with shorthand. A mistake is found in this form, so
@@ -133,7 +135,7 @@ func (f *flatRules) join(outer, inner Condition) (Condition, error) {
 			maps.Copy(clause, first)
 			for _, name := range slices.Sorted(maps.Keys(second)) {
 				if _, tested := clause[name]; tested {
-					path := keyPath("when").index(i).key(name)
+					path := strictyaml.Path("when").Index(i).Key(name)
 					return nil, atKey(string(path), errors.New("an enclosing rule tests this variable too; test it in one of them"))
 				}
 				clause[name] = second[name]

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/suggest"
 )
 
@@ -146,7 +147,7 @@ func (m *Match) validate() error {
 func each[T any](key string, items []T, check func(*T) error) error {
 	var errs []error
 	for i := range items {
-		errs = append(errs, atKey(string(keyPath(key).index(i)), check(&items[i])))
+		errs = append(errs, atKey(string(strictyaml.Path(key).Index(i)), check(&items[i])))
 	}
 	return errors.Join(errs...)
 }
@@ -155,7 +156,7 @@ func unique[T any](key string, items []T, name func(T) string) error {
 	names := namesOf(items, name)
 	if i := firstRepeat(names); i >= 0 {
 		err := fmt.Errorf("%s is also the name of %s[%d]; rename one", names[i], key, slices.Index(names, names[i]))
-		return atKey(string(keyPath(key).index(i).key("name")), err)
+		return atKey(string(strictyaml.Path(key).Index(i).Key("name")), err)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package recipe
+package strictyaml
 
 import (
 	"encoding/json"
@@ -9,7 +9,7 @@ import (
 )
 
 // decodeJSON reads a patch. Its keys are Kubernetes' and not ours, so its scalars have YAML's own types.
-func (d *decoder) decodeJSON(n *yaml.Node, v reflect.Value, path keyPath) error {
+func (d *Decoder) decodeJSON(n *yaml.Node, v reflect.Value, path Path) error {
 	if n.Kind != yaml.MappingNode {
 		return wrongKind(n, "keys and values")
 	}
@@ -17,7 +17,7 @@ func (d *decoder) decodeJSON(n *yaml.Node, v reflect.Value, path keyPath) error 
 	return nil
 }
 
-func (d *decoder) toJSON(n *yaml.Node, path keyPath) json.RawMessage {
+func (d *Decoder) toJSON(n *yaml.Node, path Path) json.RawMessage {
 	n = d.enter(n, path)
 	if n == nil {
 		return nil
@@ -29,14 +29,14 @@ func (d *decoder) toJSON(n *yaml.Node, path keyPath) json.RawMessage {
 	case yaml.MappingNode:
 		object := map[string]json.RawMessage{}
 		for _, p := range d.pairs(n, path) {
-			object[p.key] = d.toJSON(p.value, path.key(p.key))
+			object[p.key] = d.toJSON(p.value, path.Key(p.key))
 		}
 		data, err = json.Marshal(object)
 	case yaml.SequenceNode:
 		list := make([]json.RawMessage, len(n.Content))
 		for i, item := range n.Content {
-			d.mark(path.index(i), item.Line)
-			list[i] = d.toJSON(item, path.index(i))
+			d.mark(path.Index(i), item.Line)
+			list[i] = d.toJSON(item, path.Index(i))
 		}
 		data, err = json.Marshal(list)
 	default:
@@ -64,4 +64,28 @@ func scalarToJSON(n *yaml.Node) (json.RawMessage, error) {
 		return data, nil
 	}
 	return json.Marshal(n.Value)
+}
+
+// expand returns a copy of n with its aliases and << keys written out, and with no comments.
+func (d *Decoder) expand(n *yaml.Node, path Path) *yaml.Node {
+	n = d.enter(n, path)
+	if n == nil {
+		return nil
+	}
+	defer d.leave()
+	out := &yaml.Node{Kind: n.Kind, Tag: n.ShortTag(), Value: n.Value}
+	switch {
+	case n.Kind == yaml.MappingNode:
+		for _, p := range d.pairs(n, path) {
+			key := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: p.key, Style: yaml.DoubleQuotedStyle}
+			out.Content = append(out.Content, key, d.expand(p.value, path.Key(p.key)))
+		}
+	case n.Kind == yaml.SequenceNode:
+		for i, item := range n.Content {
+			out.Content = append(out.Content, d.expand(item, path.Index(i)))
+		}
+	case out.Tag == "!!str":
+		out.Style = yaml.DoubleQuotedStyle // It is the one style in which the library writes any text without loss.
+	}
+	return out
 }

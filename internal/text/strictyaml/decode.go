@@ -1,6 +1,7 @@
-package recipe
+package strictyaml
 
 import (
+	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,59 +15,24 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/text/suggest"
 )
 
-// Limits on a recipe with its aliases expanded.
+// Limits on a file with its aliases expanded. Its text may then be maxGrowth times its largest size.
 const (
-	maxDepth = 64
-	maxNodes = 200_000
-	maxText  = 8 * MaxSize
+	maxDepth  = 64
+	maxNodes  = 200_000
+	maxGrowth = 8
 )
 
-// field is a key of one of the recipe's types.
-type field struct {
-	reflect.StructField
-	key      string
-	required bool
-}
-
-// fieldsOf reads a struct's keys from its json tags. A key without omitempty is required.
-// The keys of an embedded struct count too, unless the outer struct has a field of the same name.
-func fieldsOf(t reflect.Type) []field {
-	var fields []field
-	for _, f := range reflect.VisibleFields(t) {
-		key, options, _ := strings.Cut(f.Tag.Get("json"), ",")
-		if key != "" && key != "-" {
-			fields = append(fields, field{f, key, options == ""})
-		}
-	}
-	return fields
-}
-
-// shorthandKey returns the key that a scalar or list stands for, when written in place of a t.
-func shorthandKey(t reflect.Type) string {
-	switch t {
-	case reflect.TypeFor[Match]():
-		return "in"
-	case reflect.TypeFor[Source]():
-		return "image"
-	}
-	return ""
-}
-
-// takesOne reports whether a list of type t may be written as its only element.
-func takesOne(t reflect.Type) bool {
-	return t.Elem().Kind() == reflect.String || t == reflect.TypeFor[Condition]() || t == reflect.TypeFor[Sources]()
-}
-
-// decoder fills the recipe's types from YAML nodes. The library's own decoding
+// Decoder fills a format's types from YAML nodes. The library's own decoding
 // would turn 1.10 into 1.1 and 0x19E5 into 6629, and forget the lines.
-type decoder struct {
-	*mistakes
+type Decoder struct {
+	*Mistakes
+	format             *Format
 	depth, nodes, text int
 	exhausted          bool
 }
 
 // enter resolves an alias and counts n against the limits. Unless it returns nil, leave must follow.
-func (d *decoder) enter(n *yaml.Node, path keyPath) *yaml.Node {
+func (d *Decoder) enter(n *yaml.Node, path Path) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
@@ -80,8 +46,9 @@ func (d *decoder) enter(n *yaml.Node, path keyPath) *yaml.Node {
 	case d.exhausted:
 	case d.depth >= maxDepth:
 		d.add(n.Line, "", fmt.Errorf("nested more than %d levels deep, or an alias contains itself", maxDepth))
-	case d.nodes > maxNodes || d.text > maxText:
-		d.add(n.Line, "", fmt.Errorf("with its aliases expanded, the recipe passes the limit of %d nodes or %d bytes", maxNodes, maxText))
+	case d.nodes > maxNodes || d.text > maxGrowth*d.format.MaxSize:
+		d.add(n.Line, "", fmt.Errorf("with its aliases expanded, the %s passes the limit of %d nodes or %d bytes",
+			d.format.Noun, maxNodes, maxGrowth*d.format.MaxSize))
 	default:
 		d.depth++
 		return n
@@ -90,9 +57,9 @@ func (d *decoder) enter(n *yaml.Node, path keyPath) *yaml.Node {
 	return nil
 }
 
-func (d *decoder) leave() { d.depth-- }
+func (d *Decoder) leave() { d.depth-- }
 
-func (d *decoder) decode(n *yaml.Node, v reflect.Value, path keyPath) {
+func (d *Decoder) decode(n *yaml.Node, v reflect.Value, path Path) {
 	n = d.enter(n, path)
 	if n == nil {
 		return
@@ -110,7 +77,11 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, path keyPath) {
 	switch {
 	case v.Type() == reflect.TypeFor[json.RawMessage]():
 		err = d.decodeJSON(n, v, path)
-	case v.Kind() == reflect.Struct:
+	case v.Type() == reflect.TypeFor[Raw]():
+		v.Set(reflect.ValueOf(Raw{d.expand(n, path)}))
+	case v.Type() == reflect.TypeFor[Setting]() && (n.Kind != yaml.ScalarNode || isNull(n)):
+		err = d.decodeSetting(n, v, path)
+	case v.Kind() == reflect.Struct && (n.Kind != yaml.ScalarNode || !readsText(v)):
 		err = d.decodeStruct(n, v, path)
 	case v.Kind() == reflect.Map:
 		err = d.decodeMap(n, v, path)
@@ -128,11 +99,11 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, path keyPath) {
 	}
 }
 
-func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path keyPath) error {
-	fields := fieldsOf(v.Type())
-	find := func(key string) int { return slices.IndexFunc(fields, func(f field) bool { return f.key == key }) }
+func (d *Decoder) decodeStruct(n *yaml.Node, v reflect.Value, path Path) error {
+	fields := Fields(v.Type())
+	find := func(key string) int { return slices.IndexFunc(fields, func(f Field) bool { return f.Key == key }) }
 	if n.Kind != yaml.MappingNode {
-		if key := shorthandKey(v.Type()); key != "" && !isNull(n) {
+		if key := d.format.Shorthand[v.Type()]; key != "" && !isNull(n) {
 			d.decode(n, v.FieldByIndex(fields[find(key)].Index), path)
 			return nil
 		}
@@ -144,9 +115,9 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path keyPath) erro
 		if i < 0 {
 			var keys []string
 			for _, f := range fields {
-				keys = append(keys, f.key)
+				keys = append(keys, f.Key)
 			}
-			d.at(path.key(p.key), fmt.Errorf("unknown key; %s", suggest.Hint(p.key, keys)))
+			d.At(path.Key(p.key), fmt.Errorf("unknown key; %s", suggest.Hint(p.key, keys)))
 			mistyped = true
 			continue
 		}
@@ -154,23 +125,23 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path keyPath) erro
 			continue
 		}
 		target, before := v.FieldByIndex(fields[i].Index), len(d.list)
-		if fields[i].Tag.Get("recipe") == "setting" && p.value.Kind == yaml.MappingNode {
-			d.decodeSettings(p.value, target, path.key(p.key))
+		if fields[i].TakesPairs() && p.value.Kind == yaml.MappingNode {
+			d.decodePairs(p.value, target, path.Key(p.key))
 		} else {
-			d.decode(p.value, target, path.key(p.key))
+			d.decode(p.value, target, path.Key(p.key))
 		}
 		given[p.key] = len(d.list) > before || target.Kind() != reflect.String || target.Len() > 0
 	}
 	for _, f := range fields {
 		// A key that is missing because it is mistyped has been reported.
-		if f.required && !given[f.key] && !mistyped && !d.exhausted {
-			d.at(path.key(f.key), errors.New("this key is required"))
+		if f.Required && !given[f.Key] && !mistyped && !d.exhausted {
+			d.At(path.Key(f.Key), errors.New("this key is required"))
 		}
 	}
 	return nil
 }
 
-func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, path keyPath) error {
+func (d *Decoder) decodeMap(n *yaml.Node, v reflect.Value, path Path) error {
 	if n.Kind != yaml.MappingNode {
 		return wrongKind(n, "keys and values")
 	}
@@ -179,14 +150,14 @@ func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, path keyPath) error {
 			v.Set(reflect.MakeMap(v.Type()))
 		}
 		element := reflect.New(v.Type().Elem()).Elem()
-		d.decode(p.value, element, path.key(p.key))
+		d.decode(p.value, element, path.Key(p.key))
 		v.SetMapIndex(reflect.ValueOf(p.key).Convert(v.Type().Key()), element)
 	}
 	return nil
 }
 
-// decodeSettings reads the mapping that is a map value's default as its k=v elements.
-func (d *decoder) decodeSettings(n *yaml.Node, v reflect.Value, path keyPath) {
+// decodePairs reads a mapping into a list of text, as its k=v elements.
+func (d *Decoder) decodePairs(n *yaml.Node, v reflect.Value, path Path) {
 	n = d.enter(n, path)
 	if n == nil {
 		return
@@ -194,28 +165,45 @@ func (d *decoder) decodeSettings(n *yaml.Node, v reflect.Value, path keyPath) {
 	defer d.leave()
 	for _, p := range d.pairs(n, path) {
 		var text string
-		d.decode(p.value, reflect.ValueOf(&text).Elem(), path.key(p.key))
+		d.decode(p.value, reflect.ValueOf(&text).Elem(), path.Key(p.key))
 		v.Set(reflect.Append(v, reflect.ValueOf(p.key+"="+text)))
 	}
 }
 
-func (d *decoder) decodeList(n *yaml.Node, v reflect.Value, path keyPath) error {
+func (d *Decoder) decodeSetting(n *yaml.Node, v reflect.Value, path Path) error {
+	var elements []string
+	switch list := reflect.ValueOf(&elements).Elem(); n.Kind {
+	case yaml.MappingNode:
+		d.decodePairs(n, list, path)
+	case yaml.SequenceNode:
+		d.decode(n, list, path)
+	default:
+		return errors.New(`nothing is set; fill it in, write "" for an empty text, or remove the key`)
+	}
+	if i := slices.IndexFunc(elements, func(element string) bool { return strings.Contains(element, ",") }); i >= 0 {
+		return fmt.Errorf("%q has a comma, which would part it in two; write each part as an entry of its own", elements[i])
+	}
+	v.SetString(strings.Join(elements, ","))
+	return nil
+}
+
+func (d *Decoder) decodeList(n *yaml.Node, v reflect.Value, path Path) error {
 	items := n.Content
 	if n.Kind != yaml.SequenceNode {
-		if !takesOne(v.Type()) {
+		if !d.format.TakesOne(v.Type()) {
 			return wrongKind(n, "a list, with - before each entry")
 		}
 		items = []*yaml.Node{n}
 	}
 	for _, item := range items {
 		i := v.Len() // An included file adds to a list.
-		d.mark(path.index(i), item.Line)
+		d.mark(path.Index(i), item.Line)
 		if isNull(item) {
-			d.at(path.index(i), errors.New("the entry is empty; fill it in or remove it"))
+			d.At(path.Index(i), errors.New("the entry is empty; fill it in or remove it"))
 		}
 		v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
 		if !isNull(item) {
-			d.decode(item, v.Index(i), path.index(i))
+			d.decode(item, v.Index(i), path.Index(i))
 		}
 	}
 	return nil
@@ -228,7 +216,7 @@ type pair struct {
 }
 
 // pairs returns a mapping's entries, with those of its << keys, and notes their lines.
-func (d *decoder) pairs(n *yaml.Node, path keyPath) []pair {
+func (d *Decoder) pairs(n *yaml.Node, path Path) []pair {
 	var own, merged []pair
 	seen := map[string]int{}
 	for entry := range slices.Chunk(n.Content, 2) {
@@ -239,7 +227,7 @@ func (d *decoder) pairs(n *yaml.Node, path keyPath) []pair {
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, d.mergedPairs(value, path)...)
 		case seen[key.Value] != 0:
-			d.add(key.Line, path.key(key.Value), fmt.Errorf("the key is also on line %d; keep one", seen[key.Value]))
+			d.add(key.Line, path.Key(key.Value), fmt.Errorf("the key is also on line %d; keep one", seen[key.Value]))
 		default:
 			seen[key.Value] = key.Line
 			if value.Kind == yaml.AliasNode {
@@ -255,12 +243,12 @@ func (d *decoder) pairs(n *yaml.Node, path keyPath) []pair {
 		}
 	}
 	for _, p := range own {
-		d.mark(path.key(p.key), p.line)
+		d.mark(path.Key(p.key), p.line)
 	}
 	return own
 }
 
-func (d *decoder) mergedPairs(n *yaml.Node, path keyPath) []pair {
+func (d *Decoder) mergedPairs(n *yaml.Node, path Path) []pair {
 	n = d.enter(n, path)
 	if n == nil {
 		return nil
@@ -276,17 +264,17 @@ func (d *decoder) mergedPairs(n *yaml.Node, path keyPath) []pair {
 		}
 		return all
 	default:
-		d.add(n.Line, path.key("<<"), wrongKind(n, "an alias of a mapping"))
+		d.add(n.Line, path.Key("<<"), wrongKind(n, "an alias of a mapping"))
 		return nil
 	}
 }
 
 func decodeScalar(text string, v reflect.Value) error {
 	switch {
-	case v.Type() == reflect.TypeFor[Mode]():
-		return v.Addr().Interface().(*Mode).UnmarshalText([]byte(text))
+	case readsText(v):
+		return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(text))
 	case v.Kind() == reflect.Bool:
-		b, err := parseBool(text)
+		b, err := ParseBool(text)
 		v.SetBool(b)
 		return err
 	case v.CanInt():
@@ -299,6 +287,21 @@ func decodeScalar(text string, v reflect.Value) error {
 		v.SetString(text)
 	}
 	return nil
+}
+
+func readsText(v reflect.Value) bool {
+	return v.Addr().Type().Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+// ParseBool reads the words that people write for yes and no.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
 }
 
 func inCurlyQuotes(text string) bool {
