@@ -15,17 +15,22 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/kubectl-accel/kubectl-accel/test/standin"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend/program"
 )
 
-// writeBases writes "docker save" tars of both Ubuntu releases, and of a base that other components use.
-func writeBases(dir, arch string) error {
+// writeBases writes "docker save" tars of both Ubuntu releases, and of the base that Volcano uses.
+// With shell they get busybox, which init containers and probes need.
+func writeBases(dir, arch string, shell bool) error {
 	for _, reference := range []string{"alpine:latest", "ubuntu:18.04", "ubuntu:22.04"} {
 		tag, err := name.NewTag(reference)
 		if err != nil {
 			return err
 		}
 		image, err := Base(reference, arch)
+		if err == nil && shell {
+			image, err = withShell(image, arch)
+		}
 		if err != nil {
 			return err
 		}
@@ -35,6 +40,18 @@ func writeBases(dir, arch string) error {
 		}
 	}
 	return nil
+}
+
+func withShell(image v1.Image, arch string) (v1.Image, error) {
+	busybox, err := standin.BaseImage(arch)
+	if err != nil {
+		return nil, err
+	}
+	layers, err := busybox.Layers()
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(image, layers...)
 }
 
 // Base returns a skeleton of the named image, whose /etc/issue holds the name. Its
@@ -47,7 +64,11 @@ func Base(reference, arch string) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Append(image, []File{
+	var musl []File
+	if strings.HasPrefix(reference, "alpine") {
+		musl = []File{{"lib/", 0o755, nil}, {"lib/ld-musl-" + program.Machine(arch) + ".so.1", 0o755, nil}}
+	}
+	return Append(image, append(musl, []File{
 		{"etc/", 0o755, nil},
 		{"etc/group", 0o644, []byte("root:x:0:\n")},
 		{"etc/issue", 0o644, []byte(reference)},
@@ -57,7 +78,7 @@ func Base(reference, arch string) (v1.Image, error) {
 		{"usr/local/", 0o777, nil},
 		{"var/", 0o755, nil},
 		{"var/run", fs.ModeSymlink | 0o777, []byte("/run")},
-	})
+	}...))
 }
 
 // Append adds a layer to an image. A path that ends in a slash is a folder, and a link's data is its target.

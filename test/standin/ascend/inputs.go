@@ -1,10 +1,11 @@
-// Package ascend stands in for what Huawei ships: the release zips of the
-// device plugin and npu-exporter, base image tars, and the driver's files on a node.
+// Package ascend stands in for what Huawei ships: the release zips of
+// MindCluster's parts, base image tars, and the driver's files on a node.
 package ascend
 
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"context"
 	"debug/elf"
 	"encoding/binary"
@@ -12,6 +13,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/kubectl-accel/kubectl-accel/test/standin"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend/program"
@@ -36,6 +38,8 @@ type Inputs struct {
 	Tree bool
 	// Hollow puts bare ELF headers in place of the programs, which spares compiling them.
 	Hollow bool
+	// Parts lists those of the [Parts] whose zips the folder has too.
+	Parts []string
 }
 
 // Write puts the zips and the base image tars into dir.
@@ -55,7 +59,7 @@ func (in Inputs) Write(ctx context.Context, dir string) error {
 		if err := errors.Join(os.MkdirAll(zips, 0o755), os.MkdirAll(bases, 0o755)); err != nil {
 			return err
 		}
-		for _, component := range []string{DevicePlugin, Exporter} {
+		for _, component := range append([]string{DevicePlugin, Exporter}, in.Parts...) {
 			files, err := in.Files(ctx, component, arch)
 			if err != nil {
 				return err
@@ -64,7 +68,7 @@ func (in Inputs) Write(ctx context.Context, dir string) error {
 				return err
 			}
 		}
-		if err := writeBases(bases, arch); err != nil {
+		if err := writeBases(bases, arch, len(in.Parts) > 0 && !in.Hollow); err != nil {
 			return err
 		}
 	}
@@ -83,10 +87,10 @@ func (in Inputs) Files(ctx context.Context, component, arch string) ([]File, err
 	if err != nil {
 		return nil, err
 	}
-	files := []File{{component, 0o500, release.Stamp(code)}}
-	for _, name := range dataFiles(component, release) {
-		files = append(files, File{name, 0o400, fmt.Appendf(nil, "{\"standsInFor\": %q}\n", name)})
+	if slices.Contains(Parts(), component) {
+		return in.partFiles(component, arch, release.Stamp(code))
 	}
+	files := append([]File{{component, 0o500, release.Stamp(code)}}, placeholders("", dataFiles(component, release))...)
 	for _, v := range variants(component, release) {
 		text, err := Manifest(component, v.Infix, in.Version)
 		if err != nil {
@@ -106,11 +110,8 @@ func (in Inputs) compile(ctx context.Context, component, arch string) ([]byte, e
 		}
 		return binary.Append(nil, binary.LittleEndian, header)
 	}
-	dir := "test/standin/ascend/plugin"
-	if component == Exporter {
-		dir = "test/standin/ascend/exporter"
-	}
-	path, err := standin.Compile(ctx, dir, arch)
+	dir := cmp.Or(map[string]string{DevicePlugin: "plugin", Exporter: "exporter"}[component], "parts")
+	path, err := standin.Compile(ctx, "test/standin/ascend/"+dir, arch)
 	if err != nil {
 		return nil, err
 	}

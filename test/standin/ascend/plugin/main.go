@@ -45,7 +45,9 @@ func run(ctx context.Context, p *program.Program) error {
 	if err := checkPod(); err != nil {
 		return err
 	}
-	allocate := func(ids []string) (deviceplugin.Grant, error) { return mode.allocate(ids, len(program.ChipIDs())) }
+	allocate := func(ids []string) (deviceplugin.Grant, error) {
+		return mode.allocate(ctx, "huawei.com/"+resource, ids, len(program.ChipIDs()))
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return publish(ctx, driver.Chip) })
 	group.Go(func() error {
@@ -142,10 +144,12 @@ func devices() []deviceplugin.Device {
 
 // allocate leaves the devices to ascend-docker-runtime if that started the plugin's own container.
 //
-// In Volcano mode the real plugin needs Volcano's choice of chips on the pod, unless the pod takes them all. No lab runs Volcano.
-func (m *mode) allocate(ids []string, chips int) (deviceplugin.Grant, error) {
+// In Volcano mode it goes by Volcano's choice of chips and not by the kubelet's, unless the pod takes them all.
+func (m *mode) allocate(ctx context.Context, resource string, ids []string, chips int) (_ deviceplugin.Grant, err error) {
 	if m.volcano && len(ids) < chips {
-		return deviceplugin.Grant{}, errors.New("not get valid pod")
+		if ids, err = chosenByVolcano(ctx, resource, len(ids)); err != nil {
+			return deviceplugin.Grant{}, err
+		}
 	}
 	nodes := []string{"/dev/davinci_manager"}
 	var numbers []string

@@ -23,7 +23,7 @@ const banner = "Licence, line 1\nLicence, line 2\nLicence, line 3\nLicence, line
 type Program struct {
 	// Release decides which flags exist.
 	Release Release
-	// Flags holds the flags that both programs take. An unknown flag ends the run with status 2.
+	// Flags holds the flags that all the programs take. An unknown flag ends the run with status 2.
 	Flags *flag.FlagSet
 
 	name         string
@@ -53,7 +53,7 @@ func Main(name, logFile string, run func(context.Context, *Program) error) {
 	p.Int("logLevel", 0, -1, 3)
 	p.Int("maxAge", 7, 7, 700)
 	p.Int("maxBackups", 30, 1, 180)
-	if release.From(7, 2) {
+	if release.From(7, 2) && name != "ascend-operator" && name != "clusterd" {
 		p.resetTimeout = p.Int("deviceResetTimeout", 600, 10, 600)
 	}
 	if release.From(26, 1) {

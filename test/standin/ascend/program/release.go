@@ -1,5 +1,5 @@
-// Package program is what the stand-ins for Huawei's device plugin and
-// npu-exporter share: the release they act as, their flags, and the checks
+// Package program is what the stand-ins for Huawei's programs
+// share: the release they act as, their flags, and the checks
 // that the real programs make at start.
 package program
 
