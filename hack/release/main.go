@@ -19,7 +19,7 @@ import (
 	"strings"
 )
 
-const versionVariable = "github.com/kubectl-accel/kubectl-accel/internal/cli.releaseVersion"
+const versionVariable = "github.com/kubectl-accel/kubectl-accel/internal/build/self.releaseVersion"
 
 func main() {
 	version := flag.String("version", "", "the release's tag, such as v0.1.0")

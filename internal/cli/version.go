@@ -4,19 +4,16 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/self"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
-
-// releaseVersion is set by the linker in a release, and never changes after.
-var releaseVersion string
 
 type versionInfo struct {
 	Version  string         `json:"version"`
@@ -46,7 +43,7 @@ func newVersionCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
 			info := versionInfo{
-				Version: pluginVersion(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
+				Version: self.Version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
 				Formats: formatVersions{
 					Recipe: recipe.APIVersion, Bundle: bundle.FormatVersion, Agent: protocol.Version,
 					Revision: record.RevisionFormat, Node: record.NodeFormat,
@@ -64,14 +61,4 @@ func newVersionCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	}
 	output.register(cmd)
 	return cmd
-}
-
-func pluginVersion() string {
-	if releaseVersion != "" {
-		return releaseVersion
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/build/layer"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/manifests"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/origin"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/self"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -97,6 +98,7 @@ type builder struct {
 	// allImages also has the images that vars rule out.
 	allImages []recipe.Image
 
+	plugin    self.Plugin
 	cache     *cache.Cache
 	inputs    *inputs.Finder
 	layers    *layer.Maker
@@ -127,7 +129,7 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 	if err != nil {
 		return nil, err
 	}
-	b := &builder{downloads: src.Recipe.Downloads, allImages: src.Recipe.Images, said: map[string]bool{}}
+	b := &builder{downloads: src.Recipe.Downloads, allImages: src.Recipe.Images, plugin: src.plugin, said: map[string]bool{}}
 	b.progress, b.warn = b.reporter(opts.Progress), b.reporter(opts.Warn)
 	if b.cache, err = cache.Open(opts.CacheDir); err != nil {
 		return nil, err
@@ -138,6 +140,9 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 
 	if b.vars, err = b.resolveValues(src.Recipe, opts.Values, platforms); err != nil {
 		return nil, err
+	}
+	if packsPlugin(src.Recipe) {
+		platforms = b.pluginPlatforms(platforms)
 	}
 	if err := b.narrow(src.Recipe, opts.Values, platforms); err != nil {
 		return nil, err

@@ -29,6 +29,14 @@ func (b *builder) findFiles(ctx context.Context, specs []recipe.File, vars recip
 		if name == "" {
 			continue
 		}
+		program, err := b.runningProgram(ctx, spec, vars)
+		if err != nil {
+			return nil, err
+		}
+		if program != nil {
+			files[i].Archive, files[i].inputs = "", []*inputs.File{program}
+			continue
+		}
 		found, err := b.findInput(ctx, name, vars)
 		switch {
 		case err != nil:

@@ -13,6 +13,7 @@ import (
 	accel "github.com/kubectl-accel/kubectl-accel"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/inputs"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/self"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/suggest"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
@@ -27,6 +28,7 @@ type Source struct {
 
 	dir     string
 	builtin fs.FS
+	plugin  self.Plugin
 }
 
 // Builtins returns the names of the recipes that the plugin carries, in order.
@@ -73,7 +75,7 @@ func Load(name string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Source{Recipe: r, dir: filepath.Dir(file)}, nil
+	return withPlugin(&Source{Recipe: r, dir: filepath.Dir(file)}, self.Running()), nil
 }
 
 // LoadBuiltin reads one of the [Builtins].
@@ -90,7 +92,7 @@ func LoadBuiltin(name string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Source{Recipe: r, dir: name, builtin: files}, nil
+	return withPlugin(&Source{Recipe: r, dir: name, builtin: files}, self.Running()), nil
 }
 
 // folders opens the recipe's folder, and the folder of inputs unless its name is empty.
