@@ -57,6 +57,7 @@ func (d *Doctor) Examine(ctx context.Context) ([]Finding, error) {
 		e.checkNodes()
 		if e.latest != nil {
 			e.checkObjects(ctx)
+			e.checkSigns(ctx)
 			if err := e.checkWorkloads(ctx); err != nil {
 				return nil, err
 			}

@@ -60,6 +60,7 @@ func (b *builder) workloads(ctx context.Context) (map[string][]byte, error) {
 		if encoded[w.Name], err = manifests.Encode(objects); err != nil {
 			return nil, err
 		}
+		w.Imports = nil
 		kept = append(kept, w)
 	}
 	if droppedRank > keptRank {
@@ -119,7 +120,7 @@ func (b *builder) loadWorkload(ctx context.Context, w recipe.Workload, namer *im
 	if err != nil {
 		return nil, nil, err
 	}
-	objects, err := b.manifests.Load(ctx, dir)
+	objects, err := b.objectsOf(ctx, &w, dir)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -165,6 +166,9 @@ func checkPatch(patch recipe.Patch, content map[string]any, objects []manifests.
 		selects = true
 		if len(patch.Args) > 0 && !o.MakesPods() {
 			return fmt.Errorf("a patch gives args to %s, which has no container; correct its kind", o)
+		}
+		if err := checkReplacements(patch, o); err != nil {
+			return err
 		}
 		if err := o.CheckPatch(content); err != nil {
 			return fmt.Errorf("a patch in the recipe, on %s: %w", o, err)

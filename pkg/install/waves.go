@@ -94,6 +94,9 @@ func (r *waveRun) run(ctx context.Context, wave *plan.Wave) error {
 	if err := r.await(ctx, programs, true); err != nil {
 		return err
 	}
+	if err := r.awaitSigns(ctx, wave); err != nil {
+		return err
+	}
 	for _, name := range wave.Workloads {
 		r.finish(name, StateReady, nil)
 	}

@@ -53,14 +53,16 @@ type LabelRule struct {
 
 // Check is a judgement on a node's facts.
 type Check struct {
+	// Scope is node, the default, or cluster. A check of the cluster is made once, before anything else, and sees no node facts.
+	Scope WorkloadScope `json:"scope,omitempty" scope:"literal" since:"2"`
 	// When selects the nodes.
-	When Condition `json:"when"`
+	When Condition `json:"when" scope:"node"`
 	// Action is note, skip or stop.
-	Action Action `json:"action"`
+	Action Action `json:"action" scope:"node"`
 	// Reason is a CamelCase word for scripts, such as NoDriver.
-	Reason string `json:"reason"`
+	Reason string `json:"reason" scope:"node"`
 	// Message gives the cause and the next step.
-	Message string `json:"message"`
+	Message string `json:"message" scope:"node"`
 	// CuredBy names runtime steps that end what the check finds. Where one of them applies, the check does not keep
 	// it from running, and at worst skips the node until it has.
 	CuredBy Strings `json:"curedBy,omitempty" since:"2"`
@@ -90,11 +92,13 @@ type Skip struct {
 // ClusterFact sets cluster.<name> to true or false. It has either API or Deployment.
 type ClusterFact struct {
 	// Name completes the variable's name.
-	Name string `json:"name"`
+	Name string `json:"name" scope:"fixed"`
+	// When says for which values the fact is needed. Otherwise the cluster is not asked, and the fact is not known.
+	When Condition `json:"when,omitempty" scope:"install" since:"2"`
 	// API is true when the cluster serves this kind.
-	API *APIKind `json:"api,omitempty"`
+	API *APIKind `json:"api,omitempty" scope:"fixed"`
 	// Deployment is true when such a Deployment exists.
-	Deployment *DeploymentMatch `json:"deployment,omitempty"`
+	Deployment *DeploymentMatch `json:"deployment,omitempty" scope:"fixed"`
 }
 
 // APIKind names a kind of Kubernetes object.
@@ -105,14 +109,16 @@ type APIKind struct {
 	Kind string `json:"kind"`
 }
 
-// DeploymentMatch finds a Deployment.
+// DeploymentMatch finds a Deployment that the bundle has not made. With no name it looks at all of the cluster's.
 type DeploymentMatch struct {
 	// Namespace holds the Deployment.
-	Namespace string `json:"namespace"`
+	Namespace string `json:"namespace,omitempty"`
 	// Name is its name.
-	Name string `json:"name"`
+	Name string `json:"name,omitempty"`
 	// Contains, if given, lists texts of which one must occur in an image, command or argument.
 	Contains Strings `json:"contains,omitempty"`
+	// Lacks lists texts of which none may occur there.
+	Lacks Strings `json:"lacks,omitempty" since:"2"`
 }
 
 // Diagnosis explains a known failure.

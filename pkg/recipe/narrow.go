@@ -30,6 +30,8 @@ func (r *Recipe) Narrow(vars Vars) (*Recipe, error) {
 	n.Images = possible(r.Images, vars, func(x Image) Condition { return x.When })
 	n.Labels = possible(r.Labels, vars, func(x LabelRule) Condition { return x.When })
 	n.Checks = possible(r.Checks, vars, func(x Check) Condition { return x.When })
+	n.Cluster = possible(r.Cluster, vars, func(x ClusterFact) Condition { return x.When })
+	n.Smoke = possible(r.Smoke, vars, func(x SmokeRule) Condition { return x.When })
 	n.SkipSmoke = possible(r.SkipSmoke, vars, func(x Skip) Condition { return x.When })
 	n.Host = possible(r.Host, vars, func(x HostStep) Condition { return x.When })
 	for i := range n.Host {

@@ -48,11 +48,24 @@ func (*Image) limit(s scope, f field) scope {
 
 // narrowPart leaves a switch as a bundle stores it. Its one choice makes a release that knows no parts refuse it too.
 func (v *Value) narrowPart(vars Vars) {
-	if _, settled := vars[v.Name]; settled && v.Part != nil {
-		v.Part, v.Choices = &Part{}, Strings{off}
-	} else {
-		v.Part = nil
+	if v.Part == nil {
+		return
 	}
+	v.Part = &Part{}
+	if _, settled := vars[v.Name]; settled {
+		v.Choices = Strings{off}
+	}
+}
+
+// NeedsPart reports whether a condition can hold only while some optional part is on.
+func (r *Recipe) NeedsPart(c Condition) bool {
+	none := Vars{}
+	for _, v := range r.Values {
+		if v.Part != nil {
+			none[v.Name] = []string{off}
+		}
+	}
+	return !c.mayHold(none)
 }
 
 // checkHeld refuses values that turn on parts which the bundle lacks. It names all their files at once.

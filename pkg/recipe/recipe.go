@@ -53,6 +53,8 @@ type Recipe struct {
 	Diagnoses []Diagnosis `json:"diagnoses,omitempty" scope:"fixed"`
 	// SkipSmoke names the nodes on which an ordinary pod cannot get a device. There, doctor --smoke says why and runs no pod.
 	SkipSmoke []Skip `json:"skipSmoke,omitempty" scope:"node" since:"1"`
+	// Smoke says how doctor --smoke gets a device where an ordinary pod cannot. The first rule that holds is used.
+	Smoke []SmokeRule `json:"smoke,omitempty" scope:"node" since:"1"`
 	// Leftovers lists what the vendor's programs write into the cluster, so that uninstall can name it.
 	Leftovers Leftovers `json:"leftovers,omitzero" scope:"fixed" since:"1"`
 }

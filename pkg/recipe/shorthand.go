@@ -158,10 +158,11 @@ func (w *writtenWorkload) validate() error {
 }
 
 func (p *writtenPatch) validate() error {
-	if len(p.Args)+len(p.Merge)+len(p.Mounts) == 0 {
-		return errors.New("a patch needs args, mounts or merge")
+	if len(p.Args)+len(p.Merge)+len(p.Mounts)+len(p.Replace) == 0 {
+		return errors.New("a patch needs args, mounts or merge; for a ConfigMap, also replace")
 	}
 	errs := []error{p.Patch.validate(), checkContainer(p.Container), unique("mounts", p.Mounts, func(m writtenMount) string { return m.Name })}
+	errs = append(errs, p.checkReplace())
 	switch {
 	case len(p.Mounts) == 0 && p.Container != "":
 		errs = append(errs, atKey("container", errors.New("only mounts use this key; args always go to the first container")))

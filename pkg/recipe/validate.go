@@ -107,6 +107,7 @@ func (v *Value) validate() error {
 		return atKey("detect", errors.New("only a value with type: string and stage: build can be detected"))
 	}
 	return errors.Join(
+		v.checkPart(),
 		atKey("default", v.checkDefault(v.Default)),
 		each("defaults", v.Defaults, func(d *ConditionalDefault) error { return atKey("value", v.checkDefault(d.Value)) }),
 		each("detect", v.Detect, func(pattern *string) error {

@@ -103,7 +103,7 @@ func checkNodeLabels(key string, labels map[string]string) error {
 func actions() []Action { return []Action{ActionNote, ActionSkip, ActionStop} }
 
 func (c *Check) validate() error {
-	return errors.Join(atKey("action", oneOf(c.Action, actions()...)), atKey("reason", checkWord(c.Reason)))
+	return errors.Join(atKey("action", oneOf(c.Action, actions()...)), atKey("reason", checkWord(c.Reason)), c.checkScope())
 }
 
 func (d *Diagnosis) validate() error {
@@ -133,7 +133,7 @@ func (f *ClusterFact) validate() error {
 }
 
 func (w *Workload) validate() error {
-	return errors.Join(atKey("name", checkName(w.Name, maxName)), atKey("manifests", checkInputName(w.Manifests)), w.checkScope())
+	return errors.Join(atKey("name", checkName(w.Name, maxName)), w.checkSources(), w.checkScope())
 }
 
 func (p *Patch) validate() error {

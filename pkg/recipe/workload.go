@@ -11,11 +11,15 @@ type Workload struct {
 	// may share a name if their conditions on build values leave only one.
 	Name string `json:"name" scope:"literal"`
 	// Manifests is a folder of YAML or a kustomization, relative to the recipe.
-	Manifests string `json:"manifests" scope:"build"`
+	Manifests string `json:"manifests,omitempty" scope:"build"`
+	// Imports add the objects of manifests that are among the inputs. A bundle holds the objects, and not this key.
+	Imports []Import `json:"imports,omitempty" scope:"platform" since:"1"`
 	// Scope is node, the default, or cluster. A workload that serves the cluster sees no node facts.
 	Scope WorkloadScope `json:"scope,omitempty" scope:"literal" since:"2"`
 	// After names the workloads that must be healthy before this one is applied. It is removed before them.
 	After Strings `json:"after,omitempty" scope:"literal" since:"2"`
+	// Creates lists objects that the workload's program makes. It is healthy only once they exist.
+	Creates []Sign `json:"creates,omitempty" scope:"fixed" since:"2"`
 	// When selects the nodes.
 	When Condition `json:"when,omitempty" scope:"node"`
 	// Skip leaves nodes out, with a reason.
@@ -41,6 +45,8 @@ type Patch struct {
 	// Merge is a strategic merge patch, written in place. A string that is
 	// only ${name} takes the value's type; other strings stay strings.
 	Merge json.RawMessage `json:"merge,omitempty" scope:"node"`
+	// Replace changes texts inside the data of a ConfigMap.
+	Replace []Replacement `json:"replace,omitempty" scope:"fixed" since:"2"`
 }
 
 // Predecessor describes DaemonSets that install refuses to run beside, and

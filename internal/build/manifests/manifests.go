@@ -76,15 +76,20 @@ func (l *Loader) Load(ctx context.Context, name string) ([]Object, error) {
 	if len(objects) == 0 {
 		return nil, fmt.Errorf("%s has no Kubernetes objects; put .yaml files there", folder.Display(name))
 	}
+	return objects, CheckUnique(objects)
+}
+
+// CheckUnique refuses an object that occurs twice.
+func CheckUnique(objects []Object) error {
 	seen := map[string]Object{}
 	for _, o := range objects {
 		id := o.GroupVersionKind().Group + " " + o.String()
 		if first, ok := seen[id]; ok {
-			return nil, fmt.Errorf("%s is in both %s and %s; keep one", o, first.File, o.File)
+			return fmt.Errorf("%s is in both %s and %s; keep one", o, first.File, o.File)
 		}
 		seen[id] = o
 	}
-	return objects, nil
+	return nil
 }
 
 func isKustomization(name string) bool {

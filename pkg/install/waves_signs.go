@@ -1,0 +1,34 @@
+package install
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
+)
+
+// awaitSigns waits for the objects that the workloads' programs make once they work: those of the wave's
+// own workloads, and in the wave that moves the nodes, all that are made of what the nodes report.
+func (r *waveRun) awaitSigns(ctx context.Context, wave *plan.Wave) error {
+	nodesReport := wave.MovesNodes && slices.ContainsFunc(r.result.Nodes, func(n Node) bool {
+		return n.State == StateReady && len(n.Allocatable) > 0
+	})
+	for _, workload := range r.p.in.Revision.Content.Recipe.Workloads {
+		report, inWave := r.result.workload(workload.Name), slices.Contains(wave.Workloads, workload.Name)
+		if report == nil || report.State == StateSkipped || !inWave && report.State != StateReady {
+			continue
+		}
+		for _, sign := range workload.Creates {
+			if sign.FromNodes && !nodesReport || !sign.FromNodes && !inWave {
+				continue
+			}
+			ref := objects.SignRef(workload.Name, sign)
+			waits := func() { r.emit(Event{Bundle: r.name, Workload: workload.Name, Message: "waiting for " + ref.String()}) }
+			if err := r.objects.AwaitSign(ctx, ref, waits); err != nil {
+				return r.blame(ref, err)
+			}
+		}
+	}
+	return nil
+}
