@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 func right(verbs, resource, namespace string) cluster.Right {
@@ -73,8 +74,15 @@ func (set *rightSet) addObject(verbs string, ref record.ObjectRef) (bool, error)
 }
 
 // workloadRights are what it takes to apply and prune a bundle's objects, and to read the facts that its recipe asks of the cluster.
+// They leave out the optional parts, which most users never turn on.
 func workloadRights(c *cluster.Cluster, content *record.Content) ([]cluster.Right, error) {
-	renderer, err := render.New(&record.Revision{Content: *content})
+	return rightsWhere(c, *content, func(when recipe.Condition) bool { return !content.Recipe.NeedsPart(when) })
+}
+
+// rightsWhere is [workloadRights] for the workloads and facts whose condition is wanted.
+func rightsWhere(c *cluster.Cluster, content record.Content, wanted func(recipe.Condition) bool) ([]cluster.Right, error) {
+	content.Recipe.Workloads = slices.DeleteFunc(slices.Clone(content.Recipe.Workloads), func(w recipe.Workload) bool { return !wanted(w.When) })
+	renderer, err := render.New(&record.Revision{Content: content})
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +95,11 @@ func workloadRights(c *cluster.Cluster, content *record.Content) ([]cluster.Righ
 	}
 	set := rightSet{cluster: c}
 	for _, fact := range content.Recipe.Cluster {
-		if d := fact.Deployment; d != nil {
+		switch d := fact.Deployment; {
+		case d == nil || !wanted(fact.When):
+		case d.Name == "":
+			set.add(right("list", "deployments.apps", ""))
+		default:
 			set.add(cluster.Right{Verbs: []string{"get"}, Resource: "deployments.apps", Namespace: d.Namespace, Name: d.Name})
 		}
 	}

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
@@ -20,7 +17,6 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/status"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
-	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // gather reads what the plan must know of the cluster, and picks the nodes in scope.
@@ -46,17 +42,14 @@ func gather(ctx context.Context, e *env, req *request) (in plan.Input, picked se
 // planInput gathers what the plan needs to know of the cluster, apart from the nodes.
 func planInput(ctx context.Context, e *env, rev *record.Revision) (plan.Input, error) {
 	in := plan.Input{Revision: rev, Now: now()}
-	facts := recipe.Vars{"cluster.version": {e.version}}
-	for _, fact := range rev.Content.Recipe.Cluster {
-		holds, err := clusterFact(ctx, e, fact)
-		if err != nil {
-			return in, fmt.Errorf("looking for %s in the cluster: %w", fact.Name, err)
-		}
-		facts["cluster."+fact.Name] = []string{strconv.FormatBool(holds)}
-	}
-	in.Cluster = facts
 	var err error
-	if in.Values, err = plan.Values(rev, facts); err != nil {
+	if in.Cluster, err = clusterFacts(ctx, e, rev); err != nil {
+		return in, err
+	}
+	if in.Values, err = plan.Values(rev, in.Cluster); err != nil {
+		return in, err
+	}
+	if err := checkCluster(ctx, e, &in); err != nil {
 		return in, err
 	}
 	if in.Predecessors, err = objects.Predecessors(ctx, e.cluster, &rev.Content.Recipe); err != nil {
@@ -75,25 +68,6 @@ func planInput(ctx context.Context, e *env, rev *record.Revision) (plan.Input, e
 		}
 	}
 	return in, nil
-}
-
-func clusterFact(ctx context.Context, e *env, fact recipe.ClusterFact) (bool, error) {
-	if fact.API != nil {
-		mapping, err := e.cluster.Mapping(fact.API.APIVersion, fact.API.Kind)
-		return mapping != nil, err
-	}
-	want := fact.Deployment
-	deployment, err := e.cluster.Client.AppsV1().Deployments(want.Namespace).Get(ctx, want.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	if err != nil || len(want.Contains) == 0 {
-		return err == nil, err
-	}
-	return slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
-		line := strings.Join(slices.Concat([]string{c.Image}, c.Command, c.Args), " ")
-		return slices.ContainsFunc(want.Contains, func(part string) bool { return strings.Contains(line, part) })
-	}), nil
 }
 
 // selection is the nodes that a scope picks.

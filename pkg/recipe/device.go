@@ -65,7 +65,7 @@ type Check struct {
 	Message string `json:"message" scope:"node"`
 	// CuredBy names runtime steps that end what the check finds. Where one of them applies, the check does not keep
 	// it from running, and at worst skips the node until it has.
-	CuredBy Strings `json:"curedBy,omitempty" since:"2"`
+	CuredBy Strings `json:"curedBy,omitempty" scope:"literal" since:"2"`
 }
 
 // Action is what follows when a [Check] holds.

@@ -62,6 +62,9 @@ func (r *Renderer) applyRecipePatches(
 				return nil, err
 			}
 		}
+		if err := replaceTexts(obj, patch.Replace); err != nil {
+			return nil, err
+		}
 		args := make([]string, len(patch.Args))
 		for i, arg := range patch.Args {
 			var err error
