@@ -19,6 +19,8 @@ import (
 type doctorResult struct {
 	Findings []doctor.Finding `json:"findings"`
 	Smoke    []doctor.Trial   `json:"smoke,omitempty"`
+	// Unchecked words what the user lacks the rights to look at.
+	Unchecked []string `json:"unchecked,omitempty"`
 }
 
 func newDoctorCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -59,6 +61,9 @@ devices, and 1 if none does.`,
 			if result.Findings, err = d.Examine(ctx); err != nil {
 				return err
 			}
+			if result.Unchecked, err = d.Unchecked(ctx); err != nil {
+				return err
+			}
 			if smoke {
 				var more []doctor.Finding
 				if result.Smoke, more, err = d.Smoke(ctx, flags.timeout); err != nil {
@@ -66,7 +71,10 @@ devices, and 1 if none does.`,
 				}
 				result.Findings = doctor.Merge(append(result.Findings, more...))
 			}
-			write := func(w io.Writer) { display.Diagnosis(w, result.Findings, result.Smoke, len(found.report.Bundles)) }
+			write := func(w io.Writer) {
+				display.Diagnosis(w, result.Findings, result.Smoke, len(found.report.Bundles))
+				display.Unchecked(w, result.Unchecked)
+			}
 			if err := printResult(streams.Out, flags.output, result, write); err != nil {
 				return err
 			}

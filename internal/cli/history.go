@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -13,6 +15,8 @@ import (
 type historyResult struct {
 	Name      string             `json:"name"`
 	Revisions []install.Revision `json:"revisions"`
+	// Unchecked words what the user lacks the rights to read.
+	Unchecked []string `json:"unchecked,omitempty"`
 }
 
 func newHistoryCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -36,7 +40,16 @@ one that a node still runs.`,
 			if err != nil {
 				return err
 			}
-			return printResult(streams.Out, output, historyResult{args[0], revisions}, func(w io.Writer) { display.History(w, revisions) })
+			result := historyResult{Name: args[0], Revisions: revisions}
+			for i := range revisions {
+				if rev := &revisions[i]; len(rev.Hidden) > 0 {
+					result.Unchecked = append(result.Unchecked, fmt.Sprintf("revision %d: %s", rev.Number, strings.Join(rev.Hidden, ", ")))
+				}
+			}
+			return printResult(streams.Out, output, result, func(w io.Writer) {
+				display.History(w, revisions)
+				display.Unchecked(w, result.Unchecked)
+			})
 		},
 	}
 	cluster.register(cmd)

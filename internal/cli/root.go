@@ -84,7 +84,8 @@ A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
 		newMirrorCommand(streams), newInspectCommand(streams), newVerifyCommand(streams), newSignCommand(streams),
 		newRegistryCommand(streams))
 	addGroup(root, "Cluster Commands:",
-		newDiscoverCommand(streams), newInstallCommand(streams), newStatusCommand(streams), newHistoryCommand(streams),
+		newDiscoverCommand(streams), newInstallCommand(streams), newDiffCommand(streams),
+		newStatusCommand(streams), newHistoryCommand(streams),
 		newRollbackCommand(streams), newUninstallCommand(streams), newDoctorCommand(streams))
 	help := newHelpCommand()
 	addGroup(root, "Other Commands:", newCompletionCommand(streams), newVersionCommand(streams), help)

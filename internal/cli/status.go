@@ -75,6 +75,7 @@ with no devices, any workload that works counts as serving.`,
 
 func (f *reportFlags) print(w io.Writer, report status.Report) error {
 	if f.output.format == "" || f.output.format == "wide" {
+		defer display.Unchecked(w, report.Unchecked)
 		return display.Status{Wide: f.output.format == "wide", Now: time.Now()}.Write(w, report)
 	}
 	return printResult(w, f.output, report, nil)

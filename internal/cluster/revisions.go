@@ -16,38 +16,50 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
-// Revisions reads the bundles' revisions from their Secrets.
-type Revisions struct{ secrets typed.SecretInterface }
+// Revisions reads the bundles' revisions from their Secrets or, for a user who may not, from their views.
+type Revisions struct {
+	cluster *Cluster
+	secrets typed.SecretInterface
+}
 
 // Revisions returns the store of the bundles' revisions.
 func (c *Cluster) Revisions() Revisions {
-	return Revisions{c.Client.CoreV1().Secrets(record.Namespace)}
+	return Revisions{c, c.Client.CoreV1().Secrets(record.Namespace)}
+}
+
+func (r Revisions) views() typed.ConfigMapInterface {
+	return r.cluster.Client.CoreV1().ConfigMaps(record.Namespace)
 }
 
 // All returns the history of every bundle in the cluster.
 func (r Revisions) All(ctx context.Context) (map[string]record.History, error) {
-	all, _, err := r.read(ctx, record.RevisionLabel)
+	all, _, err := r.read(ctx, record.BundleLabel)
 	return all, err
 }
 
 // History returns a bundle's revisions; there are none if it is not installed.
 func (r Revisions) History(ctx context.Context, bundle string) (record.History, error) {
-	all, _, err := r.read(ctx, record.RevisionLabel+","+record.Selector(bundle))
+	all, _, err := r.read(ctx, record.Selector(bundle))
 	return all[bundle], err
 }
 
 // Edit returns the history of every bundle, and the means to change them.
 func (r Revisions) Edit(ctx context.Context) (map[string]record.History, *Editor, error) {
-	return r.read(ctx, record.RevisionLabel)
+	return r.read(ctx, record.BundleLabel)
 }
 
 func (r Revisions) read(ctx context.Context, selector string) (map[string]record.History, *Editor, error) {
-	list, err := r.secrets.List(ctx, metav1.ListOptions{LabelSelector: selector})
+	editor := &Editor{secrets: r.secrets, views: r.views(), seen: map[string]*corev1.Secret{}}
+	list, err := r.secrets.List(ctx, metav1.ListOptions{LabelSelector: record.RevisionLabel + "," + selector})
+	if apierrors.IsForbidden(err) {
+		editor.Refusal = fmt.Errorf("reading the revisions: %w", err)
+		all, err := r.readViews(ctx, selector, editor.Refusal)
+		return all, editor, err
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the revisions: %w", err)
 	}
 	all := map[string]record.History{}
-	editor := &Editor{secrets: r.secrets, seen: map[string]*corev1.Secret{}}
 	for i := range list.Items {
 		secret := &list.Items[i]
 		rev, err := record.FromSecret(secret)
@@ -65,7 +77,11 @@ var errOvertaken = errors.New("another run has changed it since this one read it
 
 // Editor changes revisions, provided that nobody else has since it read them.
 type Editor struct {
+	// Refusal is set if only the views could be read. Nothing may be changed then.
+	Refusal error
+
 	secrets typed.SecretInterface
+	views   typed.ConfigMapInterface
 	// seen holds, by name, each Secret as it was last read or written.
 	seen map[string]*corev1.Secret
 }

@@ -68,9 +68,9 @@ func (s *oneSecret) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestARevisionThatAnotherRunChangedIsLeftAlone(t *testing.T) {
 	server, ctx := new(oneSecret), t.Context()
-	store := Revisions{kubernetes.NewForConfigOrDie(&rest.Config{
+	store := (&Cluster{Client: kubernetes.NewForConfigOrDie(&rest.Config{
 		Host: "http://127.0.0.1:1", Transport: server, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"},
-	}).CoreV1().Secrets(record.Namespace)}
+	})}).Revisions()
 	want := func(what string, got, want error) {
 		t.Helper()
 		if !errors.Is(got, want) {

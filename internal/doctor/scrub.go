@@ -13,7 +13,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
-const hidden = "REDACTED"
+const hidden = record.Hidden
 
 // scrubber hides what may be a credential: any free text that a user gave a
 // bundle, wherever it turns up again, and anything that has a credential's shape.

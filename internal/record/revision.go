@@ -46,6 +46,9 @@ type Revision struct {
 	Finished map[string]string `json:"finished,omitempty" since:"1"`
 	// Adopted holds, in revision 0, the other installer's DaemonSets as they were found.
 	Adopted []appsv1.DaemonSet `json:"adopted,omitempty"`
+
+	// Redacted is set in a revision that was read from its view. Such a one serves only for plans and reports.
+	Redacted *Redaction `json:"-"`
 }
 
 // RevisionState is how far a revision got.

@@ -107,12 +107,12 @@ func inspect(ctx context.Context, c *cluster.Cluster, history record.History, no
 	latest := history.Latest()
 	var readings []reading
 	var wg sync.WaitGroup
-	wg.Go(func() { readings = readEach(ctx, c, latest.Objects) })
+	wg.Go(func() { readings = readEach(ctx, c, readable(history, latest.Objects)) })
 	d := &design{history: history}
 	sets, err := c.DaemonSets(ctx, "", record.Selector(latest.Content.Name()))
 	found := d.render(sets, err, nodes())
 	wg.Wait()
-	for _, r := range append(readings, readEach(ctx, c, d.earlierSettings())...) {
+	for _, r := range append(readings, readEach(ctx, c, readable(history, d.earlierSettings()))...) {
 		object := d.judge(r)
 		if object.Sound() && r.live != nil {
 			object = withHealth(ctx, c, object, r.live)

@@ -25,6 +25,8 @@ type Report struct {
 	Bundles []Bundle `json:"bundles"`
 	// Store is the registry inside the cluster, if there is one.
 	Store *clusterstore.Status `json:"store,omitempty"`
+	// Unchecked words what the user lacks the rights to look at.
+	Unchecked []string `json:"unchecked,omitempty"`
 }
 
 // Bundle is the status of one bundle. One that was only discovered has no revision.
@@ -185,7 +187,7 @@ func (s *Snapshot) Report(name string) (Report, error) {
 		if err != nil {
 			return Report{}, err
 		}
-		report.Bundles = append(report.Bundles, bundle)
+		report.Bundles, report.Unchecked = append(report.Bundles, bundle), append(report.Unchecked, s.unchecked(&bundle)...)
 	}
 	return report, nil
 }

@@ -24,6 +24,9 @@ import (
 // checkAdmission offers the cluster, in a dry run, a pod of each DaemonSet that a node is to start and of each
 // other object that changes. Admission judges pods, and would let what makes them through.
 func checkAdmission(ctx context.Context, e *env, p *checked) error {
+	if e.readsOnly() {
+		return nil
+	}
 	for _, set := range p.plan.DaemonSets {
 		if slices.ContainsFunc(p.plan.Nodes, func(n *plan.Node) bool { return n.Work && n.To[set.Label] == set.Hash }) {
 			if err := admit(ctx, e, p, plan.DaemonSetRef(set.Object), podOfDaemonSet(set.Object)); err != nil {

@@ -31,6 +31,7 @@ func (p *checked) compare(history record.History) (err error) {
 	}
 	p.origins = origins(history, &p.in, p.plan.Nodes)
 	p.defaults = p.changedDefaults(history.Latest())
+	p.hideDefaults()
 	p.notes = append(p.notes, p.renames()...)
 	return nil
 }

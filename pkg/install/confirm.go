@@ -78,6 +78,7 @@ func preview(ctx context.Context, e *env, p *checked) (*Result, error) {
 	if err := p.foresee(e.history(), result); err != nil {
 		return nil, err
 	}
+	result.Unchecked = unchecked(e, p)
 	if err := addDiffs(ctx, e, p, result); err != nil {
 		return nil, err
 	}

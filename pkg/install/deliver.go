@@ -23,6 +23,8 @@ type delivery struct {
 	// supplies words what was done to the registry or the store, which the survey needs and so precedes the plan.
 	// later words what is done to the store when the run ends.
 	supplies, later []string
+	// doubts words the changes that a plan from a redacted history can neither confirm nor rule out.
+	doubts []string
 }
 
 // deliver brings the bundle within the reach of the nodes. A dry run only finds out what that would change.
@@ -70,6 +72,9 @@ func stage(ctx context.Context, e *env, req *request) (delivery, error) {
 	rev := req.rev
 	rev.Settings.Source = src
 	d := delivery{rev: numbered(rev, e.history().Latest()), isNew: req.source.Bundle != nil || req.source.Repository != ""}
+	if d.rev, d.doubts, err = againstView(d.rev, e.history().Latest()); err != nil {
+		return d, err
+	}
 	if copied {
 		d.supplies = []string{"copy the bundle to " + src.PushRepository}
 	}

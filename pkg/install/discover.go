@@ -43,6 +43,7 @@ type RefreshOptions struct {
 func (c *Client) Refresh(ctx context.Context, name string, opts RefreshOptions) (*Result, error) {
 	trusted := func(history record.History) error { return history.Latest().CheckKey(opts.PublicKey) }
 	return c.withInstalled(ctx, name, RunOptions{Timeout: opts.Timeout}, trusted, func(ctx context.Context, e *env) (*Result, error) {
+		e.ledger.publish(ctx, e.history())
 		return discover(ctx, e, nil, &Options{})
 	})
 }

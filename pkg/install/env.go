@@ -73,11 +73,14 @@ func (c *Client) withEnv(ctx context.Context, name string, run RunOptions, right
 	if e.others, e.ledger.editor, err = c.cluster.Revisions().Edit(locked); err != nil {
 		return nil, err
 	}
-	e.ledger.history = e.others[name]
+	e.ledger.name, e.ledger.history, e.ledger.warn = name, e.others[name], e.warnOfViews
 	delete(e.others, name)
 	e.objects = objects.Manager{Cluster: c.cluster, Bundle: name, Timeout: run.timeout()}
 	for _, rev := range e.othersInUse() {
 		e.objects.Others = append(e.objects.Others, rev.Objects...)
+	}
+	if err := fitToRights(locked, e, rights); err != nil {
+		return nil, err
 	}
 	// A run that applies or removes objects also prunes those of earlier revisions.
 	if rights != nil && !run.DryRun {
@@ -205,28 +208,6 @@ func (e *env) daemonSetRefs(ctx context.Context) ([]record.ObjectRef, error) {
 		refs[i] = plan.DaemonSetRef(&sets[i])
 	}
 	return refs, err
-}
-
-// ledger keeps a bundle's history in step with what the run writes to the cluster.
-type ledger struct {
-	editor  *cluster.Editor
-	history record.History
-}
-
-func (l *ledger) save(ctx context.Context, rev *record.Revision) error {
-	if err := l.editor.Save(ctx, rev); err != nil {
-		return err
-	}
-	l.history = l.history.With(rev)
-	return nil
-}
-
-func (l *ledger) delete(ctx context.Context, rev *record.Revision) error {
-	if err := l.editor.Delete(ctx, rev); err != nil {
-		return err
-	}
-	l.history = slices.DeleteFunc(slices.Clone(l.history), func(r *record.Revision) bool { return r.Number == rev.Number })
-	return nil
 }
 
 // ending collects what is to be done when a run ends, even if it was cancelled. Phases only write to it.

@@ -53,6 +53,8 @@ type Revision struct {
 	Key digest.Digest `json:"key,omitempty"`
 	// RollbackTo is the revision that this one returned to, if it is a rollback.
 	RollbackTo *int `json:"rollbackTo,omitempty"`
+	// Hidden words what the user may not read of the settings. Such a value is shown as REDACTED.
+	Hidden []string `json:"hidden,omitempty"`
 	// Adopted names, in revision 0, the other installer's DaemonSets.
 	Adopted []string `json:"adopted,omitempty"`
 }
@@ -103,9 +105,28 @@ func (c *Client) History(ctx context.Context, name string) ([]Revision, error) {
 			for _, patch := range settings.Overrides.Patches {
 				r.Patches = append(r.Patches, patch.Origin)
 			}
+			r.hide(rev.Redacted)
 		}
 	}
 	return revisions, nil
+}
+
+// hide marks the settings that are only placeholders.
+func (r *Revision) hide(redacted *record.Redaction) {
+	if redacted == nil {
+		return
+	}
+	r.Hidden = redacted.Parts
+	for _, name := range redacted.Values {
+		if r.Values[name] != "" {
+			r.Values[name] = record.Hidden
+		}
+		for _, pool := range r.Pools {
+			if pool.Values[name] != "" {
+				pool.Values[name] = record.Hidden
+			}
+		}
+	}
 }
 
 // BuildValues returns the [Options.BuildValues] of a bundle's latest revision. There are none if it is not installed.

@@ -90,7 +90,7 @@ func install(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*Res
 	atomic := req.atomic && (d.rev.State == record.RevisionPending || d.rev.State == record.RevisionFailed)
 	result, err := carryOut(ctx, e, tasks, attempt{
 		in: in, listedOnly: picked.listedOnly, unread: picked.unread, scopeGiven: req.scopeGiven, built: req.built,
-		login: d.login, supplies: d.supplies, also: slices.Concat(req.forgets, d.later),
+		login: d.login, supplies: d.supplies, also: slices.Concat(req.forgets, d.later, d.doubts),
 	})
 	takenBack := len(e.history()) == 0 && d.rev.Settings.Source.InCluster && !resumable()
 	if result == nil && !e.run.DryRun && len(d.supplies) > 0 && !takenBack {

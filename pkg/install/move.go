@@ -40,7 +40,8 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 		return nodes, err
 	}
 	mover := &rollout.Mover{
-		Cluster: e.cluster, View: e.view, Tasks: tasks, Fences: p.fences, Bundle: e.name, Survey: task, Timeout: e.run.timeout(),
+		Cluster: newDiscreet(e.cluster, p), View: e.view, Tasks: tasks, Fences: p.fences,
+		Bundle: e.name, Survey: task, Timeout: e.run.timeout(),
 		// The way back to revision 0 checks no signature, and so runs nothing of the bundle.
 		NoAgent:   rev.Withdrawn(),
 		Diagnoses: rev.Content.Recipe.Diagnoses,

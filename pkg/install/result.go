@@ -46,6 +46,8 @@ type Result struct {
 	Objects []Change `json:"objects,omitempty"`
 	// Unjudged lists, in a plan, the objects that the cluster may yet refuse. The run asks again just before it applies each.
 	Unjudged []Unjudged `json:"unjudged,omitempty"`
+	// Unchecked words, in a plan, what the user lacks the rights to look at.
+	Unchecked []string `json:"unchecked,omitempty"`
 	// Moves compares, in a plan, each DaemonSet that nodes leave with the one that they join.
 	Moves []Move `json:"moves,omitempty"`
 	// Differs lists what others have added to the bundle's objects, and the run leaves there.

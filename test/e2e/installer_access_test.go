@@ -99,6 +99,7 @@ func TestAccess(t *testing.T) {
 		}
 		wantText(o.Lab, copyOfLogin(o), private.Address)
 	})
+	o.step("the read-only role serves four commands, and gives no secret away", func(o operator) { o.provesReadOnlyRole(archive, private) })
 	o.step("a key is enforced and remembered", func(o operator) {
 		public, sign := newSigningKey(o.Lab)
 		key := []string{"--key", public}
@@ -151,6 +152,7 @@ func TestAccess(t *testing.T) {
 		o.Apply(strings.ReplaceAll(string(role), "kind: Group, name: kubectl-accel", "kind: User, name: "+string(lab.LimitedUser)))
 		limited("install", reference, plainHTTP).OK()
 		o.equal("devices", o.Allocatable("npu", "huawei.com/Ascend910"), 2)
+		o.diffs(0, []string{reference, plainHTTP})
 		for _, command := range []string{"status ascend --refresh", "doctor ascend --smoke", "history ascend", "uninstall ascend --purge"} {
 			limited(strings.Fields(command)...).OK()
 		}

@@ -96,6 +96,12 @@ func TestStore(t *testing.T) {
 		// The base and both agents are in the store already.
 		check(o.Lab, sent < secondSize-7<<20, "sent %d bytes for a bundle of %d", sent, secondSize)
 	})
+	o.step("a reader's diff needs neither the store's key nor exec", func(o operator) {
+		o.grantReadOnlyRole()
+		o.diffs(0, []string{second})
+		o.diffs(1, []string{first}, "from 1.1.0")
+		wantOutput(o.Lab, o.Accel(asReader("status")...), 0, "Ready")
+	})
 	o.step("a cold start with the images gone", func(o operator) {
 		for _, node := range []string{"a", "b"} {
 			storeDropImages(o.Lab, node)

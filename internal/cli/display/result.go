@@ -60,13 +60,18 @@ func Plan(w io.Writer, result *install.Result, diffs bool) {
 		printDiffs(w, result)
 	}
 	printRemarks(w, result)
+	Unchecked(w, result.Unchecked)
 	unknown := nodeNames(result.Nodes, func(node *install.Node) bool { return node.State == install.StateUnknown })
 	switch {
 	case len(unknown) > 0:
 		fmt.Fprintf(w, "\nWhat would change on %s is not known, so the run may do more than this plan shows.\n", text.SomeOf(unknown))
 	case result.Changed:
+	case result.NeedsWork():
+		fmt.Fprintln(w, "\nThis run would write nothing, but not all is ready.")
 	case caveat(result) != "":
 		fmt.Fprintf(w, "\nThis run has nothing to do%s.\n", caveat(result))
+	case len(result.Unchecked) > 0:
+		fmt.Fprintln(w, "\nNothing would change in what was checked.")
 	default:
 		fmt.Fprintln(w, "\nNothing would change.")
 	}

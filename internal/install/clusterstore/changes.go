@@ -1,6 +1,7 @@
 package clusterstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -93,7 +95,18 @@ func (r *run) podChanges(ctx context.Context, keeper *corev1.Node) ([]string, er
 	if insecure, err := r.Insecure(ctx); err != nil || insecure {
 		return []string{UpgradeChange}, err
 	}
+	live, err := r.cluster.DaemonSets(ctx, record.Namespace, partLabel)
+	if err != nil {
+		return nil, err
+	}
 	_, key, err := r.readKey(ctx)
+	// A user who may not read the key takes it to be the one that the pods are given.
+	if apierrors.IsForbidden(err) {
+		err = nil
+		for i := range live {
+			key = cmp.Or(key, live[i].Spec.Template.Labels[keyLabel])
+		}
+	}
 	if err != nil || key == "" {
 		return []string{"give the store a new key, which restarts its pods"}, err
 	}
@@ -115,10 +128,6 @@ func (r *run) podChanges(ctx context.Context, keeper *corev1.Node) ([]string, er
 		if current == nil || current.Layer != a.Layer {
 			changes = append(changes, "give the store another agent for "+arch)
 		}
-	}
-	live, err := r.cluster.DaemonSets(ctx, record.Namespace, partLabel)
-	if err != nil {
-		return nil, err
 	}
 	sets := r.daemonSets(keeper, key)
 	var restarts []string

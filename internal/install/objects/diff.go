@@ -2,9 +2,12 @@ package objects
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
@@ -37,10 +40,21 @@ func (change *Change) Diff() (string, error) {
 			return "", err
 		}
 	}
-	if diff.B, err = lines(change.After, "(hidden, new)"); err != nil {
+	mask := "(hidden, new)"
+	if before != nil && secretsIn(before).Equal(secretsIn(change.After)) {
+		mask = "(hidden)"
+	}
+	if diff.B, err = lines(change.After, mask); err != nil {
 		return "", err
 	}
 	return difflib.GetUnifiedDiffString(diff)
+}
+
+// secretsIn returns the data of the Secrets in an object, in no order.
+func secretsIn(obj *unstructured.Unstructured) sets.Set[string] {
+	found := sets.New[string]()
+	record.EachSecret(obj.Object, func(secret map[string]any) { found.Insert(fmt.Sprint(secret["data"], secret["stringData"])) })
+	return found
 }
 
 // lines prints an object. Whatever could hold a Secret's data is replaced by mask.
@@ -49,10 +63,21 @@ func lines(obj *unstructured.Unstructured, mask string) ([]string, error) {
 	for _, copied := range []string{record.ReplacedAnnotation, "kubectl.kubernetes.io/last-applied-configuration"} {
 		unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", copied)
 	}
-	if cluster.Ref(obj).IsSecret() {
-		delete(obj.Object, "stringData")
-		obj.Object["data"] = mask
-	}
+	record.EachSecret(obj.Object, func(fields map[string]any) {
+		secret := unstructured.Unstructured{Object: fields}
+		// Many tools keep a copy of what they applied in an annotation.
+		annotations := secret.GetAnnotations()
+		for key := range annotations {
+			if !strings.HasPrefix(key, record.Prefix) {
+				annotations[key] = "(hidden)"
+			}
+		}
+		secret.SetAnnotations(annotations)
+		if fields["data"] != nil || fields["stringData"] != nil {
+			delete(fields, "stringData")
+			fields["data"] = mask
+		}
+	})
 	text, err := yaml.Marshal(obj.Object)
 	all := difflib.SplitLines(string(text))
 	return all[:len(all)-1], err

@@ -46,6 +46,8 @@ type Manager struct {
 	Others []record.ObjectRef
 	// Timeout bounds each wait for objects.
 	Timeout time.Duration
+	// ReadOnly is set for a user who may neither ask for a dry run nor read Secrets. The Manager then only compares.
+	ReadOnly *Installed
 }
 
 // ownerOf names the bundle that answers for an object, or is "" for someone
@@ -91,7 +93,7 @@ const maxSaved = 128 << 10
 // adopt allows changing an object that another installer made.
 func (m Manager) Compare(ctx context.Context, wanted *unstructured.Unstructured, adopt bool) (Change, error) {
 	change := Change{Ref: cluster.Ref(wanted), wanted: wanted, apply: wanted.DeepCopy(), adopts: adopt}
-	live, err := m.Cluster.Get(ctx, change.Ref)
+	live, err := m.get(ctx, change.Ref)
 	if err != nil {
 		return change, err
 	}
@@ -108,7 +110,7 @@ func (m Manager) Compare(ctx context.Context, wanted *unstructured.Unstructured,
 		return change, nil
 	}
 
-	if live != nil && change.Before == nil {
+	if live != nil && change.Before == nil && m.ReadOnly == nil {
 		// A dry run would patch the object that is being deleted.
 		change.Action, change.After = Create, essence(wanted)
 		return change, m.Cluster.TryAnew(ctx, wanted)
@@ -116,7 +118,7 @@ func (m Manager) Compare(ctx context.Context, wanted *unstructured.Unstructured,
 
 	owner := ""
 	if change.Before != nil {
-		if record.IsEditable(wanted) {
+		if record.IsEditable(wanted) && (m.ReadOnly == nil || !change.Ref.IsSecret()) {
 			return m.leave(change, live), nil
 		}
 		if wanted, change.Preserved, err = Preserve(wanted, live); err != nil {
@@ -125,6 +127,10 @@ func (m Manager) Compare(ctx context.Context, wanted *unstructured.Unstructured,
 		change.apply = yield(wanted, live)
 		owner = m.ownerOf(live)
 		keepSaved(change.apply, live.GetAnnotations()[record.ReplacedAnnotation])
+	}
+	if m.ReadOnly != nil {
+		err := m.estimate(&change, wanted, owner)
+		return change, err
 	}
 	trial := change.apply
 	if change.Before != nil && owner != m.Bundle {
@@ -157,12 +163,15 @@ func (m Manager) Compare(ctx context.Context, wanted *unstructured.Unstructured,
 	case owner == m.Bundle:
 		change.Action = Update
 	case owner != "":
-		return change, fmt.Errorf("%s belongs to bundle %s, and %s wants it otherwise; give it another name in one of the recipes",
-			change.Ref, owner, m.Bundle)
+		return change, m.contested(change.Ref, owner)
 	default:
 		return change, takeOver(&change, adopt)
 	}
 	return change, nil
+}
+
+func (m Manager) contested(ref record.ObjectRef, owner string) error {
+	return fmt.Errorf("%s belongs to bundle %s, and %s wants it otherwise; give it another name in one of the recipes", ref, owner, m.Bundle)
 }
 
 func takeOver(change *Change, adopt bool) error {

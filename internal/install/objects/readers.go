@@ -62,9 +62,12 @@ func selectorOf(live *unstructured.Unstructured) string {
 	return labels.Set(set).String()
 }
 
-// Digest is [render.Digest] for an object in the cluster, or "" if there is none.
+// Digest is [render.Digest] for an object in the cluster, or "" if there is none to be read.
 // Keys that were added by hand do not count, since an install leaves them.
 func (m Manager) Digest(ctx context.Context, ref record.ObjectRef) (string, error) {
+	if m.ReadOnly != nil && ref.IsSecret() {
+		return "", nil
+	}
 	live, err := m.Cluster.Get(ctx, ref)
 	if live == nil {
 		return "", err

@@ -18,7 +18,7 @@ import (
 // An object of ours that is being deleted already has no action either, but is Live.
 func (m Manager) PrepareRemoval(ctx context.Context, ref record.ObjectRef) (Change, error) {
 	change := Change{Ref: ref}
-	live, err := m.Cluster.Get(ctx, ref)
+	live, err := m.get(ctx, ref)
 	if live == nil || ref.IsDefinition() || ref.IsStorage() || slices.ContainsFunc(m.Others, ref.Same) {
 		return change, err
 	}

@@ -56,7 +56,9 @@ func (r *Renderer) readCopies(pod *corev1.PodSpec, namespace, workload string, f
 	for _, use := range podspec.Settings(pod) {
 		ref := settingsRef(use, namespace)
 		original, own := from.find(ref)
-		if original == nil || record.IsEditable(original) || IsFilledLater(original) && !own {
+		// A redacted revision has emptied its Secrets, and only its copies tell which of them had data.
+		emptied := slices.ContainsFunc(r.copies.Known, func(c record.Copy) bool { return c.Of.Same(ref) && c.Digest == "" })
+		if original == nil || record.IsEditable(original) || IsFilledLater(original) && !own && !emptied {
 			continue
 		}
 		*use.Name = r.copyName(ref, Digest(original), own)

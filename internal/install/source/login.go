@@ -42,6 +42,8 @@ func (s *Supplier) Login(ctx context.Context, history record.History, rev *recor
 	switch {
 	case !src.NeedsLogin():
 		return nil, nil
+	case s.ReadOnly:
+		return Login("{}"), nil
 	case req.FromLogin:
 		return s.fromLogin(ctx, history, rev, req.Registry)
 	case req.PullSecret != nil:
@@ -78,6 +80,9 @@ func (s *Supplier) Require(ctx context.Context, req Request) error {
 	namespace, name, _ := strings.Cut(*req.PullSecret, "/")
 	if namespace == "" || name == "" {
 		return fmt.Errorf("the pull secret %q must be given as NAMESPACE/NAME", *req.PullSecret)
+	}
+	if s.ReadOnly {
+		return nil
 	}
 	err := s.Cluster.Require(ctx, []cluster.Right{{Verbs: []string{"get"}, Resource: "secrets", Namespace: namespace, Name: name}})
 	if errors.Is(err, cluster.ErrRightsLacking) {

@@ -28,6 +28,8 @@ type Supplier struct {
 	LocalUser string
 	// DryRun keeps [Supplier.Stage] from copying anything.
 	DryRun bool
+	// ReadOnly marks a dry run by a user who may read no login, and so may have none for the registry.
+	ReadOnly bool
 	// Timeout bounds the start of the store's pods.
 	Timeout time.Duration
 	// Note is told what is being done, Warn what the user must look into, and Progress of the blobs.
@@ -58,7 +60,7 @@ type Request struct {
 // Stage settles where the nodes pull the bundle from, and copies it there if that is a registry. The store
 // is filled later, by [Supplier.Serve]. copied says that the registry was not known to have the bundle before.
 func (s *Supplier) Stage(ctx context.Context, history record.History, req Request) (src record.Source, copied bool, err error) {
-	held := holders(ctx, history.Latest(), req)
+	held := s.holders(ctx, history.Latest(), req)
 	switch {
 	case req.Bundle != nil:
 		src, err = s.stage(ctx, history, req)
@@ -80,7 +82,7 @@ func (s *Supplier) Stage(ctx context.Context, history record.History, req Reques
 }
 
 // holders lists the repositories that are known to have the bundle before the run copies it anywhere.
-func holders(ctx context.Context, latest *record.Revision, req Request) []string {
+func (s *Supplier) holders(ctx context.Context, latest *record.Revision, req Request) []string {
 	if req.Bundle == nil {
 		return []string{latest.Settings.Source.PushRepository}
 	}
@@ -93,7 +95,7 @@ func holders(ctx context.Context, latest *record.Revision, req Request) []string
 		return held
 	}
 	// A registry that does not answer may have lost the bundle.
-	if probe(ctx, last.PushRepository, latest.Content.Digest, req.Registry) == nil {
+	if s.ReadOnly || probe(ctx, last.PushRepository, latest.Content.Digest, req.Registry) == nil {
 		held = append(held, last.PushRepository)
 	}
 	return held
