@@ -57,6 +57,10 @@ func TestUsersTextIsHiddenEverywhere(t *testing.T) {
 			settings.Values = map[string]string{"x": secret}
 		case 4:
 			settings.BuildValues = map[string]string{"x": secret}
+		case 5:
+			settings.Pools = []record.Pool{{Values: map[string]string{"x": secret}}}
+		case 6:
+			settings.Pools = []record.Pool{{Args: map[string][]string{"plugin": {"-x=" + secret}}}}
 		default:
 			settings.Overrides.Args = map[string][]string{"plugin": {"-x=" + secret}}
 		}

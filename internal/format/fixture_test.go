@@ -48,6 +48,20 @@ func TestVersion2StaysReadable(t *testing.T) {
 	}
 }
 
+func TestPoolsOfVersion2StayReadable(t *testing.T) {
+	rev, err := record.FromSecret(fixture[corev1.Secret](t, "revision-pools.json"))
+	check(t, err)
+	pool := rev.Settings.Pool("infer")
+	if limits := pool.Resources["plugin"].Limits; pool.Selector != "pool=infer" || pool.Values["mode"] != "slow" ||
+		pool.Args["plugin"][0] != "-v" || limits.Memory().String() != "2Gi" {
+		t.Errorf("the pool opens as %+v", pool)
+	}
+	rec, err := record.ReadNode(fixture[corev1.Node](t, "node-pools.json"), "example")
+	if err != nil || rec.Pool != "infer" {
+		t.Errorf("the node record opens as %+v, %v", rec, err)
+	}
+}
+
 func TestANewerRecordIsToldFromADamagedOne(t *testing.T) {
 	for text, newer := range map[string]bool{`{"formatVersion":99}`: true, `{"formatVersion":`: false} {
 		node := &corev1.Node{}

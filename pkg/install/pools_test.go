@@ -200,6 +200,20 @@ func TestAPoolNeverReadsTheContentOfOtherNodes(t *testing.T) {
 	})
 }
 
+func TestAPoolKeepsTheContentThatOtherNodesLeave(t *testing.T) {
+	simulate(t, pooledFleet(), func(w *world) {
+		// Pods read an editable ConfigMap under its own name.
+		w.runPooled(asEditable()).succeeds()
+		opts := withPools(infer("mode", "fast"))
+		opts.Values, opts.ResetOverrides = map[string]string{"mode": "slow"}, true
+		w.runPooled(opts).succeeds()
+		w.wantModes("fast slow slow")
+
+		// Now the admin's one ConfigMap would stand for both.
+		w.runPooled(asEditable()).fails("shapes ConfigMap settings-1.0")
+	})
+}
+
 func TestMistakesInPoolsAreFoundBeforeAnyChange(t *testing.T) {
 	selecting := func(selector string) install.Pool { return install.Pool{Name: "second", Selector: selector} }
 	flagging := func(workload string) install.Pool {

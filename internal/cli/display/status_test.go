@@ -2,6 +2,7 @@ package display
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,24 @@ func fleet(size int) status.Report {
 	short.Allocatable["x1"], short.State, short.Reason = 3, status.Degraded, "Short"
 	short.Message = "only 3 of 4 devices are allocatable; check the cards with the vendor's tool"
 	return status.Report{Bundles: []status.Bundle{bundle}}
+}
+
+func TestStatusShowsEachNodesPool(t *testing.T) {
+	for size, want := range map[int]string{
+		2:   "Pool infer (pool=infer): 1 of 2 nodes\n\nNODE POOL CARDS|n0000 infer 4 x1|n0001 - 4 x1",
+		500: "NODES POOL CARDS|498 - 4 x1|1 infer 4 x1",
+	} {
+		report := fleet(size)
+		bundle := &report.Bundles[0]
+		bundle.Pools, bundle.Nodes[0].Pool = []status.Pool{{Name: "infer", Selector: "pool=infer", Nodes: 1}}, "infer"
+		var got strings.Builder
+		err := (Status{Now: noon()}).Write(&got, report)
+		for part := range strings.SplitSeq(want, "|") {
+			if err != nil || !strings.Contains(regexp.MustCompile(" +").ReplaceAllString(got.String(), " "), part) {
+				t.Errorf("%d nodes: got error %v, and no %q in\n%s", size, err, part, &got)
+			}
+		}
+	}
 }
 
 func TestStatus(t *testing.T) {

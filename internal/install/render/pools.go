@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -54,7 +55,8 @@ func (r *Renderer) SharedUse(value string, vars recipe.Vars) string {
 			return "workload " + workload.Name
 		}
 		for _, patch := range workload.Patches {
-			if !Uses(value, patch.When, append([]string{string(patch.Merge)}, patch.Args...)...) {
+			text, _ := json.Marshal(patch) // It was read from JSON.
+			if !Uses(value, patch.When, string(text)) {
 				continue
 			}
 			for _, obj := range r.manifests[workload.Name] {
@@ -75,7 +77,11 @@ func targets(patch *recipe.Patch, obj *unstructured.Unstructured) bool {
 // onlyNodesRead reports whether an object holds settings of which each pool can have a copy: placed pods read it, and no other pod does.
 func (r *Renderer) onlyNodesRead(owner *recipe.Workload, settings *unstructured.Unstructured, vars recipe.Vars) bool {
 	ref := record.RefTo(settings)
-	if !ref.HoldsSettings() || record.IsEditable(settings) || owner.ServesCluster() {
+	if !ref.HoldsSettings() || owner.ServesCluster() {
+		return false
+	}
+	// A patch may make it editable, and pods read an editable one under its own name.
+	if rendered, _ := r.shared(owner, settings, vars); record.IsEditable(cmp.Or(rendered, settings)) {
 		return false
 	}
 	read := false
