@@ -139,6 +139,19 @@ values:
     stage: install
     default: false
     description: Run the metrics exporter
+  - name: monitor
+    type: string
+    stage: install
+    default: none
+    choices: [service, pod, none]
+    defaults:
+      - {when: {cluster.serviceMonitor: true}, value: service}
+      - {when: {cluster.podMonitor: true}, value: pod}
+    description: Add a ServiceMonitor or a PodMonitor for the exporter. By default the first that the cluster knows
+  - name: monitorLabels
+    type: map
+    stage: install
+    description: Labels by which Prometheus selects the monitor, such as release=prometheus
   - name: healthInterval
     type: int
     stage: install
@@ -187,6 +200,10 @@ probes: [amd]
 cluster:
   - name: amdOperator
     api: {apiVersion: amd.com/v1alpha1, kind: DeviceConfig}
+  - name: serviceMonitor
+    api: {apiVersion: monitoring.coreos.com/v1, kind: ServiceMonitor}
+  - name: podMonitor
+    api: {apiVersion: monitoring.coreos.com/v1, kind: PodMonitor}
 
 report:
   driver: ${amd.driverVersion}
@@ -351,6 +368,14 @@ workloads:
         merge: {spec: {template: {spec: {volumes: [{name: pod-resources, hostPath: {path: "${node.kubeletRoot}/pod-resources"}}]}}}}
       - when: {exporterVersion: {below: "1.4"}} # These have no /gpumetrics.
         merge: {spec: {template: {spec: {containers: [{name: exporter, readinessProbe: {httpGet: {path: /metrics}}}]}}}}
+  - name: service-monitor
+    manifests: manifests/service-monitor
+    when: {exporter: true, monitor: service}
+    patches: [{kind: ServiceMonitor, merge: {metadata: {labels: "${monitorLabels}"}}}]
+  - name: pod-monitor
+    manifests: manifests/pod-monitor
+    when: {exporter: true, monitor: pod}
+    patches: [{kind: PodMonitor, merge: {metadata: {labels: "${monitorLabels}"}}}]
 
 diagnoses:
   - name: InotifyExhausted
