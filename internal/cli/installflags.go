@@ -5,24 +5,28 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/internal/targets"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
 // maxBundles is how many bundles one command takes.
-const maxBundles = 16
+const maxBundles = fleet.MaxBundles
 
 // installFlags say what the cluster should have. install and diff share them.
 type installFlags struct {
 	source    sourceFlags
 	overrides overrideFlags
 	inputs    string
+	files     []string
 }
 
 func (f *installFlags) register(cmd *cobra.Command) {
 	f.source.register(cmd)
 	f.overrides.register(cmd)
 	flags, opts := cmd.Flags(), &f.source.opts
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Take the bundles and all their settings from this Fleet `FILE`, or - for stdin")
+	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json") // fails only for a flag that does not exist
 	flags.StringVar(&f.inputs, "inputs", "", "Look for the built-in recipes' files at any depth under `DIR`")
 	_ = cmd.MarkFlagDirname("inputs") // fails only for a flag that does not exist
 	flags.BoolVar(&opts.ResetValues, "reset-values", false, "Forget the values that earlier installs set")
@@ -34,6 +38,9 @@ func (f *installFlags) register(cmd *cobra.Command) {
 func (f *installFlags) prepare(ctx context.Context, run *nodeRun, args []string) (*targets.Installer, []*targets.Target, error) {
 	if f.source.flags.Changed("inputs") && f.inputs == "" {
 		return nil, nil, usagef("--inputs is empty; give a folder, or leave the flag out")
+	}
+	if len(f.files) > 0 {
+		return f.prepareFleet(ctx, run, args)
 	}
 	opts, err := f.source.options()
 	if err == nil {

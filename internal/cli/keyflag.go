@@ -6,11 +6,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/signature"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 )
-
-const maxKeySize = 64 << 10
 
 // keyFlag is --key, the public key that must have signed a bundle.
 type keyFlag struct {
@@ -49,7 +48,7 @@ func (f *keyFlag) read() ([]byte, error) {
 }
 
 func readKey(path string) ([]byte, error) {
-	key, err := textfile.Read(path, maxKeySize)
+	key, err := textfile.Read(path, fleet.MaxKeySize)
 	if err != nil {
 		return nil, fmt.Errorf("reading --key: %w", err)
 	}

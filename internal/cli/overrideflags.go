@@ -2,20 +2,14 @@ package cli
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
-
-// maxPatchFile is far above any real patch, and keeps a revision inside its Secret.
-const maxPatchFile = 512 << 10
 
 // overrideFlags change a bundle's workloads at install.
 type overrideFlags struct {
@@ -53,14 +47,14 @@ func (f *overrideFlags) addTo(opts *install.Options) error {
 		opts.Resources[workload] = resources
 	}
 	for _, text := range f.tolerations {
-		toleration, ok := parseToleration(text)
-		if !ok {
-			return usagef("--toleration %q: write it as KEY[=VALUE][:EFFECT], with NoSchedule, PreferNoSchedule or NoExecute", text)
+		var toleration fleet.Toleration
+		if err := toleration.UnmarshalText([]byte(text)); err != nil {
+			return usagef("--toleration %q: %w", text, err)
 		}
-		opts.Tolerations = append(opts.Tolerations, toleration)
+		opts.Tolerations = append(opts.Tolerations, corev1.Toleration(toleration))
 	}
 	for _, path := range f.patches {
-		file, err := readUserFile("--patch", path, maxPatchFile)
+		file, err := readUserFile("--patch", path, fleet.MaxPatchSize)
 		if err != nil {
 			return err
 		}
@@ -76,25 +70,13 @@ func setResource(resources *corev1.ResourceRequirements, setting string) error {
 	if list == nil || name == "" {
 		return errors.New("write it as WORKLOAD=requests.cpu=500m,limits.memory=1Gi")
 	}
-	quantity, err := resource.ParseQuantity(amount)
+	quantity, err := fleet.ParseQuantity(amount)
 	if err != nil {
-		return fmt.Errorf("%q is not a Kubernetes quantity, such as 500m, 2G or 2Gi", amount)
+		return err
 	}
 	if *list == nil {
 		*list = corev1.ResourceList{}
 	}
 	(*list)[corev1.ResourceName(name)] = quantity
 	return nil
-}
-
-func parseToleration(text string) (corev1.Toleration, bool) {
-	rest, effect, _ := strings.Cut(text, ":")
-	key, value, hasValue := strings.Cut(rest, "=")
-	toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Value: value, Effect: corev1.TaintEffect(effect)}
-	if hasValue {
-		toleration.Operator = corev1.TolerationOpEqual
-	}
-	effects := []corev1.TaintEffect{"", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
-	faults := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value))
-	return toleration, len(faults) == 0 && slices.Contains(effects, toleration.Effect)
 }

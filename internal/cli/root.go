@@ -86,7 +86,7 @@ A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
 	addGroup(root, "Cluster Commands:",
 		newDiscoverCommand(streams), newInstallCommand(streams), newDiffCommand(streams),
 		newStatusCommand(streams), newHistoryCommand(streams),
-		newRollbackCommand(streams), newUninstallCommand(streams), newDoctorCommand(streams))
+		newExportCommand(streams), newRollbackCommand(streams), newUninstallCommand(streams), newDoctorCommand(streams))
 	help := newHelpCommand()
 	addGroup(root, "Other Commands:", newCompletionCommand(streams), newVersionCommand(streams), help)
 	root.SetHelpCommand(help)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/text/redact"
 )
 
 const hidden = record.Hidden
@@ -22,22 +23,7 @@ type scrubber struct {
 	shapes  []*regexp.Regexp
 }
 
-func newScrubber() *scrubber {
-	// The groups of each shape stay. None takes in a quote or a backslash, so JSON stays JSON.
-	const word = `[^\s"\\]+`
-	s := &scrubber{}
-	for _, shape := range []string{
-		`(://)[^\s"\\/]+(@)`,
-		`(https?://[^\s"\\?]+\?)` + word,
-		`(?i)(\b(?:bearer|basic) )[\w+/=.~-]{16,}`,
-		`(?i)((?:passw(?:or)?d|_pass|token|secret|credentials?|(?:api|access)[_-]?key)(?:\\?")?[=:] ?(?:\\?")?)` + word,
-		`()eyJ[\w-]+\.[\w-]+\.[\w-]+`,
-		`(-----BEGIN [A-Z ]*PRIVATE KEY-----)[^"-]*`,
-	} {
-		s.shapes = append(s.shapes, regexp.MustCompile(shape))
-	}
-	return s
-}
+func newScrubber() *scrubber { return &scrubber{shapes: redact.Shapes()} }
 
 // hide returns text as it may be shown, and has scrub hide it from now on.
 // Numbers, switches and what the bundle itself says are no secret.

@@ -26,7 +26,7 @@ func IsSite(workload string) bool { return workload == SiteObjects || workload =
 func (c *Content) Site() Site { return Site{c.Manifests[SiteObjects], c.Manifests[SiteResources]} }
 
 // YAML returns all the objects as one file.
-func (s Site) YAML() []byte { return []byte(s.Objects + s.Resources) }
+func (s Site) YAML() []byte { return []byte(s.Objects + "\n---\n" + s.Resources) }
 
 // WithSite returns the content with these objects in place of the site's present ones.
 func (c *Content) WithSite(site Site) Content {

@@ -3,6 +3,7 @@ package record
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -213,7 +214,16 @@ func (r *Revision) Withdrawn() bool { return r.RollbackTo != nil && *r.RollbackT
 
 // Repeats reports whether r asks for just what other did.
 func (r *Revision) Repeats(other *Revision) bool {
-	mine, _ := json.Marshal(r.Settings)       // no field can fail to encode
-	theirs, _ := json.Marshal(other.Settings) // likewise
-	return r.Content.Digest == other.Content.Digest && r.Withdrawn() == other.Withdrawn() && bytes.Equal(mine, theirs)
+	return r.Content.Digest == other.Content.Digest && r.Withdrawn() == other.Withdrawn() && r.Content.Site() == other.Content.Site() &&
+		bytes.Equal(r.Settings.effect(), other.Settings.effect())
+}
+
+// effect encodes the settings without the names of the patches' files, which change nothing in the cluster.
+func (s Settings) effect() []byte {
+	s.Overrides.Patches = slices.Clone(s.Overrides.Patches)
+	for i := range s.Overrides.Patches {
+		s.Overrides.Patches[i].Origin = ""
+	}
+	data, _ := json.Marshal(s) // no field can fail to encode
+	return data
 }

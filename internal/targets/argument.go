@@ -9,8 +9,11 @@ import (
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"go.yaml.in/yaml/v3"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/suggest"
+	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
@@ -77,6 +80,16 @@ func isRecipe(path string) bool {
 	}
 	info, err := os.Stat(path)
 	return err == nil && !info.IsDir() && slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(path)))
+}
+
+// isFleet reports whether path is a YAML file that says it is a Fleet file.
+func isFleet(path string) bool {
+	if !isRecipe(path) {
+		return false
+	}
+	var header struct{ Kind string }
+	text, err := textfile.Read(path, fleet.MaxSize)
+	return err == nil && yaml.Unmarshal(text, &header) == nil && header.Kind == fleet.Kind
 }
 
 // holdsNoBundle reports whether path is a folder with no trace of an OCI layout.

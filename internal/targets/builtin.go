@@ -55,17 +55,54 @@ func signedRefusal(t *Target, opts *install.Options) error {
 		"--drop-key gives up signatures", cause)
 }
 
-// buildAll surveys the cluster, and builds each recipe for the nodes that have its cards. The bundles go into dir.
+// buildAll builds each recipe for the nodes that have its cards. The bundles go into dir.
 func (in *Installer) buildAll(ctx context.Context, builtins []*Target, dir string) error {
-	// A dry run starts no survey for a recipe that the user named, so it builds for every platform.
-	if in.Options.DryRun && !builtins[0].implied {
-		for _, t := range builtins {
-			if err := in.build(ctx, t, install.Detected{}, dir); err != nil {
-				return err
-			}
+	var sought []*Target
+	for _, t := range builtins {
+		found, known, err := in.recallCards(ctx, t)
+		if err == nil && known {
+			err = in.build(ctx, t, found, dir)
 		}
+		if err != nil {
+			return err
+		}
+		if !known {
+			sought = append(sought, t)
+		}
+	}
+	if len(sought) == 0 {
 		return nil
 	}
+	err := in.detectAndBuild(ctx, sought, dir)
+	// A file stays true of a cluster that has, for a while, no node with the cards.
+	if t := sought[0]; errors.Is(err, install.ErrNoCards) && t.declared != nil && t.recalled != nil {
+		return in.build(ctx, t, install.Detected{}, dir)
+	}
+	return err
+}
+
+// recallCards returns the nodes that a recipe is to be built for, if that takes no survey. A dry run starts none for
+// a recipe that the user named, and neither does the pass of a Fleet file over nodes that have all been surveyed before.
+func (in *Installer) recallCards(ctx context.Context, t *Target) (found install.Detected, known bool, err error) {
+	if t.implied {
+		return found, false, nil
+	}
+	t.recalled, err = in.Client.Recall(ctx, t.recipe, in.Options)
+	switch {
+	case err != nil:
+		return found, false, err
+	case len(t.recipe.Devices) == 0:
+		// It has no cards to look for, and its pods may run on any node.
+		found.Platforms, err = in.Client.Platforms(ctx)
+		return found, true, err
+	case t.recalled == nil:
+		return found, in.Options.DryRun, nil
+	}
+	return t.recalled.Detected, in.Options.DryRun || t.declared != nil && t.recalled.Whole, nil
+}
+
+// detectAndBuild is buildAll for the recipes whose cards a survey must find.
+func (in *Installer) detectAndBuild(ctx context.Context, builtins []*Target, dir string) error {
 	// The survey needs only the agent, which is all that the bundle of an empty recipe holds.
 	empty := *builtins[0].builtin
 	empty.Recipe = &recipe.Recipe{APIVersion: recipe.APIVersion, Kind: recipe.Kind, Name: "accel-detect", Version: "1"}
@@ -117,17 +154,7 @@ func (in *Installer) buildFound(ctx context.Context, builtins []*Target, found [
 
 // build writes the bundle into dir, which reads every input before anything is installed.
 func (in *Installer) build(ctx context.Context, t *Target, found install.Detected, dir string) error {
-	opts := in.buildOptions()
-	opts.Inputs, opts.Values, opts.Platforms = in.Inputs, maps.Clone(t.buildValues), found.Platforms
-	if _, given := opts.Values[systemsValue]; !given && len(found.Nodes) > 0 {
-		for _, value := range t.recipe.Values {
-			if value.Name == systemsValue {
-				present := slices.DeleteFunc(slices.Clone(found.Systems), func(system string) bool { return !slices.Contains(value.Choices, system) })
-				opts.Values[systemsValue] = strings.Join(present, ",")
-			}
-		}
-	}
-	built, err := build.Bundle(ctx, t.builtin, opts)
+	built, err := in.assemble(ctx, t, found)
 	if err != nil {
 		return fmt.Errorf("building %s: %w", t.recipe.Name, err)
 	}
@@ -140,6 +167,58 @@ func (in *Installer) build(ctx context.Context, t *Target, found install.Detecte
 	in.inform(fmt.Sprintf("built %s %s for %s", built.Lock.Name, built.Lock.Version, strings.Join(built.Lock.Platforms, ", ")))
 	t.from = &written.Location
 	return nil
+}
+
+// assemble builds for what was found, or for every platform if nothing was. An installed bundle that serves those nodes
+// and more is built again as it was, so that a node which is down or has left makes no new revision.
+func (in *Installer) assemble(ctx context.Context, t *Target, found install.Detected) (*bundle.Bundle, error) {
+	if t.recalled != nil {
+		was := install.Detected{Platforms: t.recalled.Built.Platforms, Systems: systemsOf(t.recalled.Built).Default}
+		needed := narrowed(t, found)
+		switch {
+		case len(found.Platforms) == 0:
+			found = was
+		case within(needed.Platforms, was.Platforms) && within(needed.Systems, was.Systems) &&
+			len(needed.Platforms)+len(needed.Systems) < len(was.Platforms)+len(was.Systems):
+			// If this fails, the inputs are for fewer platforms, and the narrower build is what the user means.
+			again, err := build.Bundle(ctx, t.builtin, in.optionsOfBuild(t, was))
+			if err == nil && again.Digest.String() == t.recalled.Digest {
+				return again, nil
+			}
+			if err == nil {
+				_ = again.Close() // It was only read from.
+			}
+		}
+	}
+	return build.Bundle(ctx, t.builtin, in.optionsOfBuild(t, found))
+}
+
+// systemsOf returns a recipe's [systemsValue], or an empty value.
+func systemsOf(r *recipe.Recipe) recipe.Value {
+	if i := slices.IndexFunc(r.Values, func(v recipe.Value) bool { return v.Name == systemsValue }); i >= 0 {
+		return r.Values[i]
+	}
+	return recipe.Value{}
+}
+
+// narrowed returns found without the systems that the recipe has no packages for.
+func narrowed(t *Target, found install.Detected) install.Detected {
+	choices := systemsOf(t.recipe).Choices
+	found.Systems = slices.DeleteFunc(slices.Clone(found.Systems), func(system string) bool { return !slices.Contains(choices, system) })
+	return found
+}
+
+func within(some, all []string) bool {
+	return !slices.ContainsFunc(some, func(one string) bool { return !slices.Contains(all, one) })
+}
+
+func (in *Installer) optionsOfBuild(t *Target, found install.Detected) build.Options {
+	opts := in.buildOptions()
+	opts.Inputs, opts.Values, opts.Platforms = in.Inputs, maps.Clone(t.buildValues), found.Platforms
+	if _, given := opts.Values[systemsValue]; !given && len(found.Platforms) > 0 && systemsOf(t.recipe).Name != "" {
+		opts.Values[systemsValue] = strings.Join(narrowed(t, found).Systems, ",")
+	}
+	return opts
 }
 
 func (in *Installer) buildOptions() build.Options {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -27,7 +28,7 @@ type Installer struct {
 }
 
 // Install builds the built-in recipes among the targets, and then installs one target after another.
-// The targets come from [Named] or from [Implied], and there is at least one.
+// The targets come from [Named], [Implied] or [Declared], and there is at least one.
 func (in *Installer) Install(ctx context.Context, targets []*Target) *Report {
 	report := new(Report)
 	if err := in.install(ctx, targets, report); err != nil {
@@ -38,6 +39,9 @@ func (in *Installer) Install(ctx context.Context, targets []*Target) *Report {
 
 // install returns an error that stops all targets. The results of single targets go into report.
 func (in *Installer) install(ctx context.Context, targets []*Target, report *Report) error {
+	if targets[0].declared != nil {
+		return in.installFleet(ctx, targets, report)
+	}
 	opts, implied := &in.Options, targets[0].implied
 	if len(targets) > 1 && len(opts.Args)+len(opts.Resources)+len(opts.Patches) > 0 {
 		return argumentErrorf("--arg, --resources and --patch speak of one bundle's workloads: name the bundles, and install them one at a time")
@@ -90,11 +94,7 @@ func (in *Installer) install(ctx context.Context, targets []*Target, report *Rep
 // installEach goes on after a target has failed, but not after the user has interrupted or declined one.
 func (in *Installer) installEach(ctx context.Context, targets []*Target, report *Report) {
 	for _, t := range targets {
-		opts := in.Options
-		opts.Values = t.installValues
-		if t.builtin != nil {
-			opts.BuildValues = t.buildValues
-		}
+		opts := in.optionsFor(t)
 		var result *install.Result
 		var err error
 		switch {
@@ -105,11 +105,26 @@ func (in *Installer) installEach(ctx context.Context, targets []*Target, report 
 		default:
 			continue // a recipe whose cards were not found
 		}
+		if t.declared != nil {
+			err = fleet.Reword(err)
+		}
 		report.Add(result, err)
 		if ctx.Err() != nil || errors.Is(err, install.ErrDeclined) {
 			return
 		}
 	}
+}
+
+func (in *Installer) optionsFor(t *Target) install.Options {
+	opts := in.Options
+	if t.declared != nil {
+		opts = t.declared.opts
+	}
+	opts.Values = t.installValues
+	if t.builtin != nil {
+		opts.BuildValues = t.buildValues
+	}
+	return opts
 }
 
 func (in *Installer) inform(message string) { in.Progress(install.Event{Message: message}) }
@@ -120,10 +135,14 @@ func (in *Installer) warn(message string) {
 // unsoughtCards returns a warning for a run that took the installed bundles to more nodes and found no card on some.
 // Those nodes may have the cards of a built-in recipe that is not installed, which the run did not look for.
 func unsoughtCards(targets []*Target, results []*install.Result) string {
-	unsought := slices.DeleteFunc(build.Builtins(), func(name string) bool {
+	vendors := slices.DeleteFunc(build.Builtins(), func(name string) bool {
+		source, err := build.LoadBuiltin(name)
+		return err != nil || len(source.Recipe.Devices) == 0
+	})
+	unsought := slices.DeleteFunc(slices.Clone(vendors), func(name string) bool {
 		return slices.ContainsFunc(targets, func(t *Target) bool { return t.recipe.Name == name })
 	})
-	if len(unsought) == 0 || len(unsought) == len(build.Builtins()) {
+	if len(unsought) == 0 || len(unsought) == len(vendors) {
 		return ""
 	}
 	var empty []string

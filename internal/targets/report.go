@@ -11,6 +11,8 @@ import (
 // Report collects the results of one command, which may work on several bundles. It is what -o json prints.
 type Report struct {
 	Bundles []*install.Result `json:"bundles"`
+	// Unnamed lists the installed bundles that a Fleet file does not name.
+	Unnamed []string `json:"unnamed,omitempty"`
 
 	errs []error
 	// succeeded says that some bundle is done, on at least some of its nodes.

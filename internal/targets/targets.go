@@ -27,6 +27,11 @@ type Target struct {
 	// implied marks a target that the user did not name. Such a recipe is left out if the cluster lacks its cards.
 	implied bool
 
+	// declared is nil unless the target comes from a Fleet file.
+	declared *declaration
+	// recalled is nil unless it is a built-in recipe that is installed.
+	recalled *install.Recalled
+
 	buildValues, installValues map[string]string
 }
 
@@ -34,24 +39,16 @@ type Target struct {
 func Named(ctx context.Context, args []string, opts bundle.OpenOptions) ([]*Target, error) {
 	var targets []*Target
 	for _, arg := range args {
-		if isRecipe(arg) && !slices.Contains(build.Builtins(), arg) {
-			return nil, notBuilt(arg)
-		}
-		t := new(Target)
-		from, builtin, err := ParseBundleOrRecipe(arg)
+		t, err := parseTarget(arg)
 		switch {
-		case builtin != nil:
-			t.builtin, t.recipe = builtin, builtin.Recipe
-		case holdsNoBundle(arg):
-			return nil, argumentErrorf("the folder %s is no bundle. Give the vendors' files as --inputs %[1]s, and build a recipe first", arg)
+		case isFleet(arg):
+			return nil, argumentErrorf("%s is a Fleet file; give it as -f %[1]s", arg)
 		case errors.Is(err, bundle.ErrBareName):
 			return nil, fmt.Errorf("%w. To run the installed bundles again, give no argument", err)
 		case err != nil:
 			return nil, err
-		case len(args) == 1:
-			t.from = &from
-		default:
-			b, err := bundle.Open(ctx, from, opts)
+		case t.builtin == nil && len(args) > 1:
+			b, err := bundle.Open(ctx, *t.from, opts)
 			if err != nil {
 				return nil, err
 			}
@@ -68,8 +65,25 @@ func Named(ctx context.Context, args []string, opts bundle.OpenOptions) ([]*Targ
 	return targets, nil
 }
 
+// parseTarget reads the name of a built-in recipe, or the location of a bundle.
+func parseTarget(arg string) (*Target, error) {
+	if isRecipe(arg) && !slices.Contains(build.Builtins(), arg) {
+		return nil, notBuilt(arg)
+	}
+	from, builtin, err := ParseBundleOrRecipe(arg)
+	switch {
+	case builtin != nil:
+		return &Target{builtin: builtin, recipe: builtin.Recipe}, nil
+	case holdsNoBundle(arg):
+		return nil, argumentErrorf("the folder %s is no bundle. Give the vendors' files as --inputs %[1]s, and build a recipe first", arg)
+	case err != nil:
+		return nil, err
+	}
+	return &Target{from: &from}, nil
+}
+
 // Implied returns what an install with no argument works on: the installed bundles, and the built-in recipes whose
-// cards such an install found before it was interrupted. On a cluster with no bundle, that is every built-in recipe.
+// cards such an install found before it was interrupted. On a cluster with no bundle, that is every vendor's recipe.
 func Implied(ctx context.Context, access *cluster.Cluster, client *install.Client) ([]*Target, error) {
 	histories, err := access.Revisions().All(ctx)
 	if err != nil {
@@ -92,7 +106,10 @@ func Implied(ctx context.Context, access *cluster.Cluster, client *install.Clien
 			if err != nil {
 				return nil, err
 			}
-			targets = append(targets, &Target{builtin: source, recipe: source.Recipe, implied: true})
+			// No card asks for a recipe that has no devices.
+			if len(source.Recipe.Devices) > 0 {
+				targets = append(targets, &Target{builtin: source, recipe: source.Recipe, implied: true})
+			}
 		}
 	}
 	return targets, nil

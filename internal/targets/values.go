@@ -78,25 +78,30 @@ func (t *Target) recall(earlier map[string]string) {
 // checkBuiltWith refuses a build value that an installed bundle was not built with, since the run cannot honour it.
 func checkBuiltWith(targets []*Target, values map[string]string) error {
 	for _, t := range targets {
-		built, err := t.recipe.Resolve(recipe.StageBuild, nil, nil)
-		if err != nil {
-			return err
-		}
 		for _, value := range t.recipe.Values {
 			setting, given := values[value.Name]
 			if !given || value.Stage != recipe.StageBuild {
 				continue
 			}
-			asked, err := t.recipe.Resolve(recipe.StageBuild, map[string]string{value.Name: redact.URL(setting)}, nil)
+			built, same, err := builtWith(t.recipe, value.Name, setting)
 			if err != nil {
 				return argumentErrorf("--set: %w", err)
 			}
-			if !slices.Equal(asked[value.Name], built[value.Name]) {
+			if !same {
 				return argumentErrorf("%s was built with %s=%s, and install with no argument keeps it as it was built: "+
-					"name the recipe or a new bundle, as in 'kubectl accel install %[1]s'",
-					t.recipe.Name, value.Name, strings.Join(built[value.Name], ","))
+					"name the recipe or a new bundle, as in 'kubectl accel install %[1]s'", t.recipe.Name, value.Name, built)
 			}
 		}
 	}
 	return nil
+}
+
+// builtWith returns a build value of a bundle's recipe, and reports whether the setting says the same.
+func builtWith(r *recipe.Recipe, name, setting string) (built string, same bool, err error) {
+	was, err := r.Resolve(recipe.StageBuild, nil, nil)
+	if err != nil {
+		return "", false, err
+	}
+	asked, err := r.Resolve(recipe.StageBuild, map[string]string{name: redact.URL(setting)}, nil)
+	return strings.Join(was[name], ","), slices.Equal(asked[name], was[name]), err
 }

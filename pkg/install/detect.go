@@ -19,6 +19,9 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
+// ErrNoCards is wrapped by the error of a [Client.Detect] that finds the cards of no recipe.
+var ErrNoCards = errors.New("no card was found")
+
 // Detected is a recipe whose cards the cluster has.
 type Detected struct {
 	Recipe *recipe.Recipe
@@ -34,8 +37,8 @@ type Detected struct {
 // only its name and its node agent are used. Of opts it uses which nodes to survey, and where bundles go.
 // If a registry is named or remembered, agent is copied there, with no tag, for the nodes to pull.
 //
-// If it finds no card, or build fails, it leaves nothing in the cluster.
-// Otherwise each usable recipe is [Client.Unfinished] until it is installed.
+// If it finds no card, or build fails, or the options are Complete and so say what to install, it leaves nothing
+// in the cluster. Otherwise each usable recipe is [Client.Unfinished] until it is installed.
 func (c *Client) Detect(ctx context.Context, agent *bundle.Bundle, recipes []*recipe.Recipe, opts Options,
 	build func(context.Context, []Detected) error,
 ) error {
@@ -67,7 +70,7 @@ func (c *Client) Detect(ctx context.Context, agent *bundle.Bundle, recipes []*re
 			return nil, noCards(recipes, picked.covered)
 		}
 		// The survey's pods need not stay for the length of a build.
-		if err := errors.Join(tasks.Close(ctx), build(ctx, found)); err != nil {
+		if err := errors.Join(tasks.Close(ctx), build(ctx, found)); err != nil || opts.Complete {
 			return nil, err
 		}
 		built, e.ending.leavesHome = true, false
@@ -85,7 +88,7 @@ func (c *Client) Detect(ctx context.Context, agent *bundle.Bundle, recipes []*re
 func launchDetector(ctx context.Context, e *env, req source.Request, recipes []*recipe.Recipe, keep func() bool) (*nodetask.Runner, error) {
 	remembered := slices.IndexFunc(recipes, func(r *recipe.Recipe) bool {
 		latest := e.others[r.Name].Latest()
-		return latest != nil && !latest.Settings.Source.InCluster
+		return latest != nil && !latest.Settings.Source.InCluster && !req.Afresh
 	})
 	if req.Repository == "" && remembered < 0 {
 		return borrow(ctx, e, req, nil, keep)
@@ -168,7 +171,7 @@ func noCards(recipes []*recipe.Recipe, nodes []plan.Snapshot) error {
 		}
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "no card was found on %s, so nothing was installed. It looked for:", cmp.Or(text.SomeOf(searched), "any node"))
+	fmt.Fprintf(&out, "on %s, so nothing was installed. It looked for:", cmp.Or(text.SomeOf(searched), "any node"))
 	for _, r := range recipes {
 		for _, device := range r.Devices {
 			fmt.Fprintf(&out, "\n  %s: %s, PCI vendor %s", r.Name, device.Name, device.PCI.Vendor)
@@ -184,5 +187,5 @@ func noCards(recipes []*recipe.Recipe, nodes []plan.Snapshot) error {
 		fmt.Fprintf(&out, "\nNot surveyed: %s.", text.SomeOf(unknown))
 	}
 	out.WriteString("\nCompare with 'lspci -nn' on a node; other cards take a recipe of your own ('kubectl accel init')")
-	return errors.New(out.String())
+	return fmt.Errorf("%w %s", ErrNoCards, out.String())
 }

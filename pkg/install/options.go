@@ -41,7 +41,7 @@ type RunOptions struct {
 func (o *RunOptions) timeout() time.Duration { return cmp.Or(o.Timeout, DefaultTimeout) }
 
 // Options configures an install. The zero value repeats the choices of the last
-// revision: all but RunOptions, Registry and the last three switches are remembered.
+// revision: all but RunOptions, Registry and the last four switches are remembered.
 type Options struct {
 	RunOptions
 
@@ -96,12 +96,27 @@ type Options struct {
 	// also forget what the remembered pools set, so the two together drop them all.
 	Pools []Pool
 
+	// Objects are files of the site's own objects, which are applied, pruned and rolled back
+	// with the bundle's. Their pods may use only its images. They replace the remembered ones, unless nil.
+	Objects []File
+
+	// Complete says that these options are all there is, as a Fleet file is: what they leave out is the default, not what
+	// is remembered. Only the key stays, and a pull secret if PullSecret is nil.
+	Complete bool
+
 	// Adopt takes over from another installer's DaemonSets, which otherwise stop the install.
 	Adopt bool
 	// OverwriteLabels replaces node labels that someone set to another value.
 	OverwriteLabels bool
 	// Atomic undoes the install if a node or a workload fails.
 	Atomic bool
+}
+
+// forgetIfComplete sets the switches that Complete stands for.
+func (o *Options) forgetIfComplete() {
+	if o.Complete {
+		o.AllNodes, o.ResetValues, o.ResetOverrides = true, true, true
+	}
 }
 
 // File is a text file of the user's.

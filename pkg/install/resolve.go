@@ -24,6 +24,7 @@ import (
 
 // openBundle opens a bundle, and refuses what is wrong with it or with the user's choices before the cluster is touched.
 func openBundle(ctx context.Context, from bundle.Location, opts *Options) (*bundle.Bundle, error) {
+	opts.forgetIfComplete()
 	b, err := bundle.Open(ctx, from, bundle.OpenOptions{Registry: opts.Registry, PublicKey: opts.PublicKey})
 	if err != nil {
 		return nil, err
@@ -67,6 +68,7 @@ type request struct {
 // resolve lays the user's choices over the remembered ones, and refuses those that do not fit the bundle.
 // With no bundle it takes that of the latest revision.
 func resolve(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*request, error) {
+	opts.forgetIfComplete()
 	req := &request{
 		source: opts.source(b), namesNodes: opts.Selector != nil || opts.Inventory != nil, built: opts.BuildValues != nil,
 		adopt: opts.Adopt, overwriteLabels: opts.OverwriteLabels, atomic: opts.Atomic,
@@ -74,13 +76,20 @@ func resolve(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*req
 	old := e.remembered()
 	settings := old
 	if b != nil {
-		req.rev.Content, settings.BuildValues = *contentOf(b), withoutLogins(opts.BuildValues)
+		req.rev.Content = *contentOf(b)
+		// The same bundle was built with the same values, wherever it is read from.
+		if latest := e.history().Latest(); req.built || latest == nil || latest.Content.Digest != req.rev.Content.Digest {
+			settings.BuildValues = withoutLogins(opts.BuildValues)
+		}
 	} else {
 		req.rev.Content = e.history().Latest().Content
 	}
 	settings.Values = chooseValues(e, &req.rev.Content.Recipe, old.Values, opts)
 	settings.Pools = choosePools(e, &req.rev.Content.Recipe, old.Pools, opts)
 	var err error
+	if req.rev.Content, err = chooseObjects(ctx, e, &req.rev.Content, opts); err != nil {
+		return nil, err
+	}
 	if settings.Scope, req.roles, err = chooseScope(e, old.Scope, opts); err != nil {
 		return nil, err
 	}
@@ -95,6 +104,9 @@ func resolve(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*req
 	}
 	if err := e.supplier.Require(ctx, req.source); err != nil {
 		return nil, err
+	}
+	if opts.Complete && settings.Key != "" && len(opts.PublicKey) == 0 {
+		e.warn("%s was installed with a key, which stays in force though none is given; --drop-key forgets it", e.name)
 	}
 	// Only a run with neither a bundle nor a key has verified nothing.
 	settings.Unverified = old.Unverified && settings.Key != "" && b == nil && len(opts.PublicKey) == 0
@@ -115,13 +127,14 @@ func resolve(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*req
 func (o *Options) source(b *bundle.Bundle) source.Request {
 	return source.Request{
 		Bundle: b, Registry: o.Registry, Repository: o.Repository, NodeAddress: o.NodeAddress,
-		PullSecret: o.PullSecret, FromLogin: o.PullSecretFromLogin,
+		PullSecret: o.PullSecret, FromLogin: o.PullSecretFromLogin, Afresh: o.Complete,
 		Store: clusterstore.Options{Node: o.Store.Node, Port: o.Store.Port, Image: o.Store.Image},
 	}
 }
 
 // chooseScope returns the scope, and the roles of the nodes if it has a new inventory.
 func chooseScope(e *env, scope record.Scope, opts *Options) (_ record.Scope, roles map[string][]string, err error) {
+	last := scope.Inventory
 	// A new inventory states the scope afresh: an earlier canary's selector must not narrow it unseen.
 	if opts.AllNodes || opts.Inventory != nil {
 		scope = record.Scope{}
@@ -137,8 +150,22 @@ func chooseScope(e *env, scope record.Scope, opts *Options) (_ record.Scope, rol
 	}
 	if opts.Inventory != nil {
 		roles, scope.Inventory, err = matchInventory(e, opts.Inventory)
+		if last != "" && maps.EqualFunc(roles, recordedRoles(e, last), slices.Equal) {
+			scope.Inventory = last // A node that has left the cluster is no reason for a new revision.
+		}
 	}
 	return scope, roles, err
+}
+
+// recordedRoles returns the roles of the nodes that an inventory listed, by its hash.
+func recordedRoles(e *env, hash string) map[string][]string {
+	roles := map[string][]string{}
+	for _, node := range e.snapshots() {
+		if node.Record.Inventory == hash {
+			roles[node.Node.Name] = node.Record.Roles
+		}
+	}
+	return roles
 }
 
 // matchInventory returns the roles of the nodes that an inventory lists, and the hash by which a scope names it.

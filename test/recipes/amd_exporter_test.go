@@ -58,9 +58,9 @@ func TestAMDExporterGetsTheMonitorThatTheClusterKnows(t *testing.T) {
 	}
 	const both = "cluster.serviceMonitor=true cluster.podMonitor=true "
 	for changes, want := range map[string]string{
-		"exporter=true":                                 "",
-		both:                                            "",
-		both + "exporter=true monitor=none":             "",
+		"exporter=true":                     "",
+		both:                                "",
+		both + "exporter=true monitor=none": "",
 		both + "exporter=true monitorLabels=release=15": "ServiceMonitor 15",
 		both + "exporter=true monitor=pod":              "PodMonitor",
 		"cluster.podMonitor=true exporter=true":         "PodMonitor",

@@ -80,12 +80,16 @@ func parse(manifests string) ([]*unstructured.Unstructured, error) {
 		if len(obj.Object) == 0 {
 			continue
 		}
-		if openapi.IsCertainlyClusterScoped(kyaml.TypeMeta{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind()}) {
-			obj.SetNamespace("")
-		} else if obj.GetNamespace() == "" {
-			obj.SetNamespace(record.Namespace)
-		}
+		placeInNamespace(obj)
 		objects = append(objects, obj)
+	}
+}
+
+func placeInNamespace(obj *unstructured.Unstructured) {
+	if openapi.IsCertainlyClusterScoped(kyaml.TypeMeta{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind()}) {
+		obj.SetNamespace("")
+	} else if obj.GetNamespace() == "" {
+		obj.SetNamespace(record.Namespace)
 	}
 }
 

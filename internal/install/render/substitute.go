@@ -110,19 +110,21 @@ const (
 )
 
 // toJSON encodes a YAML tree, keeping each string as it was written.
-func toJSON(node *yaml.Node) ([]byte, error) {
+func toJSON(node *yaml.Node) ([]byte, error) { return toJSONWithin(node, maxPatchBytes) }
+
+func toJSONWithin(node *yaml.Node, limit int) ([]byte, error) {
 	var out bytes.Buffer
-	err := writeJSON(&out, node, 0)
+	err := writeJSON(&out, node, 0, limit)
 	return out.Bytes(), err
 }
 
-func writeJSON(out *bytes.Buffer, node *yaml.Node, depth int) error {
-	if depth > maxPatchDepth || out.Len() > maxPatchBytes {
-		return fmt.Errorf("line %d: a patch may nest %d levels and hold %d bytes", node.Line, maxPatchDepth, maxPatchBytes)
+func writeJSON(out *bytes.Buffer, node *yaml.Node, depth, limit int) error {
+	if depth > maxPatchDepth || out.Len() > limit {
+		return fmt.Errorf("line %d: it may nest %d levels and hold %d bytes", node.Line, maxPatchDepth, limit)
 	}
 	switch node.Kind {
 	case yaml.AliasNode:
-		return writeJSON(out, node.Alias, depth+1)
+		return writeJSON(out, node.Alias, depth+1, limit)
 	case yaml.ScalarNode:
 		return writeScalar(out, node)
 	}
@@ -144,11 +146,11 @@ func writeJSON(out *bytes.Buffer, node *yaml.Node, depth int) error {
 				return fmt.Errorf("line %d: a key must be plain text; write merged keys out", child.Line)
 			}
 			if field(&yaml.Node{Kind: yaml.MappingNode, Content: node.Content[:i]}, child.Value) != nil {
-				return fmt.Errorf("line %d: it has key %q twice; part two patches with ---", child.Line, child.Value)
+				return fmt.Errorf("line %d: it has key %q twice; part two documents with ---", child.Line, child.Value)
 			}
 			child = &yaml.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagString, Value: child.Value}
 		}
-		if err := writeJSON(out, child, depth+1); err != nil {
+		if err := writeJSON(out, child, depth+1, limit); err != nil {
 			return err
 		}
 	}

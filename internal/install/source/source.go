@@ -51,6 +51,8 @@ type Request struct {
 	// PullSecret is the namespace/name of a pull secret. FromLogin makes one from the local login.
 	PullSecret *string
 	FromLogin  bool
+	// Afresh forgets where the last bundle went, and by which address the nodes knew that place.
+	Afresh bool
 	// Untagged copies the bundle by its digest alone, since it is no release.
 	Untagged bool
 	// Store holds the node, port and image of the store.
@@ -106,6 +108,9 @@ func (s *Supplier) stage(ctx context.Context, history record.History, req Reques
 	var old record.Source
 	if latest := history.Latest(); latest != nil {
 		old = latest.Settings.Source
+	}
+	if req.Afresh {
+		old.PushRepository, old.Mirrored = "", false
 	}
 	b, repository := req.Bundle, req.Repository
 	switch {

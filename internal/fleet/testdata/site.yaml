@@ -1,0 +1,4 @@
+kind: DaemonSet
+metadata:
+  name: npu-exporter
+  labels: {team: ai}

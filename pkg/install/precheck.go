@@ -1,0 +1,119 @@
+package install
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+)
+
+// Validate finds what is wrong with the values, overrides, objects and pools of options that are Complete. It needs no cluster.
+func (o *Options) Validate(b *bundle.Bundle) error { return o.validate(contentOf(b)) }
+
+func (o *Options) validate(content *record.Content) error {
+	values, err := content.Recipe.Resolve(recipe.StageInstall, o.Values, nil)
+	if err != nil {
+		return err
+	}
+	rev := &record.Revision{Settings: record.Settings{Values: o.Values, Pools: storedPools(o.Pools)}}
+	if rev.Content, err = withObjects(content, o.Objects); err != nil {
+		return err
+	}
+	if rev.Settings.Overrides, err = overrides(record.Overrides{}, o); err != nil {
+		return err
+	}
+	if _, err := rev.Secret(); err != nil {
+		return err
+	}
+	if err := render.TryOverrides(rev, values); err != nil {
+		return err
+	}
+	return checkPools(rev)
+}
+
+// Intended is an install that is yet to be run.
+type Intended struct {
+	// From is the bundle for [Client.Install]. If it is nil, Name is the one for [Client.Reconcile].
+	From *bundle.Location
+	Name string
+	// Options must be Complete.
+	Options Options
+}
+
+// Check finds what would stop each of a row of installs, before the first of them runs. It writes nothing,
+// and reports no progress. It returns one error, which may be nil, for each.
+func (c *Client) Check(ctx context.Context, installs []Intended) []error {
+	errs := make([]error, len(installs))
+	// An install that brings kinds or programs may remove the cluster's objections to a later one.
+	prepared := false
+	for i := range installs {
+		result, err := c.quiet().checkOne(ctx, &installs[i], prepared)
+		errs[i] = err
+		prepared = prepared || result != nil && result.preparesCluster()
+	}
+	return errs
+}
+
+// quiet returns a client for the same cluster that reports no progress.
+func (c *Client) quiet() *Client { return &Client{cluster: c.cluster} }
+
+func (r *Result) preparesCluster() bool {
+	return slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.State == StatePending && len(w.Runs) > 0 }) ||
+		slices.ContainsFunc(r.Objects, func(c Change) bool { return c.Kind == "CustomResourceDefinition" })
+}
+
+func (c *Client) checkOne(ctx context.Context, in *Intended, prepared bool) (*Result, error) {
+	opts := in.Options
+	opts.DryRun, opts.Confirm = true, nil
+	var b *bundle.Bundle
+	try := func(ctx context.Context, e *env) (*Result, error) {
+		if err := checkChoices(ctx, e, b, &opts, !in.Options.DryRun); err != nil || in.Options.DryRun {
+			return nil, err
+		}
+		result, err := install(ctx, e, b, &opts)
+		if prepared {
+			return result, ctx.Err()
+		}
+		return result, err
+	}
+	if in.From == nil {
+		trusted := func(history record.History) error { return checkInstalled(ctx, history.Latest(), &opts) }
+		return c.withInstalled(ctx, in.Name, opts.RunOptions, trusted, try)
+	}
+	b, err := openBundle(ctx, *in.From, &opts)
+	if err != nil {
+		return nil, err
+	}
+	defer b.Close()
+	return c.withEnv(ctx, b.Recipe.Name, opts.RunOptions, nil, try)
+}
+
+// checkChoices holds the options against the cluster, in all that no other install can change. writes adds the rights of a real run.
+func checkChoices(ctx context.Context, e *env, b *bundle.Bundle, opts *Options, writes bool) error {
+	req, err := resolve(ctx, e, b, opts)
+	if err != nil {
+		return err
+	}
+	if err := opts.validate(&req.rev.Content); err != nil {
+		return err
+	}
+	if _, _, err := gather(ctx, e, req); err != nil {
+		return err
+	}
+	d, err := stage(ctx, e, req)
+	if err != nil || !writes {
+		return err
+	}
+	rights, err := workloadRights(e.cluster, &d.rev.Content)
+	if err != nil {
+		return err
+	}
+	if d.rev.Settings.Source.InCluster {
+		rights = append(rights, clusterstore.Rights()...)
+	}
+	return e.cluster.Require(ctx, append(baseRights(), rights...))
+}
