@@ -2,12 +2,14 @@ apiVersion: kubectl-accel.dev/v1
 kind: Bundle
 name: ascend
 version: 26.1.0
-description: Huawei Ascend device plugin and npu-exporter, MindCluster 6.0 to 26.1
+description: Huawei Ascend device plugin and npu-exporter of MindCluster 6.0 to 26.1, and from 7.3 its other parts
 platforms: [linux/amd64, linux/arm64]
 
 include:
   - nodes.yaml      # labels, and what is checked on each node
   - plugin.yaml     # the device plugin and npu-exporter
+  - volcano.yaml    # Huawei's Volcano
+  - training.yaml   # Ascend Operator, ClusterD and NodeD
 
 values:
   - name: version
@@ -34,18 +36,57 @@ values:
       - {when: {images: published-openeuler}, value: "v${version}-openeuler24.03"}
       - {when: {version: {atLeast: "26.1"}}, value: "v${version}-ubuntu22.04"}
     description: Tag of the published images.
+  - {name: volcanoVersions, type: list, stage: build, choices: ["1.7", "1.9", "1.12"], default: ["1.7", "1.9", "1.12"],
+     defaults: [{when: {version: {below: "26.1"}}, value: ["1.7", "1.9"]}], description: The Volcano versions to take from its zip.}
+  - {name: volcanoBase, type: string, stage: build, default: "docker.io/library/alpine:latest",
+     description: Base of Volcano's images. It must have musl.}
+  - {name: volcanoFolder, type: string, stage: build, defaults: [{when: {version: {atLeast: "26.1"}}, value: /alpine}],
+     description: "Where the zip has each Volcano version's files, below that version's folder."}
 
   - {name: dl, type: bool, stage: install, default: false, description: "Turn on every optional part, as ascend-deployer's dl scene does."}
+  - name: scheduler
+    <<: &part {type: bool, stage: install, default: "${dl}"}
+    part: {when: &from7_3 {version: {atLeast: "7.3"}}, files: "Ascend-mindxdl-volcano_${version}_linux-${machine}.zip"}
+    description: Run Huawei's Volcano, and put the device plugin in Volcano mode. From 7.3.
+  - name: operator
+    <<: *part
+    part: {when: *from7_3, files: "Ascend-mindxdl-ascend-operator_${version}_linux-${machine}.zip"}
+    description: Run Ascend Operator, for AscendJobs. From 7.3.
+  - name: clusterd
+    <<: *part
+    part: {when: *from7_3, files: "Ascend-mindxdl-clusterd_${version}_linux-${machine}.zip"}
+    description: Run ClusterD. From 7.3.
+  - name: nodedDaemon
+    <<: *part
+    part: {when: *from7_3, files: "Ascend-mindxdl-noded_${version}_linux-${machine}.zip"}
+    description: Run NodeD on the nodes with an NPU. From 7.3.
+  - name: volcanoVersion
+    type: string
+    stage: install
+    choices: ["1.7", "1.9", "1.12"]
+    defaults:
+      - {when: {scheduler: false}, value: ""}
+      - {when: {volcanoVersions: "1.12", cluster.version: {atLeast: "1.21"}}, value: "1.12"}
+      - {when: {volcanoVersions: "1.9", cluster.version: {atLeast: "1.21"}}, value: "1.9"}
+    default: "1.7"
+    description: The scheduler's Volcano version. By default the bundle's newest that fits the cluster.
+  - {name: allowUnsupportedVolcano, type: bool, stage: install, default: false,
+     description: Run the scheduler on a Kubernetes version for which Huawei does not support it.}
   - {name: devicePlugin, type: bool, stage: install, default: true, description: Run the device plugin.}
   - {name: exporter, type: bool, stage: install, default: true, description: Run npu-exporter.}
-  - {name: volcano, type: bool, stage: install, default: false, defaults: [{when: {cluster.huaweiVolcano: true}, value: true}],
-     description: Let Volcano choose the chips. On by default where Huawei's scheduler runs.}
+  - name: volcano
+    type: bool
+    stage: install
+    default: false
+    defaults: [{when: [{scheduler: true}, {cluster.huaweiVolcano: true}], value: true}]
+    description: Let Volcano choose the chips. On by default where Huawei's scheduler runs.
+    caution: 'With true, the device plugin rejects pods that lack "schedulerName: volcano". With false, it ignores the chips that Volcano chooses.'
   - {name: presetVirtualDevice, type: bool, stage: install, default: true,
      description: "Advertise whole chips and static vNPUs. With false, 310P, 910B and A3 nodes advertise huawei.com/npu-core."}
   - {name: mixedInsert, type: bool, stage: install, default: false, description: Give each model of 310P card its own resource name.}
   - {name: allowOldRuntime, type: bool, stage: install, default: false,
      description: Install 26.1 or later beside an earlier ascend-docker-runtime.}
-  - {name: noded, type: bool, stage: install, default: false, description: "Label workers nodeDEnable=on, for MindCluster's NodeD."}
+  - {name: noded, type: bool, stage: install, default: "${nodedDaemon}", description: "Label workers nodeDEnable=on, for MindCluster's NodeD."}
   - {name: account, type: bool, stage: install, default: true,
      description: "Add the hwMindX account (9000:9000), which other MindCluster parts run as."}
   - {name: exporterPort, type: int, stage: install, default: 8082, description: Port of the exporter's pods. The Service's port stays 8082.}
@@ -80,6 +121,7 @@ probes: [ascend]
 
 cluster:
   - {name: huaweiVolcano, deployment: {namespace: volcano-system, name: volcano-scheduler, contains: [mindx-dl, ascendhub]}}
+  - {name: podGroups, api: {apiVersion: scheduling.volcano.sh/v1beta1, kind: PodGroup}}
   - {name: serviceMonitor, api: {apiVersion: monitoring.coreos.com/v1, kind: ServiceMonitor}}
   - {name: podMonitor, api: {apiVersion: monitoring.coreos.com/v1, kind: PodMonitor}}
 

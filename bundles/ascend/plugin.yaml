@@ -51,7 +51,7 @@ images:
 
 # Both programs run as root, and Huawei's guide gives root their log folders.
 host:
-  - {name: logs, when: [{devicePlugin: true}, {exporter: true}], directory: {path: /var/log/mindx-dl, mode: "0755"}}
+  - {name: logs, when: [{devicePlugin: true}, {exporter: true}, {nodedDaemon: true}], directory: {path: /var/log/mindx-dl, mode: "0755"}}
   - {name: plugin-logs, when: {devicePlugin: true}, directory: {path: /var/log/mindx-dl/devicePlugin, mode: "0750"}}
   - {name: exporter-logs, when: {exporter: true}, directory: {path: /var/log/mindx-dl/npu-exporter, mode: "0750"}}
   - name: vnpu-config
@@ -205,6 +205,11 @@ diagnoses:
     cause: The program was given a flag that this release does not have. The log names it.
     cure: Take the flag out of --arg or --patch, and run install again.
 
+smoke:
+  - {when: {volcano: true}, schedulerName: volcano}
+
 skipSmoke:
-  - when: {volcano: true}
-    message: in Volcano mode the device plugin gives chips only to pods that Volcano has placed; try it with a Volcano job
+  - when: {volcano: true, scheduler: false, cluster.podGroups: {notIn: true}}
+    message: in Volcano mode the device plugin gives chips only to pods that Volcano has placed; try it with a Volcano job, once the cluster has Volcano
+  - when: {volcano: true, presetVirtualDevice: false, device.name: [ascend-310p, ascend-910b, ascend-a3]}
+    message: Volcano gives huawei.com/npu-core only to jobs with Huawei's vNPU labels; try it with such a job

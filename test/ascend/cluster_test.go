@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend"
 )
@@ -24,7 +26,16 @@ type pairs = map[string]string
 // release returns a built release as a revision stores it.
 func release(t *testing.T, version string) record.Content {
 	t.Helper()
-	b := must(buildAscend(t, build.Options{Inputs: writeInputs(t, ascend.Inputs{Version: version})}))(t)
+	return stored(t, build.Options{Inputs: writeInputs(t, ascend.Inputs{Version: version})})
+}
+
+func stored(t *testing.T, opts build.Options) record.Content {
+	t.Helper()
+	return contentOf(t, must(buildAscend(t, opts))(t))
+}
+
+func contentOf(t *testing.T, b *bundle.Bundle) record.Content {
+	t.Helper()
 	content := record.Content{Lock: b.Lock, Manifests: pairs{}}
 	if err := json.Unmarshal(must(json.Marshal(b.Recipe))(t), &content.Recipe); err != nil {
 		t.Fatal(err)
@@ -97,23 +108,33 @@ type install struct {
 	// has names the cluster facts that are true.
 	has       []string
 	overwrite bool
+	// kubernetes is the cluster's version.
+	kubernetes string
+}
+
+// input is what a run has gathered once the checks of the cluster have passed.
+func (in install) input() (plan.Input, error) {
+	rev := &record.Revision{Number: 1, Content: in.content,
+		Settings: record.Settings{Values: in.set, Source: record.Source{Repository: "registry.example/ascend"}}}
+	cluster := recipe.Vars{"cluster.version": {in.kubernetes}}
+	for _, fact := range in.content.Recipe.Cluster {
+		cluster["cluster."+fact.Name] = []string{strconv.FormatBool(slices.Contains(in.has, fact.Name))}
+	}
+	values, err := plan.Values(rev, cluster)
+	if err == nil {
+		_, err = plan.CheckCluster(&in.content.Recipe, values)
+	}
+	return plan.Input{Revision: rev, Values: values, Cluster: cluster, Adopt: true, OverwriteLabels: in.overwrite}, err
 }
 
 func (in install) plan(servers ...server) (*plan.Plan, error) {
-	rev := &record.Revision{Number: 1, Content: in.content,
-		Settings: record.Settings{Values: in.set, Source: record.Source{Repository: "registry.example/ascend"}}}
-	cluster := recipe.Vars{}
-	for _, name := range in.has {
-		cluster["cluster."+name] = []string{"true"}
-	}
-	values, err := plan.Values(rev, cluster)
+	input, err := in.input()
 	if err != nil {
 		return nil, err
 	}
-	input := plan.Input{Revision: rev, Values: values, Adopt: true, OverwriteLabels: in.overwrite}
 	for _, s := range servers {
 		if s.roles != nil {
-			rev.Settings.Scope.Inventory = "listed"
+			input.Revision.Settings.Scope.Inventory = "listed"
 		}
 		input.Nodes, input.Predecessors = append(input.Nodes, s.snapshot()), append(input.Predecessors, s.servedBy...)
 	}

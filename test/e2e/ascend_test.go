@@ -31,10 +31,11 @@ const (
 )
 
 // ascendBuild builds a release from the deployer's resources tree into the lab's registry.
-func ascendBuild(l *lab.Lab, version string) string {
+func ascendBuild(l *lab.Lab, version string, parts ...string) string {
 	l.T().Helper()
 	resources := l.TempDir()
-	if err := (ascend.Inputs{Version: version, Archs: []string{runtime.GOARCH}, Tree: true}).Write(l.T().Context(), resources); err != nil {
+	inputs := ascend.Inputs{Version: version, Archs: []string{runtime.GOARCH}, Tree: true, Parts: parts}
+	if err := inputs.Write(l.T().Context(), resources); err != nil {
 		l.T().Fatalf("writing the inputs: %v", err)
 	}
 	reference := lab.Registry + "/accel/ascend:" + version
@@ -124,7 +125,7 @@ func ascendWantLabels(t *testing.T, l *lab.Lab, name string, want ...string) {
 	}
 	var got []string
 	for key, value := range node.Labels {
-		if !strings.Contains(key, "/") && key != "host-arch" || key == "node-role.kubernetes.io/worker" {
+		if !strings.Contains(key, "/") && key != "host-arch" && key != "servertype" || key == "node-role.kubernetes.io/worker" {
 			got = append(got, key+"="+value)
 		}
 	}
@@ -143,9 +144,9 @@ func TestAscendTakeOver(t *testing.T) {
 		{Name: "plain", Proxy: lab.IPTables, Prepare: func(d lab.Disk) {
 			d.PCI(lab.Slot(0), lab.Function{Vendor: "19e5", Device: "1822", Class: "020000", Driver: "hinic"})
 		}},
-		{Name: "train-1", Card: lab.Ascend910B},
-		{Name: "train-2", Card: lab.Ascend910B},
-		{Name: "infer", Card: lab.Ascend310P, Count: 2},
+		{Name: "train-1", Card: lab.Ascend910B, Proxy: lab.IPTables},
+		{Name: "train-2", Card: lab.Ascend910B, Proxy: lab.IPTables},
+		{Name: "infer", Card: lab.Ascend310P, Count: 2, Proxy: lab.IPTables},
 	}})
 	deployer.InstallRuntime(l, "train-1", "7.2.RC1")
 	deployer.Run{Version: "7.2.RC1", Masters: []string{"plain"}, Workers: cards, Edit: strings.NewReplacer(
@@ -245,8 +246,11 @@ func TestAscendTakeOver(t *testing.T) {
 			"recover:disable", "9000:750")
 		ascendAwaitMetrics(o.Lab, "plain", `exporterVersion="v7.2.RC1"`, `model_name="910B"`, `model_name="310P"`)
 	})
+	var parts ascendParts
+	o.step("the other parts refuse an upstream Volcano and a pair that is not supported", parts.refusals)
+	o.step("adoption of the other parts", parts.adoption)
 	o.step("an upgrade waits for ascend-docker-runtime", func(o operator) {
-		bundle = ascendBuild(o.Lab, "26.1.0")
+		bundle = ascendBuild(o.Lab, "26.1.0", ascend.Parts()...)
 		wantText(o.Lab, strings.ToLower(install(o.Lab, bundle, "--dry-run", "--set", "allowOldRuntime=true").OK()), "driver", "25.5.1",
 			"ascend-docker-runtime", "7.2.rc1")
 		wantText(o.Lab, install(o.Lab, bundle).Exits(1).Stderr, "train-1", "ascend-docker-runtime is 7.2.RC1", "allowOldRuntime")
@@ -274,6 +278,7 @@ func TestAscendTakeOver(t *testing.T) {
 		}
 		o.Accel("status", "ascend").OK()
 	})
+	o.step("the upgrade has left the job running, and a smoke pod goes through Volcano", parts.afterUpgrade)
 	o.step("an exporter that waits for its driver is not Ready", func(o operator) {
 		o.Node("infer").Disk().Write(ascend.DriverLibrary, "error -8005\n", 0o444)
 		broken := ascendPods(o.Lab, ascendExporters)["infer"]
@@ -286,4 +291,5 @@ func TestAscendTakeOver(t *testing.T) {
 		})
 		wantText(o.Lab, o.Accel("status", "ascend").Exits(3).Stdout, "infer", "PodNotReady")
 	})
+	o.step("uninstall leaves the job and gives the deployer its Deployments back", parts.uninstall)
 }

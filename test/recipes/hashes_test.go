@@ -50,7 +50,15 @@ func stored(t *testing.T, name, buildValues string) record.Content {
 	t.Helper()
 	source, err := build.LoadBuiltin(name)
 	check(t, err)
-	vars, err := source.Recipe.Resolve(recipe.StageBuild, settings(buildValues), nil)
+	// An optional part takes some of its manifests from the vendor's files, which this build lacks.
+	set := settings(buildValues)
+	for _, value := range source.Recipe.Values {
+		_, given := set[value.Name]
+		if value.Part != nil && !given {
+			set[value.Name] = "false"
+		}
+	}
+	vars, err := source.Recipe.Resolve(recipe.StageBuild, set, nil)
 	check(t, err)
 	narrowed, err := source.Recipe.Narrow(vars)
 	check(t, err)
