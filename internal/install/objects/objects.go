@@ -139,7 +139,7 @@ func (m Manager) Compare(ctx context.Context, wanted *unstructured.Unstructured,
 			keepSaved(trial, "")
 		}
 	}
-	merged, err := m.Cluster.Preview(ctx, record.FieldManager(m.Bundle), trial)
+	merged, err := m.preview(ctx, record.FieldManager(m.Bundle), trial, change.Before)
 	if err != nil {
 		err = m.recreateIfRefused(ctx, &change, err)
 		return change, err
@@ -211,6 +211,9 @@ func (m Manager) Apply(ctx context.Context, change Change) error {
 		}
 	}
 	if err := m.makeWay(ctx, change); err != nil {
+		return err
+	}
+	if err := m.stopRolling(ctx, change); err != nil {
 		return err
 	}
 	return m.Cluster.Apply(ctx, record.FieldManager(m.Bundle), change.apply)
