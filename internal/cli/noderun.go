@@ -57,14 +57,22 @@ func (r *nodeRun) registerRollout(cmd *cobra.Command) {
 		"Stop when more than `N` nodes have failed (default: at the first serving node that fails)")
 }
 
+// check refuses flags that are out of range.
+func (r *nodeRun) check() error {
+	if r.opts.Timeout <= 0 {
+		return usagef("--timeout must be above zero, such as 10m")
+	}
+	if r.opts.MaxParallel < 0 {
+		return usagef("--max-parallel must not be negative")
+	}
+	return nil
+}
+
 // start returns the client and the options of the run.
 func (r *nodeRun) start() (*install.Client, install.RunOptions, error) {
 	opts := r.opts
-	if opts.Timeout <= 0 {
-		return nil, opts, usagef("--timeout must be above zero, such as 10m")
-	}
-	if opts.MaxParallel < 0 {
-		return nil, opts, usagef("--max-parallel must not be negative")
+	if err := r.check(); err != nil {
+		return nil, opts, err
 	}
 	opts.MaxFailures = r.maxFailures.count
 	if in, ok := r.streams.In.(*os.File); ok && !r.yes && term.IsTerminal(int(in.Fd())) {

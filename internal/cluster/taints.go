@@ -38,7 +38,18 @@ func (c *Cluster) patchTaints(ctx context.Context, name string, taint corev1.Tai
 	if len(found.Items) == 0 {
 		return apierrors.NewNotFound(corev1.Resource("nodes"), name)
 	}
-	node := &found.Items[0]
+	return c.patchTaintsOf(ctx, &found.Items[0], taint, present)
+}
+
+// DropTaint takes the taints with a key off a node. It fails with a conflict unless the node is still just as given.
+func (c *Cluster) DropTaint(ctx context.Context, node *corev1.Node, key string) error {
+	if err := c.patchTaintsOf(ctx, node, corev1.Taint{Key: key}, false); err != nil {
+		return fmt.Errorf("removing taint %s from node %s: %w", key, node.Name, err)
+	}
+	return nil
+}
+
+func (c *Cluster) patchTaintsOf(ctx context.Context, node *corev1.Node, taint corev1.Taint, present bool) error {
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string `json:"resourceVersion"`
@@ -59,6 +70,6 @@ func (c *Cluster) patchTaints(ctx context.Context, name string, taint corev1.Tai
 	if err != nil {
 		return err
 	}
-	_, err = nodes.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: record.ManagedBy})
+	_, err = c.Client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: record.ManagedBy})
 	return err
 }

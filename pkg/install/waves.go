@@ -50,7 +50,7 @@ func runWaves(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, r
 	}
 	result.Objects = append(result.Objects, p.dropped.Objects...)
 	err := dropWebhooks(ctx, e, p, result)
-	if err == nil {
+	if err == nil && !e.run.named {
 		err = remove(ctx, e, p.withdrawnSettings(e.history()), result)
 	}
 	for i := 0; err == nil && i < len(p.waves); i++ {
