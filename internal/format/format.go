@@ -30,6 +30,7 @@ type words map[string]int
 func laterWords() words {
 	return words{
 		"kubectl-accel.dev/editable":     2,
+		"Step=restart":                   2,
 		"WorkloadScope=cluster":          2,
 		"Recipe.Probes=nvidia":           2,
 		"${node.runtime.defaultProgram}": 2,

@@ -43,6 +43,10 @@ type Node struct {
 	NoSmoke string `json:"noSmoke,omitempty" since:"1"`
 	// Drift names the host steps that apply to the node and need work.
 	Drift []string `json:"drift,omitempty"`
+	// RuntimeSteps names the bundle's steps that may be in the node's container runtime.
+	RuntimeSteps []string `json:"runtimeSteps,omitempty" since:"2"`
+	// Restarts names the runtime steps that wait for the user's consent, to be made or to be undone. They are not in Drift.
+	Restarts []string `json:"restarts,omitempty" since:"2"`
 
 	// Inventory is the hash of the last inventory that listed the node, and Roles the groups that it was in.
 	Inventory string   `json:"inventory,omitempty"`
@@ -51,6 +55,8 @@ type Node struct {
 	Labels map[string]OwnedLabel `json:"labels,omitempty"`
 	// AdoptedFrom lists, as namespace/name, the other installer's DaemonSets that served the node.
 	AdoptedFrom []string `json:"adoptedFrom,omitempty"`
+	// Switches are the labels by which the node keeps some of those off.
+	Switches Switches `json:"switches,omitempty" since:"2"`
 	// Neighbours are the device plugins of others that the last survey found.
 	Neighbours []Neighbour `json:"neighbours,omitempty" since:"1"`
 	// Prepared says that a host Job may have changed the node.
@@ -124,6 +130,7 @@ type Step string
 // The steps, in order.
 const (
 	StepSurvey  Step = "survey"
+	StepRestart Step = "restart"
 	StepLabel   Step = "label"
 	StepPrepare Step = "prepare"
 	StepPull    Step = "pull"
@@ -150,6 +157,7 @@ func ReadNode(node *corev1.Node, bundle string) (Node, error) {
 		return Node{}, fmt.Errorf("annotation %s on node %s: %w", key, node.Name, err)
 	}
 	maps.DeleteFunc(rec.Labels, func(key string, _ OwnedLabel) bool { return nodelabel.Reserved(key) })
+	maps.DeleteFunc(rec.Switches, func(_ string, s Switch) bool { return nodelabel.Reserved(s.Label) })
 	if rec.Move != nil {
 		rec.Move.From = PlacementOf(bundle, rec.Move.From)
 	}
@@ -161,6 +169,15 @@ func (n Node) Encode() string {
 	n.FormatVersion = format.Of(&n)
 	data, _ := json.Marshal(n) // no field can fail to encode
 	return string(data)
+}
+
+// StepResult returns how a host step stood at the last survey, if that checked it.
+func (n Node) StepResult(name string) (protocol.StepResult, bool) {
+	i := slices.IndexFunc(n.Steps, func(result protocol.StepResult) bool { return result.Name == name })
+	if i < 0 {
+		return protocol.StepResult{}, false
+	}
+	return n.Steps[i], true
 }
 
 // SameAs reports whether two records differ in nothing but the time of their survey.

@@ -33,6 +33,8 @@ const (
 	ReasonShort          = "Short"
 	ReasonOtherPlugin    = rival.Reason
 	ReasonHostDrift      = "HostDrift"
+	ReasonRestarting     = "RuntimeRestarting"
+	ReasonRuntimeDrift   = "RuntimeDrift"
 	ReasonLabelDrift     = "LabelDrift"
 )
 
@@ -101,6 +103,8 @@ func (j *judge) outcome(node *corev1.Node, rec *record.Node, pods []*corev1.Pod)
 		return outcome(record.Pending, ReasonSkipLabel, "it has the label %s but still runs our pods; %s", record.SkipLabel, rerun)
 	case skipped:
 		return outcome(record.Skipped, ReasonSkipLabel, "it has the label %s", record.SkipLabel)
+	case record.RestartedBy(node) == j.bundle && rec.State != record.Failed:
+		return restarting()
 	case rec.Move != nil && rec.State != record.Failed:
 		moving := outcome(record.Pending, ReasonMoving, "it is being moved; if no install is under way, %s", rerun)
 		moving.Step = rec.Step
@@ -175,6 +179,8 @@ func (j *judge) fault(node *corev1.Node, rec *record.Node, placed record.Placeme
 	case len(rec.Resources) > 0 && allocatable < rec.Units:
 		return outcome(state, ReasonShort, "only %d of %d devices are allocatable; check the cards with the vendor's tool",
 			allocatable, rec.Units), true
+	case len(rec.Restarts) > 0:
+		return runtimeDrift(rec), true
 	case len(rec.Drift) > 0:
 		return outcome(state, ReasonHostDrift, "%s; %s", describeDrift(rec), rerun), true
 	case len(lost) > 0:

@@ -38,6 +38,8 @@ type checked struct {
 	fences   *fence.Map
 	pools    *plan.Pools
 	origins  []origin
+	// unfinished holds the nodes that an earlier run left in the middle of a change to their container runtime.
+	unfinished []plan.Snapshot
 	// defaults and outside are for the result.
 	defaults []DefaultChange
 	outside  []Node
@@ -46,6 +48,9 @@ type checked struct {
 // check plans, and finds whatever would make the plan fail halfway. It writes nothing.
 func check(ctx context.Context, e *env, a attempt) (*checked, error) {
 	p := &checked{attempt: a}
+	if !a.secondRound {
+		p.in.AllowRestart, p.unfinished = e.run.AllowRuntimeRestart, e.unfinished()
+	}
 	var err error
 	if p.in.DaemonSets, err = e.daemonSets(ctx); err != nil {
 		return nil, err

@@ -47,13 +47,13 @@ func askConsent(ctx context.Context, e *env, p *checked) error {
 }
 
 // disturbs reports whether the plan changes a serving node, an object that its pods may depend on, or any other program that runs.
-// So does one that ends by upgrading the store.
+// So does one that changes a container runtime, or ends by upgrading the store.
 func (p *checked) disturbs() bool {
 	serving := slices.ContainsFunc(p.plan.Nodes, func(n *plan.Node) bool { return n.Serving })
 	alters := slices.ContainsFunc(p.changes, func(c objects.Change) bool { return c.Before != nil && c.Action != "" && !c.Ref.IsSecret() })
 	restarts := slices.ContainsFunc(p.changes, func(c objects.Change) bool { return c.Before != nil && c.Action != "" && c.Ref.RunsPods() })
 	upgrades := slices.ContainsFunc(p.also, clusterstore.IsIrreversible)
-	return upgrades || restarts || serving && alters || slices.ContainsFunc(p.plan.Nodes, (*plan.Node).Disturbs)
+	return len(p.restarts()) > 0 || upgrades || restarts || serving && alters || slices.ContainsFunc(p.plan.Nodes, (*plan.Node).Disturbs)
 }
 
 // dropsObjects reports whether the plan would prune an object that a manifest has made.

@@ -121,6 +121,8 @@ type attempt struct {
 	// supplies is as in [delivery]. also words the other changes that are known before the plan is made.
 	supplies, also []string
 	notes          []string
+	// secondRound says that this run has done all that it will do to container runtimes.
+	secondRound bool
 }
 
 // carryOut runs the phases that an install and a rollback share. A dry run stops at the plan.
@@ -135,7 +137,14 @@ func carryOut(ctx context.Context, e *env, tasks *nodetask.Runner, a attempt) (*
 	if err := askConsent(ctx, e, p); err != nil {
 		return nil, err
 	}
-	result := p.outline(e.history(), e.view.Nodes())
+	if len(p.restarts())+len(p.unfinished) > 0 {
+		return inTwoRounds(ctx, e, tasks, a, p)
+	}
+	return execute(ctx, e, tasks, p, p.outline(e.history(), e.view.Nodes()))
+}
+
+// execute runs the phases that write, and turns the plan's outline into the report.
+func execute(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, result *Result) (*Result, error) {
 	if result.Changed {
 		if applied, err := apply(ctx, e, p); err != nil {
 			return p.cutShort(result, applied, e.history()), err

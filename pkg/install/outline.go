@@ -55,6 +55,7 @@ func (p *checked) outline(history record.History, nodes []*corev1.Node) *Result 
 		result.Changed = result.Changed || len(node.Actions) > 0
 		result.Nodes = append(result.Nodes, node)
 	}
+	p.outlineRestarts(result)
 	result.addNodes(p.unread)
 	for _, ds := range p.plan.Hold {
 		action := objects.Adopt

@@ -27,6 +27,7 @@ type RollbackOptions struct {
 // Rollback returns the nodes that have moved on since a revision to its
 // workloads and labels. It goes by the recorded facts and leaves the hosts as
 // they are, so it works with the registry down wherever nodes still have the images.
+// Under [RunOptions.AllowRuntimeRestart] it surveys the nodes, and returns their container runtimes too.
 func (c *Client) Rollback(ctx context.Context, name string, opts RollbackOptions) (*Result, error) {
 	trusted := func(history record.History) error {
 		target, err := rollbackTarget(history, opts.Revision)
@@ -98,6 +99,9 @@ func rollback(ctx context.Context, e *env, tasks *nodetask.Runner, target *recor
 	}
 	rev := numbered(*back, latest)
 	a := attempt{notes: whatStays(&latest.Content, &rev.Content)}
+	if changesRuntimes(latest, rev) {
+		a.notes = append(a.notes, runtimesOnRollback(e, rev))
+	}
 	if rev.Settings.Unverified && !rev.Withdrawn() {
 		a.notes = append(a.notes, "This bundle was installed before the present key, and was not verified with it. Upgrades still need the key.")
 	}
@@ -123,6 +127,12 @@ func rollback(ctx context.Context, e *env, tasks *nodetask.Runner, target *recor
 	}
 	if tasks, err = launch(ctx, e, tasks, delivery{rev: rev, login: a.login}); err != nil {
 		return nil, err
+	}
+	// Only a survey tells what a runtime needs.
+	if e.run.AllowRuntimeRestart && changesRuntimes(latest, rev) && !rev.Withdrawn() {
+		if a.in.Nodes, err = survey(ctx, e, tasks, a.in); err != nil {
+			return nil, err
+		}
 	}
 	return carryOut(ctx, e, tasks, a)
 }

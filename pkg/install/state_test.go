@@ -28,7 +28,7 @@ func (w *world) state() state {
 		case *corev1.Event, *appsv1.ControllerRevision:
 		case *corev1.Node:
 			s[nameOf(obj)] = w.describeNode(obj)
-			s["host "+obj.Name] = fmt.Sprint(slices.Sorted(maps.Keys(w.Machine(obj.Name).Steps)))
+			s["host "+obj.Name] = fmt.Sprint(slices.Sorted(maps.Keys(w.Machine(obj.Name).Steps)), w.Machine(obj.Name).Runtime.Programs)
 		case *corev1.Pod:
 			s["pods of "+obj.Spec.NodeName] += fmt.Sprintln(obj.Namespace, podKind(obj), obj.Status.Phase)
 		default:
@@ -57,7 +57,7 @@ func (w *world) describeNode(node *corev1.Node) string {
 		rec.SurveyedAt = time.Time{}
 		records[name] = rec
 	}
-	return w.text(node.Labels) + w.text(records) + w.text(record.Counts(node.Status.Allocatable, []string{"*"}))
+	return w.text(node.Labels) + fmt.Sprint(node.Spec.Taints) + w.text(records) + w.text(record.Counts(node.Status.Allocatable, []string{"*"}))
 }
 
 func (w *world) describe(obj memcluster.Object) string {

@@ -78,7 +78,7 @@ func uninstall(ctx context.Context, e *env, tasks *nodetask.Runner, opts Uninsta
 	}
 	rest := plan.Unused(e.history(), nil)
 	all := slices.Concat(daemonSets, rest)
-	refusal := errors.Join(r.checkFormats(), r.checkUnused(ctx), r.checkPurgeable())
+	refusal := errors.Join(r.checkFormats(), r.checkUnused(ctx), r.checkPurgeable(), r.checkRestarts())
 	if e.run.DryRun {
 		// A dry run shows the plan as well as what stands in its way.
 		planned, err := r.preview(ctx, all)
@@ -107,6 +107,9 @@ func uninstall(ctx context.Context, e *env, tasks *nodetask.Runner, opts Uninsta
 		return nil, err
 	}
 	if err := remove(ctx, e, append(first, daemonSets...), r.result); err != nil {
+		return r.result, err
+	}
+	if err := r.restoreRuntimes(ctx, tasks); err != nil {
 		return r.result, err
 	}
 	r.clearNodes(ctx, tasks)
@@ -195,7 +198,7 @@ func (r *removal) plan() {
 		report := newNode(live.Name, &record.Node{Cards: rec.Cards}, nil, nil)
 		report.State, report.Actions = StatePending, []string{"remove our pods, labels and record"}
 		if r.purges(&node) {
-			report.Actions = append(report.Actions, "undo the host steps")
+			report.Actions = slices.Concat(report.Actions, plan.Undoing(live, rec.RuntimeSteps).Actions, []string{"undo the host steps"})
 		}
 		r.nodes, r.result.Nodes = append(r.nodes, node), append(r.result.Nodes, report)
 	}
@@ -282,7 +285,7 @@ func (r *removal) clearNode(ctx context.Context, tasks *nodetask.Runner, node *p
 	case live.Labels[record.SkipLabel] == "true":
 		notes = append(notes, "the host was not purged, since it is labelled "+record.SkipLabel+"=true")
 	default:
-		if notes, err = purge(ctx, tasks, live); err != nil {
+		if notes, err = r.purge(ctx, tasks, live); err != nil {
 			return notes, err
 		}
 	}
@@ -290,9 +293,14 @@ func (r *removal) clearNode(ctx context.Context, tasks *nodetask.Runner, node *p
 		notes = append(notes, "its record was damaged, so any labels that the recipe set on it stay")
 	}
 	labels := plan.ReleaseLabels(live, r.name, node.Record)
-	maps.Copy(labels, record.PlacementOf(r.name, live.Labels).Changes(nil))
+	maps.Copy(labels, node.Record.Switches.Follow(record.PlacementOf(r.name, live.Labels).Changes(nil)))
 	patch := cluster.NodePatch{Labels: labels, Annotations: map[string]*string{record.NodeAnnotation(r.name): nil}}
-	err = r.cluster.PatchNode(ctx, name, patch)
+	if record.RestartedBy(live) == r.name {
+		err = r.cluster.SetTaint(ctx, name, record.RestartTaintOf(r.name), false)
+	}
+	if err == nil {
+		err = r.cluster.PatchNode(ctx, name, patch)
+	}
 	if apierrors.IsNotFound(err) {
 		err = nil
 	}
@@ -300,7 +308,7 @@ func (r *removal) clearNode(ctx context.Context, tasks *nodetask.Runner, node *p
 }
 
 // purge undoes the host steps on a node, and returns notes on what it had to leave.
-func purge(ctx context.Context, tasks *nodetask.Runner, node *corev1.Node) (notes []string, err error) {
+func (r *removal) purge(ctx context.Context, tasks *nodetask.Runner, node *corev1.Node) (notes []string, err error) {
 	var summary *protocol.Summary
 	if err = health.NodeTrouble(node); err == nil {
 		summary, err = tasks.Job(ctx, node, protocol.Task{Action: protocol.Purge, Bundle: tasks.Bundle})
@@ -316,6 +324,7 @@ func purge(ctx context.Context, tasks *nodetask.Runner, node *corev1.Node) (note
 				notes = append(notes, plan.StepNote(step))
 			}
 		}
+		err = cmp.Or(err, r.checkRestored(ctx, node, summary.Steps))
 	}
 	return notes, err
 }

@@ -26,7 +26,8 @@ func (c *Cluster) runAgent(m *Machine, pod *corev1.Pod, fate Fate) {
 	if err == nil && fate != Crashes {
 		summary := m.answer(task, fate)
 		end.Message = string(protocol.EncodeSummary(summary))
-		if summary.Error == "" && fate != StepFails {
+		failed := func(result protocol.StepResult) bool { return result.State == protocol.StepFailed }
+		if summary.Error == "" && fate != StepFails && !slices.ContainsFunc(summary.Steps, failed) {
 			phase, end.Reason, end.ExitCode = corev1.PodSucceeded, "Completed", 0
 		}
 	}
@@ -51,7 +52,7 @@ func (c *Cluster) argumentOf(pod *corev1.Pod) string {
 func (c *Cluster) isBusy(m *Machine, pod *corev1.Pod, task protocol.Task) bool {
 	switch task.Action {
 	case protocol.Apply, protocol.Purge:
-		return !c.took(workTime, pod, "work")
+		return !c.took(workTime, pod, "work") || c.restartRuntime(m, pod, task)
 	case protocol.Allocatable:
 		return !m.OldAgent && m.count(task.Await) < task.Await.Count && !c.took(time.Duration(task.Await.Seconds)*time.Second, pod, "await")
 	}
@@ -70,20 +71,21 @@ func (m *Machine) count(await *protocol.Await) (total int64) {
 func (m *Machine) answer(task protocol.Task, fate Fate) (summary protocol.Summary) {
 	switch {
 	case task.Action == protocol.Survey, task.Action == protocol.Apply:
-		summary.Facts = m.facts(task.Cards)
+		summary.Facts, summary.RuntimeSteps = m.facts(task.Cards), m.Runtime.steps(task.Bundle)
 		if len(summary.Facts.Cards) > 0 {
 			summary.Steps, summary.Sockets, summary.Kubelet = m.doSteps(task, fate), m.sockets(), m.kubelet()
 		}
 	case task.Action == protocol.Purge:
+		summary.Steps = m.Runtime.purged(task)
 		for _, key := range slices.Sorted(maps.Keys(m.Steps)) {
-			if name, ours := strings.CutPrefix(key, task.Bundle+"/"); ours {
+			if name, ours := strings.CutPrefix(key, task.Bundle+"/"); ours && len(task.Only) == 0 {
 				delete(m.Steps, key)
 				summary.Steps = append(summary.Steps, protocol.StepResult{Name: name, State: protocol.StepChanged})
 			}
 		}
 	case task.Action == protocol.Allocatable && !m.OldAgent:
 		summary.Allocatable = new(m.count(task.Await))
-	case task.Action != protocol.Exit:
+	case task.Action != protocol.Exit && task.Action != protocol.Recover:
 		summary.Error = fmt.Sprintf("the bundle's agent does not know the action %q", task.Action)
 	}
 	return summary
@@ -93,6 +95,9 @@ func (m *Machine) facts(filters []protocol.CardFilter) *protocol.Facts {
 	facts := &protocol.Facts{
 		OS:      protocol.OS{ID: "ubuntu", Version: "24.04", System: "ubuntu-24.04"},
 		Runtime: protocol.Runtime{Name: "containerd", Version: "2.1.0", CDI: protocol.CDIOn}, KubeletRoot: "/var/lib/kubelet",
+	}
+	if m.Runtime.NoCDI && len(m.Runtime.Programs) == 0 {
+		facts.Runtime.CDI = protocol.CDIOff
 	}
 	for _, card := range m.Cards {
 		if slices.ContainsFunc(filters, func(f protocol.CardFilter) bool { return f.Vendor == card.Vendor }) {
@@ -106,6 +111,8 @@ func (m *Machine) doSteps(task protocol.Task, fate Fate) (results []protocol.Ste
 	for _, step := range task.Steps {
 		key, result := task.Bundle+"/"+step.Name, protocol.StepResult{Name: step.Name}
 		switch {
+		case step.Runtime != nil:
+			result = m.Runtime.result(task, step)
 		case m.Steps[key]:
 			result.State = protocol.StepOK
 		case task.Action == protocol.Survey:

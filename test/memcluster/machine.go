@@ -32,6 +32,8 @@ type Machine struct {
 	Fate func(*corev1.Pod) Fate
 	// Steps holds the host steps that are in place, as bundle/step.
 	Steps map[string]bool
+	// Runtime is what the runtime steps work on.
+	Runtime Runtime
 
 	plugins map[types.UID]*plugin
 }

@@ -29,12 +29,15 @@ type draft struct {
 	labels   map[string]*string
 	from, to record.Placement
 	steps    []protocol.HostStep
+	restart  *Restart
 	sets     []*render.DaemonSet
 	// takes holds the workloads that the node is to run.
 	takes   map[string]bool
 	carried map[string]render.Carried
 	// assessed says that there were facts to judge the node by.
 	assessed bool
+	// wantsSteps says that the host steps are for the node: it is to be served, or is skipped only for want of one of them.
+	wantsSteps bool
 	// settles says that the plan speaks for the node, which will then be at the revision.
 	settles bool
 }
@@ -123,6 +126,14 @@ func (p *planner) assess(d *draft) error {
 	}
 	d.vars = nodeVars(p.pools.Values(d.pool), d.Node, &d.rec, found)
 	d.rec.Cards, d.rec.Report, d.rec.Drift, d.rec.Units, d.rec.NoSmoke = nil, nil, nil, 0, ""
+	if err := p.serve(d, found); err != nil {
+		return err
+	}
+	return p.planRestart(d)
+}
+
+// serve decides what a node with these cards is to run.
+func (p *planner) serve(d *draft, found []Found) error {
 	if len(found) == 0 {
 		d.end(record.NoDevice, "", "")
 		d.clear()
@@ -142,7 +153,7 @@ func (p *planner) assess(d *draft) error {
 	if err := p.placeWorkloads(d, found); err != nil || !d.settles {
 		return err
 	}
-	d.rec.State = cmp.Or(d.rec.State, record.Ready)
+	d.rec.State, d.wantsSteps = cmp.Or(d.rec.State, record.Ready), true
 	return p.hostSteps(d)
 }
 
@@ -160,6 +171,7 @@ func (p *planner) learnFacts(d *draft) bool {
 		d.rec.Step = record.StepSurvey
 	case d.Survey != nil:
 		d.rec.Facts, d.rec.SurveyedAt, d.rec.Steps = d.Survey.Summary.Facts, p.Now, nil
+		d.rec.RuntimeSteps = slices.Sorted(slices.Values(d.Survey.Summary.RuntimeSteps))
 		for _, result := range d.Survey.Summary.Steps {
 			d.rec.Steps = append(d.rec.Steps, Settled(result))
 		}
@@ -183,12 +195,16 @@ func (p *planner) describe(d *draft, found []Found) error {
 			return err
 		}
 		units, unknown := strconv.ParseInt(text, 10, 32)
+		if text, err = d.vars.Expand(f.Device.Replicas); err != nil {
+			return err
+		}
+		replicas, _ := strconv.ParseInt(text, 10, 32) // What is no number counts as 1.
 		switch {
 		case len(f.Device.Resource) == 0:
 		case unknown != nil:
-			d.rec.Units += int64(f.Count())
+			d.rec.Units += int64(f.Count()) * max(replicas, 1)
 		case !counted[f.Device.Units]:
-			d.rec.Units += units
+			d.rec.Units += units * max(replicas, 1)
 			counted[f.Device.Units] = true
 		}
 	}
@@ -220,14 +236,22 @@ func (p *planner) check(d *draft) error {
 		if err != nil {
 			return err
 		}
-		switch check.Action {
-		case recipe.ActionNote:
+		switch curable, cured := p.cure(d, &check); {
+		case cured:
+		case check.Action == recipe.ActionNote:
 			d.note(message)
-		case recipe.ActionStop:
+		case curable:
+			// A later check may yet show that the cure would be in vain.
+			if !d.wantsSteps {
+				d.end(record.Skipped, check.Reason, message)
+			}
+			d.wantsSteps = true
+		case check.Action == recipe.ActionStop:
 			p.stop(d.Node.Name, message)
 			fallthrough
-		case recipe.ActionSkip:
+		case check.Action == recipe.ActionSkip:
 			d.end(record.Skipped, check.Reason, message)
+			d.wantsSteps = false
 			return nil
 		}
 	}

@@ -121,10 +121,8 @@ func roles(node *corev1.Node, rec *record.Node, hasDevice bool) []string {
 	if rec.Inventory != "" {
 		return rec.Roles
 	}
-	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
-	_, master := node.Labels["node-role.kubernetes.io/master"]
 	switch {
-	case !controlPlane && !master:
+	case !IsControlPlane(node):
 		return []string{"worker"}
 	case hasDevice:
 		return []string{"master", "worker"}

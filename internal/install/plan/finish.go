@@ -18,7 +18,7 @@ func (p *planner) finish(d *draft) *Node { return p.conclude(d, p.plugins(d.sets
 func (p *planner) conclude(d *draft, plugins []string) *Node {
 	n := &Node{
 		Name: d.Node.Name, Platform: record.Platform(d.Node), Old: d.Record, Labels: d.labels,
-		Steps: d.steps, From: d.from, To: d.to, Plugins: plugins,
+		Steps: d.steps, From: d.from, To: d.to, Plugins: plugins, Restart: d.restart,
 	}
 	if !d.settles {
 		// Whatever the node was in the middle of stays on its record, for the run that can reach it.

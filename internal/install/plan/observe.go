@@ -30,9 +30,11 @@ func Observe(in Input, installed bool) ([]*Node, error) {
 		}
 		rec := d.Record
 		rec.Facts, rec.Steps, rec.SurveyedAt = d.rec.Facts, d.rec.Steps, d.rec.SurveyedAt
+		rec.RuntimeSteps = d.rec.RuntimeSteps
 		// The rest of a served node's record speaks of the bundle that it runs, which may be another.
 		if installed || rec.Revision == 0 {
 			rec.Cards, rec.Units, rec.Report, rec.Drift = d.rec.Cards, d.rec.Units, d.rec.Report, d.rec.Drift
+			rec.Restarts = d.rec.Restarts
 		}
 		if rec.Revision == 0 && rec.Move == nil && rec.State != record.Failed {
 			rec.Outcome = d.rec.Outcome

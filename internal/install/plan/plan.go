@@ -48,6 +48,8 @@ type Input struct {
 	OverwriteLabels bool
 	// LeaveHosts plans no host Job.
 	LeaveHosts bool
+	// AllowRestart plans the changes to container runtimes, whatever LeaveHosts says.
+	AllowRestart bool
 }
 
 // Snapshot is one node as the plan sees it.
@@ -100,6 +102,8 @@ type Node struct {
 	// Labels is the change to the node's labels; nil removes one.
 	Labels map[string]*string
 
+	// Restart is the change to its container runtime, if there is one and the run allows it.
+	Restart *Restart
 	// Steps are the host steps to apply; there are none if no step needs work.
 	Steps []protocol.HostStep
 	// From is the placement once Labels are set, and To the one to reach.

@@ -34,7 +34,9 @@ func SurveyTask(content *record.Content, values recipe.Vars) (protocol.Task, err
 func CardFilters(devices []recipe.Device) []protocol.CardFilter {
 	filters := make([]protocol.CardFilter, len(devices))
 	for i, device := range devices {
-		filters[i] = protocol.CardFilter{Vendor: device.PCI.Vendor, Devices: device.PCI.Device, Classes: device.PCI.Class}
+		filters[i] = protocol.CardFilter{
+			Vendor: device.PCI.Vendor, Devices: device.PCI.Device, Classes: device.PCI.Class, Physical: device.PCI.Physical,
+		}
 	}
 	return filters
 }
@@ -71,6 +73,9 @@ func (p *planner) hostSteps(d *draft) error {
 			return err
 		}
 		if skipped {
+			continue
+		}
+		if step.Runtime != nil && d.needsConsent(step.Name) {
 			continue
 		}
 		applying = append(applying, step)
