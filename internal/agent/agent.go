@@ -53,6 +53,7 @@ func (a *Agent) Run(ctx context.Context, task protocol.Task) protocol.Summary {
 	switch task.Action {
 	case protocol.Survey:
 		summary.Steps, err = check(ctx, env, task)
+		summary.RuntimeSteps = runtimeOf(env, task).Steps()
 		summary.Sockets = survey.PluginSockets(a.Host, env.Facts)
 		summary.Kubelet = a.surveyKubelet(ctx, env.Facts)
 	case protocol.Apply:
@@ -61,12 +62,14 @@ func (a *Agent) Run(ctx context.Context, task protocol.Task) protocol.Summary {
 			return err
 		})
 	case protocol.Purge:
-		err = locked(ctx, env, func() error {
-			summary.Steps = step.Purge(ctx, env)
-			return nil
+		err = locked(ctx, env, func() (err error) {
+			summary.Steps, err = purge(ctx, env, task)
+			return err
 		})
 	case protocol.Recover:
-		err = locked(ctx, env, func() error { return nil })
+		err = locked(ctx, env, func() error { return reprove(ctx, env, task) })
+	case protocol.ChangeRuntime:
+		err = runtimeOf(env, task).Run(ctx, notifyReady)
 	case protocol.Copy:
 		err = a.copyTo(task.CopyTo)
 	case protocol.Devices:
@@ -88,17 +91,22 @@ func check(ctx context.Context, env *step.Env, task protocol.Task) (results []pr
 	if env.Facts, err = survey.Node(ctx, env.Host, task); err != nil {
 		return nil, err
 	}
-	if len(env.Facts.Cards) == 0 || len(task.Steps) == 0 {
+	if len(env.Facts.Cards) == 0 {
 		return nil, nil
 	}
+	runtime := runtimeOf(env, task)
+	env.Facts.Runtime.DefaultProgram = runtime.DefaultProgram(ctx)
 	env.Journal, err = journal.Read(env.Host)
 	for _, s := range task.Steps {
-		if err != nil {
+		switch {
+		case err != nil:
 			// The facts do not depend on the journal, so a damaged one fails the steps and not the survey.
 			results = append(results, protocol.StepResult{Name: s.Name, State: protocol.StepFailed, Message: err.Error()})
-			continue
+		case s.Runtime != nil:
+			results = append(results, runtime.Check(ctx, s.Name, *s.Runtime))
+		default:
+			results = append(results, step.Check(ctx, env, s.Name, handlerFor(s)))
 		}
-		results = append(results, step.Check(ctx, env, s.Name, handlerFor(s)))
 	}
 	return results, nil
 }
@@ -114,14 +122,22 @@ func apply(ctx context.Context, env *step.Env, task protocol.Task) (results []pr
 	} else if env.Facts, err = survey.Node(ctx, env.Host, task); err != nil {
 		return nil, err
 	}
+	if !task.OnHost && len(env.Facts.Cards) > 0 {
+		// An apply reports facts too, and a runtime step changes this one.
+		defer func() { env.Facts.Runtime.DefaultProgram = runtimeOf(env, task).DefaultProgram(ctx) }()
+	}
 	var failed string
 	for _, s := range task.Steps {
 		result := protocol.StepResult{Name: s.Name, State: protocol.StepFailed, Message: "not tried, since step " + failed + " failed"}
-		if failed == "" {
+		switch {
+		case failed != "":
+		case s.Runtime != nil:
+			result = runtimeOf(env, task).Apply(ctx, s.Name, *s.Runtime)
+		default:
 			result = step.Apply(ctx, env, s.Name, handlerFor(s))
-			if result.State == protocol.StepFailed {
-				failed = s.Name
-			}
+		}
+		if failed == "" && result.State == protocol.StepFailed {
+			failed = s.Name
 		}
 		results = append(results, result)
 	}
@@ -134,6 +150,9 @@ func locked(ctx context.Context, env *step.Env, do func() error) (err error) {
 		return err
 	}
 	if err = step.Recover(ctx, env); err == nil {
+		err = runtimeOf(env, protocol.Task{}).Settle(ctx)
+	}
+	if err == nil {
 		err = do()
 	}
 	return errors.Join(err, env.Journal.Close())

@@ -242,7 +242,7 @@ func TestJournalOfVersion1(t *testing.T) {
 
 func TestUnreadableJournalChangesNothing(t *testing.T) {
 	for content, want := range map[string]string{
-		`{"version": 2, "entries": 7}`: "has version 2", `{"version": 1, "entr`: "is damaged", `{}`: "is damaged",
+		`{"version": 3, "entries": 7}`: "has version 3", `{"version": 1, "entr`: "is damaged", `{}`: "is damaged",
 		`{"version":1,"entries":[null]}`: "is damaged",
 	} {
 		n := newNode(t, hosttest.Files{journalFile: content})

@@ -29,6 +29,11 @@ type words map[string]int
 // laterWords lists the words that version 1 lacks.
 func laterWords() words {
 	return words{
+		"RuntimeWork=files":              2,
+		"RuntimeWork=programs":           2,
+		"RuntimeWork=edit":               2,
+		"RuntimeWork=reload":             2,
+		"RuntimeWork=restart":            2,
 		"kubectl-accel.dev/editable":     2,
 		"Step=restart":                   2,
 		"WorkloadScope=cluster":          2,

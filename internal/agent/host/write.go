@@ -66,6 +66,16 @@ func (h *Host) Symlink(target, name string) error {
 	return h.replace("symlink", name, func(temp string) error { return os.Symlink(target, temp) })
 }
 
+// Link makes name a second name of the file existing, replacing any file. It needs no free space for the content.
+func (h *Host) Link(existing, name string) error {
+	local, err := h.LocalLink(existing)
+	if err == nil {
+		err = h.replace("link", name, func(temp string) error { return os.Link(local, temp) })
+	}
+	// Renaming one name of a file to another does nothing, and so leaves the first.
+	return errors.Join(err, h.RemoveTemp(name))
+}
+
 // Remove removes a file, a link or an empty folder, and what a killed write to it left. It need not exist.
 func (h *Host) Remove(name string) error {
 	if err := h.RemoveTemp(name); err != nil {

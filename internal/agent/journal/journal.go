@@ -18,8 +18,9 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/host"
 )
 
-// Version is the version of the journal's format.
-const Version = 1
+// Version is the newest version of the journal's format. A journal with no [Runtime] is written as version 1, so that
+// the agents of earlier bundles can still read it.
+const Version = 2
 
 // Places on the node.
 const (
@@ -37,6 +38,8 @@ type Journal struct {
 	Entries []*Entry `json:"entries,omitempty"`
 	// Guard is set while a package's scripts may be running.
 	Guard *Guard `json:"guard,omitempty"`
+	// Runtimes came with version 2.
+	Runtimes []Runtime `json:"runtimes,omitempty"`
 
 	host *host.Host
 	lock *os.File
@@ -137,8 +140,12 @@ func (j *Journal) Save() error {
 	if j.lock == nil {
 		return errors.New("the journal is not locked")
 	}
-	if len(j.Entries) == 0 && j.Guard == nil {
+	if len(j.Entries) == 0 && j.Guard == nil && len(j.Runtimes) == 0 {
 		return j.host.Remove(file)
+	}
+	j.Version = 1
+	if len(j.Runtimes) > 0 {
+		j.Version = Version
 	}
 	data, err := json.MarshalIndent(j, "", "  ")
 	if err != nil {

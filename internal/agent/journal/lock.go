@@ -14,30 +14,39 @@ import (
 
 const lockRetry = 50 * time.Millisecond
 
-// Open waits for the node's one lock and reads the journal. The kernel frees
-// the lock when its holder dies, so it is never stale.
+// Open waits for the node's one lock and reads the journal.
 func Open(ctx context.Context, h *host.Host) (*Journal, error) {
-	dir, err := h.Local(Dir)
+	lock, err := Lock(ctx, h, Dir)
+	if err != nil {
+		return nil, err
+	}
+	j, err := Read(h)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	j.lock = lock
+	return j, nil
+}
+
+// Lock makes a folder of the agent's, and waits until it holds it alone. The kernel frees
+// the lock when its holder dies, so it is never stale.
+func Lock(ctx context.Context, h *host.Host, name string) (*os.File, error) {
+	dir, err := h.Local(name)
 	if err != nil {
 		return nil, err
 	}
 	for {
 		lock, err := tryLock(dir)
 		if err != nil {
-			return nil, fmt.Errorf("locking %s: %w", Dir, err)
+			return nil, fmt.Errorf("locking %s: %w", name, err)
 		}
 		if lock != nil {
-			j, err := Read(h)
-			if err != nil {
-				return nil, errors.Join(err, lock.Close())
-			}
-			j.lock = lock
-			return j, nil
+			return lock, nil
 		}
 		select {
 		case <-ctx.Done():
 			return nil, fmt.Errorf("another agent is at work on the node and holds %s (%w): run again when it has ended",
-				Dir, context.Cause(ctx))
+				name, context.Cause(ctx))
 		case <-time.After(lockRetry):
 		}
 	}

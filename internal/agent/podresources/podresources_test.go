@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	api "k8s.io/kubelet/pkg/apis/podresources/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/rpc"
 )
 
 // kubelet is the service as gRPC's own library serves it.
@@ -83,7 +85,8 @@ func TestDamagedAnswersNeverCountMore(t *testing.T) {
 	for range 5000 {
 		damaged := append([]byte(nil), whole[:1+random.IntN(len(whole))]...)
 		damaged[random.IntN(len(damaged))] = byte(random.IntN(256))
-		counts, err := count(damaged)
+		message, _ := rpc.Parse(damaged)
+		counts, err := count(message)
 		var total int64
 		for _, n := range counts {
 			total += n

@@ -17,8 +17,8 @@ type RuntimeStep struct {
 type RuntimeHandler struct {
 	// Name holds lower-case letters, digits and -.
 	Name string `json:"name"`
-	// Program is an absolute path of letters, digits and ._/+-. A handler of any name that runs it counts as this one.
-	// If the step has no files, so does a handler whose program has the same base name.
+	// Program is an absolute path of letters, digits and ._/+-. Any default handler that runs it counts as a default one of this name.
+	// If the step has no files, a program of the same base name counts as this one.
 	Program string `json:"program"`
 	// Default has the handler start every container that names no other.
 	Default bool `json:"default,omitempty"`
@@ -38,6 +38,8 @@ type RuntimeFile struct {
 	Mode   uint32 `json:"mode"`
 	// Keep marks a file of settings: it is written if absent, and never replaced.
 	Keep bool `json:"keep,omitempty"`
+	// Follows marks a file that only describes the others: it is written if absent, and replaced only when one of them is.
+	Follows bool `json:"follows,omitempty"`
 }
 
 // RuntimeChangeSeconds bounds one change of a runtime, with its way back. A task that may make one needs at least this long.
@@ -75,20 +77,20 @@ const (
 // [StepKept] if there is Manual.
 type RuntimeStatus struct {
 	// Active says that the running runtime does what the step asks, though perhaps with other versions of the programs.
-	Active bool `json:"active,omitempty"`
+	Active bool `json:"active,omitempty" since:"2"`
 	// Via is [ViaCDI] or [ViaHandler]: how the step is served, or would be.
-	Via  string      `json:"via,omitempty"`
-	Work RuntimeWork `json:"work,omitempty"`
+	Via  string      `json:"via,omitempty" since:"2"`
+	Work RuntimeWork `json:"work,omitempty" since:"2"`
 	// Manual says why the runtime cannot be changed safely, and what a person must do.
-	Manual string `json:"manual,omitempty"`
+	Manual string `json:"manual,omitempty" since:"2"`
 	// Vanished says that the agent's edit is gone from the configuration.
-	Vanished bool `json:"vanished,omitempty"`
+	Vanished bool `json:"vanished,omitempty" since:"2"`
 	// Busy says that the node is in the middle of a change. Any task but a survey waits for its end.
-	Busy bool `json:"busy,omitempty"`
+	Busy bool `json:"busy,omitempty" since:"2"`
 	// Failure says why the last change failed, and how the node was left.
-	Failure string `json:"failure,omitempty"`
+	Failure string `json:"failure,omitempty" since:"2"`
 	// Unproven says that no container started even after that change was taken back.
-	Unproven bool `json:"unproven,omitempty"`
+	Unproven bool `json:"unproven,omitempty" since:"2"`
 }
 
 func (r *RuntimeStatus) clean() error {

@@ -131,5 +131,5 @@ type StepResult struct {
 	State   StepState `json:"state"`
 	Message string    `json:"message,omitempty"`
 	// Runtime is part of the result of a [RuntimeStep].
-	Runtime *RuntimeStatus `json:"runtime,omitempty"`
+	Runtime *RuntimeStatus `json:"runtime,omitempty" since:"2"`
 }

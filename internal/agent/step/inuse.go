@@ -12,8 +12,8 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/survey"
 )
 
-// use is a file that a container runtime's settings name. The agent never edits or restarts
-// a runtime, so such a file must stay: without it the runtime may start no container.
+// use is a file that a container runtime's settings name. It must stay for as long as they do:
+// without it the runtime may start no container.
 type use struct {
 	in survey.Settings
 	// name is the file as the settings have it: a path, or a program's bare name.
@@ -51,6 +51,15 @@ func runtimeUses(h *host.Host) ([]use, error) {
 	return uses, err
 }
 
+// NamedByRuntime says which of a container runtime's settings name one of the files, or returns "".
+func NamedByRuntime(h *host.Host, files ...string) (string, error) {
+	uses, err := runtimeUses(h)
+	if i := slices.IndexFunc(uses, func(u use) bool { return u.among(files) }); i >= 0 {
+		return uses[i].String(), nil
+	}
+	return "", err
+}
+
 // placeOf resolves the links in a file's folder, so that /bin/x and /usr/bin/x compare equal where they are one file.
 func placeOf(h *host.Host, name string) string {
 	dir, err := h.Resolve(path.Dir(name))
@@ -77,7 +86,8 @@ func (env *Env) packageFiles(ctx context.Context, m pkgmgr.Manager, packages ...
 // neededByRuntime says why a step's entries must all stay, or returns "".
 func (env *Env) neededByRuntime(ctx context.Context, entries []*journal.Entry) (string, error) {
 	uses, err := runtimeUses(env.Host)
-	if err != nil || len(uses) == 0 {
+	programs, _ := survey.ContainerPrograms(env.Host)
+	if err != nil || len(uses) == 0 && len(programs) == 0 {
 		return "", err
 	}
 	for _, e := range entries {
@@ -101,6 +111,10 @@ func (env *Env) neededByRuntime(ctx context.Context, entries []*journal.Entry) (
 		if i := slices.IndexFunc(uses, func(u use) bool { return u.among(files) }); i >= 0 {
 			return fmt.Sprintf("%s is needed by %s: %s. To remove it, take that setting out and restart %[2]s, then install and purge again",
 				thing, uses[i].in.Runtime, uses[i]), nil
+		}
+		if i := slices.IndexFunc(programs, func(p string) bool { return slices.Contains(files, placeOf(env.Host, p)) }); i >= 0 {
+			return fmt.Sprintf("%s is needed by running containers, which %s started. To remove it, install and purge again after a reboot",
+				thing, programs[i]), nil
 		}
 	}
 	return "", nil

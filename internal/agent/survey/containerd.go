@@ -27,11 +27,6 @@ func describeContainerd(h *host.Host, r *protocol.Runtime, k kubelet, processes 
 	})
 	r.Config = containerdConfigPath(h, *r, k, processes)
 	config, err := loadContainerdConfig(h, r.Config, version.atLeast(2))
-	// A distribution can be pointed at the system's containerd, which it then neither configures nor starts.
-	owner := *r
-	if r.Config == defaultContainerdConfig {
-		owner.Distribution = ""
-	}
 	for _, dir := range config.specDirs {
 		r.CDIDirs = append(r.CDIDirs, path.Clean(dir))
 	}
@@ -43,25 +38,19 @@ func describeContainerd(h *host.Host, r *protocol.Runtime, k kubelet, processes 
 	case err != nil:
 		r.CDIAdvice = "whether CDI is on is unknown: " + err.Error()
 	case off && !version.atLeast(2, 4): // 2.4 has no such switch
-		r.CDI, r.CDIAdvice = protocol.CDIOff, enableCDIAdvice(h, owner, config)
+		r.CDI, r.CDIAdvice = protocol.CDIOff, enableCDIAdvice(h, *r, config)
 	default:
 		r.CDI = protocol.CDIOn
 		if config.specDirs != nil && !slices.ContainsFunc(config.specDirs, func(dir string) bool { return path.Clean(dir) == staticCDIDir }) {
 			r.CDIAdvice = fmt.Sprintf("add %q to cdi_spec_dirs in containerd's configuration, %s",
-				staticCDIDir, restartAdvice(h, owner.Distribution))
+				staticCDIDir, restartAdvice(h, Owner(*r)))
 		}
 	}
 }
 
 func containerdConfigPath(h *host.Host, r protocol.Runtime, k kubelet, processes []process) string {
 	for _, p := range processes {
-		file := p.args.get("--config", "-c")
-		if p.name != "containerd" || !path.IsAbs(file) {
-			continue
-		}
-		config, _ := readContainerdFile(h, file)
-		address := cmp.Or(p.args.get("--address", "-a"), config.Plugins.GRPC.Address, config.GRPC.Address, containerdSocket)
-		if resolved(h, address) == r.Socket {
+		if file := p.args.get("--config", "-c"); path.IsAbs(file) && p.serves(h, r.Socket) {
 			return path.Clean(file)
 		}
 	}
@@ -95,10 +84,9 @@ func hasHeader(text, table string) bool {
 }
 
 // enableCDIAdvice describes the one edit that turns CDI on and harms nothing. TOML
-// allows a table once, a drop-in of containerd 1 replaces the whole table, and
-// the distributions write their files anew at each start.
+// allows a table once, and a drop-in of containerd 1 replaces the whole table.
 func enableCDIAdvice(h *host.Host, r protocol.Runtime, config containerdConfig) string {
-	file, restart := cmp.Or(config.cdiFile, r.Config), restartAdvice(h, r.Distribution)
+	file, restart := cmp.Or(config.cdiFile, r.Config), restartAdvice(h, Owner(r))
 	table := criTable(cmp.Or(config.cdiFileVersion, config.version))
 	edit := fmt.Sprintf("add the line 'enable_cdi = true' under the existing %s", table)
 	if config.enableCDI != nil {
@@ -110,8 +98,7 @@ func enableCDIAdvice(h *host.Host, r protocol.Runtime, config containerdConfig) 
 	switch {
 	case config.version == 0:
 		return fmt.Sprintf("create %s with the lines 'version = 2', '%s' and 'enable_cdi = true', %s", file, criTable(2), restart)
-	case r.Distribution == k0s && strings.HasPrefix(h.Text(r.Config), "# k0s_managed=true") &&
-		(file == r.Config || strings.HasPrefix(file, "/run/")):
+	case generatedByK0s(h, r, file):
 		advice := fmt.Sprintf("create %s/containerd.d/cdi.toml with the lines 'version = %d', '%s' and 'enable_cdi = true'; "+
 			"k0s then restarts containerd by itself",
 			dir, config.version, criTable(config.version))
@@ -119,22 +106,8 @@ func enableCDIAdvice(h *host.Host, r protocol.Runtime, config containerdConfig) 
 			advice += ". Remove the file before upgrading to k0s 1.36, which does not start with it"
 		}
 		return advice
-	case file != r.Config:
-	case r.Distribution == microK8s:
-		file = dir + "/containerd-template.toml"
-	case r.Distribution == k3s || r.Distribution == rke2:
-		template := dir + "/config.toml.tmpl"
-		if config.version >= 3 {
-			template = dir + "/config-v3.toml.tmpl"
-		}
-		// The stock template has the table already, and TOML allows it only once. A template that includes that one cannot add the key.
-		if text := h.Text(template); text == "" || strings.Contains(text, `template "base"`) {
-			return fmt.Sprintf("copy %s to %s, and there %s, %s. The copy names this release's folders, so remove it before an upgrade",
-				file, template, edit, restart)
-		}
-		file = template
 	}
-	return fmt.Sprintf("in %s, %s, %s", file, edit, restart)
+	return EditAdvice(h, r, config.version, file, edit)
 }
 
 func restartAdvice(h *host.Host, distribution string) string {

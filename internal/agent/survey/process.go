@@ -10,7 +10,7 @@ import (
 
 // process is a running kubelet, distribution or runtime.
 type process struct {
-	name string
+	pid, name string
 	// exe is the program's file, if it can be read.
 	exe  string
 	args flags
@@ -30,7 +30,7 @@ func listProcesses(h *host.Host) []process {
 			continue
 		}
 		exe, _ := h.Readlink(dir + "/exe")
-		found = append(found, process{name: name, exe: exe, args: args})
+		found = append(found, process{pid: path.Base(dir), name: name, exe: exe, args: args})
 	}
 	return found
 }

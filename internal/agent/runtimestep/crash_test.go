@@ -1,0 +1,79 @@
+package runtimestep_test
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/daemon"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/runtimestep"
+)
+
+// TestInterruptionAtEachStage ends the work at each line that it logs: by a power cut, and by a kill of the unit alone.
+func TestInterruptionAtEachStage(t *testing.T) {
+	theirs := files{configTOML: inPlaceOfRunc, program: "#!theirs"}
+	for _, c := range []struct {
+		setup
+		wrapper string
+		purge   bool
+	}{
+		{setup{"install", containerd16, files{configTOML: ownConfig}}, "one", false},
+		{setup{"the way back", containerd2, nil}, "broken", false},
+		{setup{"the way back under Docker", docker, files{daemonJSON: "{}"}}, "broken", false},
+		{setup{"a bad upgrade", containerd16, theirs}, "broken", false},
+		{setup{"purge", containerd16, files{configTOML: ownConfig}}, "one", true},
+		{setup{"purge under Docker", docker, nil}, "one", true},
+		{setup{"purge of an upgrade", containerd16, theirs}, "one", true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			for _, end := range []any{powerCut{}, killed{}} {
+				for at, reached := 1, true; reached; at++ {
+					simulate(t, c.runtime, maps.Clone(c.files), func(n *node) { reached = n.interrupt(c.wrapper, c.purge, at, end) })
+					if !reached && at < 8 {
+						t.Fatalf("the work has only %d stages", at)
+					}
+				}
+			}
+		})
+	}
+}
+
+// interrupt ends an install or a purge at a line of its log, and reports whether there was such a line.
+func (n *node) interrupt(text string, purge bool, at int, end any) (reached bool) {
+	untouched, wrapper := n.rememberAll(), n.wrapper(text)
+	work := func() { n.apply(wrapper) }
+	if purge {
+		work()
+		work = func() { n.purge() }
+	}
+	n.watch = func(line string) {
+		at--
+		if at == 0 {
+			reached = true
+			n.t.Log(fmt.Sprintf("%T after:", end), line)
+			n.watch = nil
+			panic(end)
+		}
+	}
+	if survive[powerCut](func() { survive[killed](work) }) {
+		n.boot()
+	}
+	n.watch = nil
+	// The node works before any other task comes to it.
+	if err := n.Prove(n.t.Context(), daemon.Proof{}); err != nil {
+		n.t.Fatalf("no container starts: %v", err)
+	}
+	if result := n.check(wrapper); result.State == failed || result.Runtime.Unproven {
+		n.t.Fatalf("the survey says %+v", result)
+	}
+	n.locked(func(r *runtimestep.Node) { n.must(r.Reprove(n.t.Context())) })
+	if !purge && !strings.Contains(text, "broken") {
+		n.apply(wrapper)
+		n.expect(n.check(wrapper), ok)
+	}
+	n.purge()
+	untouched()
+	return reached
+}
