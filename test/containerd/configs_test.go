@@ -87,7 +87,11 @@ func setups() []setup {
 
 // onEachSetup runs a test on a node of each setup and release. The daemon is yet to be started.
 func onEachSetup(t *testing.T, majors []int, test func(*testing.T, *node, setup)) {
-	for _, s := range setups() {
+	onEach(t, setups(), majors, test)
+}
+
+func onEach(t *testing.T, setups []setup, majors []int, test func(*testing.T, *node, setup)) {
+	for _, s := range setups {
 		for _, major := range s.majors {
 			if !slices.Contains(majors, major) {
 				continue

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/lab/runtimetest"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/amd"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend/deployer"
@@ -35,6 +36,7 @@ func TestBothVendors(t *testing.T) {
 		run  func(*lab.Lab)
 	}{
 		{"dockerd has namespaces of its own", confined},
+		{"the runtime step", func(l *lab.Lab) { runtimetest.Exercise(l.T().(*testing.T), l, npuNode, runtimetest.Agent(l)) }},
 		{"build", func(l *lab.Lab) { older.build(l); newer.build(l) }},
 		{"install with no registry", func(l *lab.Lab) { installWithNoRegistry(l, newer) }},
 		{"purge with no registry", purge},

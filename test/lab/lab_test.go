@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/lab/runtimetest"
 )
 
 func TestMain(m *testing.M) { os.Exit(lab.Main(m.Run)) }
@@ -24,6 +25,16 @@ func TestLab(t *testing.T) {
 			if !strings.Contains(got, want) {
 				t.Errorf("nodes are %q, want %q among them", got, want)
 			}
+		}
+	})
+
+	t.Run("the runtime step", func(t *testing.T) {
+		agent := runtimetest.Agent(l.For(t))
+		for name, node := range map[string]string{"containerd 1": "npu-1", "containerd 2": "amd-1"} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				runtimetest.Exercise(t, l, node, agent)
+			})
 		}
 	})
 

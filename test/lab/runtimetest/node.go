@@ -4,7 +4,7 @@ package runtimetest
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
+	"io"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -43,17 +43,12 @@ exec /usr/bin/systemctl "$@"
 )
 
 // Agent compiles the node agent, and returns its file.
-func Agent(t *testing.T, l *lab.Lab) string {
-	t.Helper()
-	var binary strings.Builder
-	if err := agentbin.Compile(t.Context(), l.TempDir(), runtime.GOARCH, &binary); err != nil {
-		t.Fatal(err)
+func Agent(l *lab.Lab) string {
+	dir := l.TempDir()
+	if err := agentbin.Compile(l.T().Context(), dir, runtime.GOARCH, io.Discard); err != nil {
+		l.T().Fatalf("%v", err)
 	}
-	file := filepath.Join(l.TempDir(), "agent")
-	if err := os.WriteFile(file, []byte(binary.String()), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	return file
+	return filepath.Join(dir, agentbin.FileName(runtime.GOARCH))
 }
 
 type node struct {
@@ -165,5 +160,7 @@ func (n node) startPod(name string) string {
 
 // awaitUnit waits until the unit has removed itself.
 func (n node) awaitUnit() {
-	n.lab.Wait("the unit to end", func() bool { return n.Run("test", "-e", "/etc/systemd/system/kubectl-accel-runtime.service").Status != 0 })
+	n.lab.Wait("the unit to end", func() bool {
+		return n.Run("test", "-e", "/etc/systemd/system/kubectl-accel-runtime.service").Status != 0
+	})
 }

@@ -34,6 +34,7 @@ func Exercise(t *testing.T, l *lab.Lab, name, agent string) {
 		}
 		untouched()
 	}
+	n.Shell("rm -r /opt/test /usr/local/sbin/systemctl " + protocol.HostRoot).OK()
 }
 
 func (n node) brokenWrapper() {
