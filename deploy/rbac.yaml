@@ -69,8 +69,8 @@ metadata:
   namespace: accel-system
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
-  # The revisions.
-  - {apiGroups: [""], resources: [secrets], verbs: [list, update]}
+  # The revisions. Only install --watch follows them.
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch, update]}
   # The agent.
   - {apiGroups: [""], resources: [pods], verbs: [get, deletecollection]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, create, deletecollection]}
@@ -106,4 +106,17 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: kubectl-accel-workloads, namespace: npu-exporter}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-accel-workloads}
+subjects: [{kind: Group, name: kubectl-accel}]
+---
+# Only for install --watch. Kubernetes keeps the Events of nodes in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: kubectl-accel-events, namespace: default}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: kubectl-accel-events, namespace: default}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubectl-accel-events}
 subjects: [{kind: Group, name: kubectl-accel}]

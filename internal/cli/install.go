@@ -13,6 +13,7 @@ import (
 type installCommand struct {
 	run   nodeRun
 	flags installFlags
+	watch watchFlags
 }
 
 func newInstallCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -64,11 +65,18 @@ remembered, and need not be given again.`,
 	c.run.register(cmd, streams)
 	c.run.registerRollout(cmd)
 	c.flags.register(cmd)
+	c.watch.register(cmd)
 	cmd.Flags().BoolVar(&c.flags.source.opts.Atomic, "atomic", false, "Roll back if a node or a workload fails")
 	return cmd
 }
 
 func (c *installCommand) execute(ctx context.Context, args []string) error {
+	if err := c.watch.check(args); err != nil {
+		return err
+	}
+	if c.watch.on {
+		return c.watch.run(ctx, &c.run)
+	}
 	installer, list, err := c.flags.prepare(ctx, &c.run, args)
 	if err != nil {
 		return err

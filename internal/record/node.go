@@ -31,6 +31,10 @@ type Node struct {
 	Facts      *protocol.Facts       `json:"facts,omitempty"`
 	Steps      []protocol.StepResult `json:"steps,omitempty"`
 	SurveyedAt time.Time             `json:"surveyedAt,omitzero"`
+	// Boot is the node's boot id at that survey. Unattended says that the record is from a run for named nodes.
+	// A person's run does not write a record for their sake.
+	Boot       string `json:"boot,omitempty" since:"1"`
+	Unattended bool   `json:"unattended,omitempty" since:"1"`
 
 	// Cards, Resources, Units and Report are what the recipe makes of the facts.
 	Cards []Card `json:"cards,omitempty"`

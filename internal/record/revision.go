@@ -29,6 +29,10 @@ type Revision struct {
 	Time   time.Time     `json:"time"`
 	// By says who made the revision. It is what the plugin was told, and no proof.
 	By string `json:"by,omitempty" since:"1"`
+	// RanThrough says of a partial revision that its rollout held no node back, and broke none that was serving.
+	RanThrough bool `json:"ranThrough,omitempty" since:"1"`
+	// Removing says that an uninstall has begun. An install that comes to its end clears it.
+	Removing bool `json:"removing,omitempty" since:"1"`
 	// RollbackTo is the revision that this one returned to, if it is a rollback.
 	RollbackTo *int `json:"rollbackTo,omitempty"`
 

@@ -70,6 +70,9 @@ func check(ctx context.Context, e *env, a attempt) (*checked, error) {
 	if err := makePlan(ctx, e, p); err != nil {
 		return nil, err
 	}
+	if e.run.named {
+		p.spareShared(e.history().Latest())
+	}
 	p.postponeSettings()
 	if err := p.compare(e.history()); err != nil {
 		return nil, err
@@ -87,7 +90,7 @@ func check(ctx context.Context, e *env, a attempt) (*checked, error) {
 // makePlan plans, and compares the plan's objects with the cluster's. Only that comparison
 // shows which DaemonSets were edited, so it plans again without those until none is left.
 func makePlan(ctx context.Context, e *env, p *checked) (err error) {
-	if p.plan, err = plan.Make(p.in); err != nil {
+	if p.plan, err = planFor(ctx, e, p); err != nil {
 		return err
 	}
 	// The fences complete the DaemonSets, so they come before the comparison.
@@ -117,7 +120,7 @@ func compareObjects(ctx context.Context, e *env, p *checked) ([]objects.Change, 
 	if err != nil {
 		return nil, err
 	}
-	if rights := planRights(p, wanted); len(rights) > 0 && !e.run.DryRun {
+	if rights := planRights(p, wanted); len(rights) > 0 && !e.run.DryRun && !e.run.named {
 		if err := e.cluster.Require(ctx, rights); err != nil {
 			return nil, err
 		}
@@ -183,7 +186,7 @@ func isNamespace(name string) func(*unstructured.Unstructured) bool {
 
 // prepareHandover makes sure that nobody else is left able to undo what the plan takes over.
 func prepareHandover(ctx context.Context, e *env, p *checked) (objects.Handover, error) {
-	if p.in.Revision.Withdrawn() {
+	if p.in.Revision.Withdrawn() || e.run.named {
 		return objects.Handover{}, nil
 	}
 	takeover := objects.Takeover{Recipe: &p.in.Revision.Content.Recipe, Asked: p.in.Adopt}

@@ -47,9 +47,11 @@ func (p *checked) settle(state record.RevisionState, kept []record.ObjectRef, re
 	// A changed default is reported until every node that answers has it.
 	behind := result.has(StateFailed, StatePending) || result.hasWorkload(StateFailed)
 	learns := result.Changed && !behind && (rev.Cluster == nil || len(p.defaults) > 0)
-	if !learns && state == rev.State && len(kept) == len(rev.Objects) {
+	through := p.ranThrough(state, result)
+	if !learns && state == rev.State && len(kept) == len(rev.Objects) && through == rev.RanThrough && !rev.Removing {
 		return false
 	}
+	rev.RanThrough, rev.Removing = through, false
 	if learns {
 		rev.Cluster = p.in.Cluster
 	}

@@ -95,7 +95,7 @@ func (p *checked) foresee(history record.History, result *Result) error {
 			node.Actions, unknown = nil, true
 		}
 	}
-	if !unknown && !result.has(StateFailed) && rev.State != record.RevisionDeployed && history.Find(rev.Number) != nil {
+	if !unknown && !result.has(StateFailed) && (rev.State != record.RevisionDeployed || rev.Removing) && history.Find(rev.Number) != nil {
 		result.Also = append(result.Also, stateChange(rev.Number, record.RevisionDeployed))
 	}
 	result.Changed = result.Changed || unknown || len(result.Also) > 0

@@ -58,7 +58,7 @@ func (c *Client) withEnv(ctx context.Context, name string, run RunOptions, right
 		return nil, err
 	}
 	if !run.DryRun {
-		if err := c.cluster.Require(ctx, append(baseRights(), rights...)); err != nil {
+		if err := c.cluster.Require(ctx, append(run.baseRights(), rights...)); err != nil {
 			return nil, err
 		}
 		held, err := lock(ctx, e, c.opts.Holder)
@@ -130,7 +130,11 @@ func lock(ctx context.Context, e *env, holder string) (context.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	locked, lease, err := e.cluster.Lock(ctx, fmt.Sprintf("%s, on %s", holder, e.name), func(other string) {
+	take := e.cluster.Lock
+	if e.run.named {
+		take = e.cluster.LockUntilWanted
+	}
+	locked, lease, err := take(ctx, fmt.Sprintf("%s, on %s", holder, e.name), func(other string) {
 		e.say("the cluster's lease is held by %s; waiting to see whether that run is alive", other)
 	})
 	if err != nil {

@@ -153,6 +153,9 @@ func execute(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, re
 	if err := runWaves(ctx, e, tasks, p, result); err != nil {
 		return result, err
 	}
+	if e.run.named {
+		return result, result.verdict()
+	}
 	return result, errors.Join(result.verdict(), conclude(ctx, e, p, result), tidy(ctx, e))
 }
 

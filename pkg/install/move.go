@@ -30,6 +30,9 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 			work = append(work, n)
 		}
 	}
+	if e.run.named && ctx.Err() == nil {
+		announceSettled(e, nodes, work)
+	}
 	if len(work) == 0 || ctx.Err() != nil {
 		return nodes, context.Cause(ctx)
 	}
@@ -49,7 +52,8 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 	}
 	e.begin(StepPlace, len(work))
 	resources := rev.Content.Resources()
-	held := rollout.Run(ctx, work, rollout.Policy{MaxParallel: e.run.MaxParallel, MaxFailures: e.run.MaxFailures}, func(n *plan.Node) bool {
+	policy := rollout.Policy{MaxParallel: e.run.MaxParallel, MaxFailures: e.run.MaxFailures, Proven: e.run.named}
+	held := rollout.Run(ctx, work, policy, func(n *plan.Node) bool {
 		outcome := mover.Move(ctx, n)
 		done := newNode(n.Name, &outcome.Record, e.view.State(n.Name).Node, resources)
 		done.Actions, done.Changes = reports[n.Name].Actions, outcome.Changes
@@ -72,7 +76,9 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 
 // labelNodes writes the labels and records that differ, and returns the errors by node.
 func labelNodes(ctx context.Context, e *env, p *checked) map[string]error {
-	writes := slices.DeleteFunc(slices.Clone(p.plan.Nodes), func(n *plan.Node) bool { return len(n.Labels) == 0 && n.Record.SameAs(n.Old) })
+	writes := slices.DeleteFunc(slices.Clone(p.plan.Nodes), func(n *plan.Node) bool {
+		return len(n.Labels) == 0 && n.Record.SameAs(n.Old) && !notesBoot(e, n)
+	})
 	for _, node := range p.newlyListed() {
 		rec := node.Record
 		rec.Inventory, rec.Roles = p.in.Revision.Settings.Scope.Inventory, node.Roles

@@ -102,7 +102,7 @@ func inTwoRounds(ctx context.Context, e *env, tasks *nodetask.Runner, a attempt,
 	err := round.run(ctx, restarts)
 	if err != nil || round.failed != "" {
 		result := round.stopped(first, planned)
-		if rev := a.in.Revision; err == nil && rev.State != record.RevisionDeployed {
+		if rev := a.in.Revision; err == nil && rev.State != record.RevisionDeployed && !e.run.named {
 			rev.State = record.RevisionFailed
 			err = e.ledger.save(ctx, rev)
 		}

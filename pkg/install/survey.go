@@ -40,7 +40,8 @@ func surveyable(nodes []plan.Snapshot, content *record.Content) []*plan.Snapshot
 	return able
 }
 
-// askAgents runs a survey on the nodes, and puts the answers in their snapshots. It fails only if every node does.
+// askAgents runs a survey on the nodes, and puts the answers in their snapshots. It fails only if every node
+// does, and never for named nodes, whose records are to say why.
 func askAgents(ctx context.Context, e *env, tasks *nodetask.Runner, task protocol.Task, nodes []*plan.Snapshot) error {
 	return askEach(ctx, e, tasks, func(string) protocol.Task { return task }, nodes)
 }
@@ -63,6 +64,10 @@ func askEach(ctx context.Context, e *env, tasks *nodetask.Runner, task func(node
 				return context.Cause(ctx)
 			}
 			node.Survey, event.State = &plan.Survey{Summary: summary}, StateDiscovered
+			node.Record.Unattended = e.run.named
+			if err == nil {
+				node.Record.Boot = node.Node.Status.NodeInfo.BootID
+			}
 			if err != nil {
 				failure := health.AsFailure(err)
 				node.Survey = &plan.Survey{Reason: failure.Reason, Message: failure.Message}
@@ -75,7 +80,7 @@ func askEach(ctx context.Context, e *env, tasks *nodetask.Runner, task func(node
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if len(nodes) == 0 || slices.ContainsFunc(nodes, surveyed) {
+	if len(nodes) == 0 || e.run.named || slices.ContainsFunc(nodes, surveyed) {
 		return nil
 	}
 	return fmt.Errorf("no node could be surveyed, so nothing was changed.%s", failuresOf(nodes))

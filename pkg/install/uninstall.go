@@ -91,6 +91,9 @@ func uninstall(ctx context.Context, e *env, tasks *nodetask.Runner, opts Uninsta
 		return nil, err
 	}
 
+	if err := beginRemoval(ctx, e); err != nil {
+		return nil, err
+	}
 	d := delivery{rev: r.latest}
 	if opts.Purge && r.latest != nil {
 		if d.login, err = e.supplier.Login(ctx, e.history(), r.latest, source.Request{}); err != nil {

@@ -53,6 +53,8 @@ func (c *Cluster) isBusy(m *Machine, pod *corev1.Pod, task protocol.Task) bool {
 	switch task.Action {
 	case protocol.Apply, protocol.Purge:
 		return !c.took(workTime, pod, "work") || c.restartRuntime(m, pod, task)
+	case protocol.Lookout:
+		return !m.OldAgent && m.facts(task.Cards).Digest() == task.Known
 	case protocol.Allocatable:
 		return !m.OldAgent && m.count(task.Await) < task.Await.Count && !c.took(time.Duration(task.Await.Seconds)*time.Second, pod, "await")
 	}
@@ -85,6 +87,7 @@ func (m *Machine) answer(task protocol.Task, fate Fate) (summary protocol.Summar
 		}
 	case task.Action == protocol.Allocatable && !m.OldAgent:
 		summary.Allocatable = new(m.count(task.Await))
+	case task.Action == protocol.Lookout && !m.OldAgent:
 	case task.Action != protocol.Exit && task.Action != protocol.Recover:
 		summary.Error = fmt.Sprintf("the bundle's agent does not know the action %q", task.Action)
 	}
@@ -101,7 +104,9 @@ func (m *Machine) facts(filters []protocol.CardFilter) *protocol.Facts {
 	}
 	for _, card := range m.Cards {
 		if slices.ContainsFunc(filters, func(f protocol.CardFilter) bool { return f.Vendor == card.Vendor }) {
-			facts.Cards = append(facts.Cards, protocol.Cards{Vendor: card.Vendor, Device: CardDevice, Class: CardClass, Count: card.Count})
+			facts.Cards = append(facts.Cards, protocol.Cards{
+				Vendor: card.Vendor, Device: CardDevice, Class: CardClass, Driver: card.Driver, Count: card.Count,
+			})
 		}
 	}
 	return facts

@@ -20,6 +20,9 @@ type Machine struct {
 	Arch, Kubelet string
 	Labels        map[string]string
 	Cards         []Card
+	// Taints are what it joins with, and Boot is its present boot id.
+	Taints []corev1.Taint
+	Boot   string
 	// ReportPeriod is how often the kubelet looks whether its status has changed. The default is 10 s.
 	ReportPeriod time.Duration
 	// OldAgent makes the agent one that cannot list sockets, or ask the kubelet for its devices.
@@ -42,6 +45,8 @@ type Machine struct {
 type Card struct {
 	Vendor, Resource string
 	Count            int
+	// Driver is the kernel driver that is bound to them.
+	Driver string
 }
 
 // The PCI ids that all cards share.
@@ -77,19 +82,20 @@ func (m *Machine) fateOf(pod *corev1.Pod) Fate {
 	return m.Fate(pod)
 }
 
-// Join adds a machine and its node.
+// Join adds a machine and its node. It takes the place of a machine of its name, whose node must have been deleted.
 func (c *Cluster) Join(m Machine) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m.Steps, m.plugins = map[string]bool{}, map[types.UID]*plugin{}
 	m.ReportPeriod = cmp.Or(m.ReportPeriod, 10*time.Second)
-	c.machines = append(c.machines, &m)
+	c.machines = append(slices.DeleteFunc(c.machines, func(old *Machine) bool { return old.Name == m.Name }), &m)
 	var images []corev1.ContainerImage
 	if !m.NoPauseImage {
 		images = []corev1.ContainerImage{{Names: []string{"registry.test/pause:3.10"}}}
 	}
 	c.put(c.kind("Node"), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: m.Name, Labels: labels.Merge(labels.Set{corev1.LabelHostname: m.Name}, m.Labels)},
+		Spec:       corev1.NodeSpec{Taints: m.Taints},
 		Status: corev1.NodeStatus{Images: images, NodeInfo: corev1.NodeSystemInfo{
 			OperatingSystem: "linux", Architecture: cmp.Or(m.Arch, "amd64"),
 			KubeletVersion: cmp.Or(m.Kubelet, Version), ContainerRuntimeVersion: "containerd://2.1.0",
@@ -132,7 +138,7 @@ func (c *Cluster) keepReporting(m *Machine) {
 // report writes the node's status as a kubelet does: if it differs, and else every five minutes.
 func (c *Cluster) report(m *Machine) {
 	node, exists := c.kind("Node").get("", m.Name).(*corev1.Node)
-	if !exists {
+	if !exists || c.machine(m.Name) != m {
 		return
 	}
 	ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Message: "kubelet is posting ready status"}
@@ -148,13 +154,14 @@ func (c *Cluster) report(m *Machine) {
 		ready.Status, ready.Message = corev1.ConditionUnknown, "Kubelet stopped posting node status."
 		capacity, allocatable = node.Status.Capacity, node.Status.Allocatable
 	}
-	if last := node.Status.Conditions; len(last) > 0 && last[0].Message == ready.Message &&
+	if last := node.Status.Conditions; len(last) > 0 && last[0].Message == ready.Message && node.Status.NodeInfo.BootID == m.Boot &&
 		time.Since(last[0].LastHeartbeatTime.Time) < 5*time.Minute &&
 		maps.EqualFunc(allocatable, node.Status.Allocatable, resource.Quantity.Equal) {
 		return
 	}
 	ready.LastHeartbeatTime = now()
 	edit(c, node, func(node *corev1.Node) {
+		node.Status.NodeInfo.BootID = m.Boot
 		node.Status.Conditions, node.Status.Capacity, node.Status.Allocatable = []corev1.NodeCondition{ready}, capacity, allocatable
 	})
 }

@@ -64,6 +64,8 @@ type Snapshot struct {
 	Roles  []string
 	// Survey is this run's survey. If it is nil, the recorded facts are used.
 	Survey *Survey
+	// KeepsPool leaves it in the pool that it has reached, whatever its labels.
+	KeepsPool bool
 	// RivalLeaving says that another device plugin was on its way out during the survey, so any count may have been its own.
 	RivalLeaving bool
 }

@@ -114,6 +114,9 @@ func (ps *Pools) Of(s *Snapshot) (string, error) {
 	if len(ps.selectors) == 0 {
 		return "", nil
 	}
+	if s.KeepsPool {
+		return s.Record.Pool, nil
+	}
 	set, known := ps.labelsOf(s)
 	var name string
 	var matches []string
