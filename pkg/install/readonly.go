@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -57,6 +58,28 @@ func againstView(rev, latest *record.Revision) (*record.Revision, []string, erro
 		return rev, nil, err
 	}
 	return new(*latest), []string{"record a new revision if this differs, which you may not read: " + strings.Join(view.Redacted.Parts, ", ")}, nil
+}
+
+// secretsByPool names the Secrets that each pool's pods read, since a view does not say which copy has which pool's values.
+func secretsByPool(latest *record.Revision, in *plan.Input) map[string][]record.ObjectRef {
+	if latest.Redacted == nil || len(latest.Settings.Pools) == 0 {
+		return nil
+	}
+	read := map[string][]record.ObjectRef{}
+	for i := range in.DaemonSets {
+		hash, pools := in.DaemonSets[i].Labels[record.PlacementLabel], map[string]bool{}
+		for _, node := range in.Nodes {
+			runs := record.PlacementOf(latest.Content.Name(), node.Node.Labels).Runs()
+			if node.Record.Revision == latest.Number && slices.Contains(slices.Collect(maps.Values(runs)), hash) {
+				pools[node.Record.Pool] = true
+			}
+		}
+		secrets := slices.DeleteFunc(objects.ReadByDaemonSets(in.DaemonSets[i:i+1]), func(ref record.ObjectRef) bool { return !ref.IsSecret() })
+		for pool := range pools {
+			read[pool] = append(read[pool], secrets...)
+		}
+	}
+	return read
 }
 
 // unchecked words what a plan rests on and could not look at, for lack of rights.

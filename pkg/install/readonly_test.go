@@ -223,3 +223,17 @@ func TestANodeRecordQuotesALogWithoutItsSecrets(t *testing.T) {
 		}
 	})
 }
+
+func TestAReaderFollowsPoolsAndObjectsThatHaveSecrets(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		objects := func(password string) []install.File {
+			return []install.File{{Name: "site.yaml", Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: default}}\n" +
+				"---\n{apiVersion: v1, kind: Secret, metadata: {name: site, namespace: default}, stringData: {password: " + password + "}}")}}
+		}
+		pools := []install.Pool{{Name: "second", Selector: corev1.LabelHostname + "=b", Values: map[string]string{"token": "hush-pool"}}}
+		w.run(w.installWithSecret("1.0", install.Options{Pools: pools, Objects: objects("hush-site")})).succeeds()
+		w.wantPlans(w.installWithSecret("1.0", asPlan(install.Options{})), false)
+		w.wantPlans(w.reconcile(asPlan(install.Options{Objects: objects("hush-other")})), true)
+		w.run(w.reconcile(asPlan(install.Options{Objects: objects("hush-other")})), asReader).succeeds().says("if this differs", "site's objects")
+	})
+}

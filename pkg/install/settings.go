@@ -39,7 +39,7 @@ func knownCopies(ctx context.Context, e *env, p *checked) (render.Copies, error)
 	if latest == nil {
 		return copies, nil
 	}
-	copies.Known = slices.Clone(latest.Copies)
+	copies.Known, copies.ByPool = slices.Clone(latest.Copies), secretsByPool(latest, &p.in)
 	applied := plan.Unused(history, nil)
 	for _, ref := range p.inPlace {
 		if !slices.ContainsFunc(applied, ref.Same) {

@@ -24,11 +24,13 @@ type Copies struct {
 	Known []record.Copy
 	// MakeNew gives any other content a new copy.
 	MakeNew bool
+	// ByPool names what each pool's pods read. It decides among the copies of one original that have no digest.
+	ByPool map[string][]record.ObjectRef
 }
 
 // UseCopies must be called before anything is rendered.
 func (r *Renderer) UseCopies(copies Copies) {
-	r.copies = Copies{Known: slices.Clone(copies.Known), MakeNew: copies.MakeNew}
+	r.copies = Copies{Known: slices.Clone(copies.Known), MakeNew: copies.MakeNew, ByPool: copies.ByPool}
 }
 
 // ReadCopies points the pods of objects at copies of the ConfigMaps and Secrets among them, and returns those copies.
@@ -61,7 +63,7 @@ func (r *Renderer) readCopies(pod *corev1.PodSpec, namespace, workload string, f
 		if original == nil || record.IsEditable(original) || IsFilledLater(original) && !own && !emptied {
 			continue
 		}
-		*use.Name = r.copyName(ref, Digest(original), own)
+		*use.Name = r.copyName(ref, Digest(original), from.pool, own)
 		if *use.Name != ref.Name {
 			copies = append(copies, r.newCopy(original, *use.Name, workload))
 		}
@@ -102,13 +104,16 @@ func MakesPods(ref record.ObjectRef) bool {
 }
 
 // copyName returns the name under which pods read one content of an original. A pool's own is never read under the original's name.
-func (r *Renderer) copyName(original record.ObjectRef, digest string, own bool) string {
+func (r *Renderer) copyName(original record.ObjectRef, digest, pool string, own bool) string {
 	known := r.copies.Known
 	matches := func(c record.Copy) bool {
 		return c.Of.Same(original) && cmp.Or(c.Digest, digest) == digest && (!own || c.Name != original.Name)
 	}
-	if i := slices.IndexFunc(known, matches); i >= 0 {
-		return known[i].Name
+	poolReads := func(c record.Copy) bool { return matches(c) && slices.ContainsFunc(r.copies.ByPool[pool], c.Ref().Same) }
+	for _, fits := range []func(record.Copy) bool{poolReads, matches} {
+		if i := slices.IndexFunc(known, fits); i >= 0 {
+			return known[i].Name
+		}
 	}
 	if !r.copies.MakeNew {
 		return original.Name

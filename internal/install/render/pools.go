@@ -120,7 +120,8 @@ func (r *Renderer) mayRead(workload *recipe.Workload, obj *unstructured.Unstruct
 type settings struct {
 	originals []*unstructured.Unstructured
 	// own are those that a pool's values make differ from the ones in the cluster, which have the content for all other nodes.
-	own []*unstructured.Unstructured
+	own  []*unstructured.Unstructured
+	pool string
 }
 
 func (s settings) find(ref record.ObjectRef) (obj *unstructured.Unstructured, own bool) {
@@ -146,7 +147,7 @@ func (r *Renderer) settingsOf(node Target) (found settings, key string, err erro
 		own = found.unlike(others)
 		r.ownSettings[node.Pool+" "+key] = own
 	}
-	found.own = own
+	found.own, found.pool = own, node.Pool
 	return found, key, nil
 }
 
