@@ -57,6 +57,8 @@ could not check.`,
 	}
 	c.run.register(cmd, streams)
 	c.flags.register(cmd)
+	cmd.Flags().BoolVar(&c.run.opts.AllowRuntimeRestart, "allow-runtime-restart", false, "Plan as for an install that has this flag")
+	_ = cmd.Flags().MarkHidden("timeout") // No step is waited for. It fails only for a flag that does not exist.
 	return cmd
 }
 

@@ -1,10 +1,15 @@
 package record
 
 import (
+	"encoding/json"
+	"errors"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
@@ -89,6 +94,19 @@ func TestAViewHoldsNoSecretAndAllElse(t *testing.T) {
 	}
 	if !slices.Contains(view.Redacted.Parts, "the Secrets among the site's objects") {
 		t.Errorf("the view says that it hides %q", view.Redacted.Parts)
+	}
+}
+
+// The file is never made again: every later release must read it.
+func TestAStoredViewStaysReadable(t *testing.T) {
+	var stored corev1.ConfigMap
+	data, err := os.ReadFile("testdata/view-2.json")
+	if err := errors.Join(err, json.Unmarshal(data, &stored)); err != nil {
+		t.Fatal(err)
+	}
+	view, err := FromView(&stored)
+	if err != nil || view.Settings.Values["port"] != "open-port" || !slices.Contains(view.SecretValues(), "token") {
+		t.Errorf("the view opens as %+v, %v", view, err)
 	}
 }
 

@@ -109,7 +109,9 @@ func (r *Renderer) copyName(original record.ObjectRef, digest, pool string, own 
 	matches := func(c record.Copy) bool {
 		return c.Of.Same(original) && cmp.Or(c.Digest, digest) == digest && (!own || c.Name != original.Name)
 	}
-	poolReads := func(c record.Copy) bool { return matches(c) && slices.ContainsFunc(r.copies.ByPool[pool], c.Ref().Same) }
+	poolReads := func(c record.Copy) bool {
+		return matches(c) && slices.ContainsFunc(r.copies.ByPool[pool], c.Ref().Same)
+	}
 	for _, fits := range []func(record.Copy) bool{poolReads, matches} {
 		if i := slices.IndexFunc(known, fits); i >= 0 {
 			return known[i].Name
