@@ -61,8 +61,15 @@ func (w *world) describeNode(node *corev1.Node) string {
 }
 
 func (w *world) describe(obj memcluster.Object) string {
-	if secret, ok := obj.(*corev1.Secret); ok && secret.Labels[record.RevisionLabel] != "" {
-		rev, err := record.FromSecret(secret)
+	if obj.GetLabels()[record.RevisionLabel] != "" {
+		var rev *record.Revision
+		var err error
+		switch stored := obj.(type) {
+		case *corev1.Secret:
+			rev, err = record.FromSecret(stored)
+		case *corev1.ConfigMap:
+			rev, err = record.FromView(stored)
+		}
 		check(w.t, err)
 		rev.Time, rev.Content = time.Time{}, record.Content{Digest: rev.Content.Digest}
 		return w.text(rev)
