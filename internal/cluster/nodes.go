@@ -86,7 +86,7 @@ func (c *Cluster) PatchNode(ctx context.Context, name string, patch NodePatch) e
 // WriteRecord writes a bundle's record on a node, and changes labels in the same request.
 func (c *Cluster) WriteRecord(ctx context.Context, node, bundle string, rec record.Node, labels map[string]*string) error {
 	return c.PatchNode(ctx, node, NodePatch{
-		Labels:      labels,
+		Labels:      rec.Switches.Follow(labels),
 		Annotations: map[string]*string{record.NodeAnnotation(bundle): new(rec.Encode())},
 	})
 }

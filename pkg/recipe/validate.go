@@ -79,10 +79,14 @@ func (r *Recipe) validate() error {
 func (r *Recipe) checkFlagValues(w *Workload) error {
 	return each("replaces", w.Replaces, func(p *Predecessor) error {
 		return each("flags", p.Flags, func(rule *FlagRule) error {
-			if rule.Value == "" {
-				return nil
+			var errs []error
+			if rule.Value != "" {
+				errs = append(errs, atKey("value", r.checkSettable(StageInstall, rule.Value)))
 			}
-			return atKey("value", r.checkSettable(StageInstall, rule.Value))
+			if rule.Needs != "" {
+				errs = append(errs, atKey("needs", r.checkSettable(StageInstall, rule.Needs)))
+			}
+			return errors.Join(errs...)
 		})
 	})
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -46,13 +47,20 @@ func (p *planner) findPredecessors() {
 		})
 	}
 	for i := range p.Predecessors {
-		if ds := &p.Predecessors[i]; !adopt.IsNarrowed(p.name, ds) {
+		ds := &p.Predecessors[i]
+		// One with a switch bears no mark of ours. It is held from when it is saved until a rollback to revision 0 removes our own.
+		switched := adopt.HasSwitch(ds) && len(p.DaemonSets) > 0 && hasDaemonSet(p.Saved, ds)
+		if !adopt.IsNarrowed(p.name, ds) && !switched {
 			add(ds, true)
 		}
 	}
 	for i := range p.Saved {
 		add(&p.Saved[i], false)
 	}
+}
+
+func hasDaemonSet(sets []appsv1.DaemonSet, ds *appsv1.DaemonSet) bool {
+	return slices.ContainsFunc(sets, func(other appsv1.DaemonSet) bool { return adopt.Name(&other) == adopt.Name(ds) })
 }
 
 // successorOf returns the workload that does a DaemonSet's job, and the rule for taking over. The rule is nil if none does.
@@ -151,6 +159,9 @@ func (p *planner) evict(d *draft) {
 				continue
 			}
 			running := d.runs(p.name, old.label)
+			if adopt.HasSwitch(&old.saved) && !d.takeSwitch(&old, running, d.takes[workload.Name]) {
+				continue
+			}
 			selected, _ := old.fits.Match(d.labelled()) // The API server has validated the selector.
 			// On a node with no card of ours, a plugin that the recipe does not know may serve other cards.
 			useless := d.rec.State == record.NoDevice && p.taken[workload.Name] && !old.unlisted
@@ -176,12 +187,30 @@ func (p *planner) evict(d *draft) {
 	}
 }
 
+// takeSwitch has a predecessor's switch follow its evict label, and reports whether the node is to have that label.
+func (d *draft) takeSwitch(old *predecessor, running, taken bool) bool {
+	sw := adopt.SwitchOf(&old.saved)
+	isOff := d.Node.Labels[sw.Label] == record.SwitchOff
+	// A switch that someone else turned off is not ours to turn on again.
+	if !taken || isOff && !running && d.from[old.label] == "" {
+		return false
+	}
+	switches := record.Switches{old.label: sw}
+	maps.Copy(switches, d.rec.Switches)
+	d.rec.Switches = switches
+	if !isOff {
+		delete(d.from, old.label) // If someone turned it on again, both labels are written anew.
+	}
+	d.note(fmt.Sprintf("label %s=%s keeps DaemonSet %s off the node", sw.Label, record.SwitchOff, old.name))
+	return true
+}
+
 // withdraw plans the way back to revision 0: our pods and labels go, and the predecessors return.
 func withdraw(in Input) *Plan {
 	p := &planner{Input: in, name: in.Revision.Content.Name()}
 	plan := &Plan{}
 	for _, saved := range in.Saved {
-		if !slices.ContainsFunc(in.Predecessors, func(live appsv1.DaemonSet) bool { return adopt.Name(&live) == adopt.Name(&saved) }) {
+		if !hasDaemonSet(in.Predecessors, &saved) && !adopt.HasSwitch(&saved) {
 			plan.Hold = append(plan.Hold, saved)
 		}
 	}
@@ -199,9 +228,13 @@ func withdraw(in Input) *Plan {
 		d.labels, d.rec.Labels = ReleaseLabels(d.Node, p.name, d.Record), nil
 		d.to, d.rec.Drift, d.settles = record.Placement{}, nil, true
 		var plugins, returning []string
+		returned := d.labelled()
+		returned.Labels = WithLabels(returned.Labels, d.rec.Switches.Follow(d.from.Changes(nil)))
 		for _, saved := range in.Saved {
-			fits, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: saved.Spec.Template.Spec}).Match(d.labelled())
-			if !fits || !slices.Contains(d.rec.AdoptedFrom, adopt.Name(&saved)) {
+			fits, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: saved.Spec.Template.Spec}).Match(returned)
+			// A DaemonSet that its owner has removed is not ours to make again.
+			gone := adopt.HasSwitch(&saved) && !hasDaemonSet(in.Predecessors, &saved)
+			if !fits || gone || !slices.Contains(d.rec.AdoptedFrom, adopt.Name(&saved)) {
 				continue
 			}
 			returning = append(returning, adopt.Name(&saved))
