@@ -139,8 +139,8 @@ func (p Package) deb() ([]byte, error) {
 			meta[name] = []byte("#!/bin/sh\n" + script)
 		}
 	}
-	control, controlErr := tarGzip(meta)
-	data, dataErr := tarGzip(p.Files)
+	control, controlErr := TarGzip(meta)
+	data, dataErr := TarGzip(p.Files)
 
 	out := bytes.NewBufferString("!<arch>\n")
 	member := func(name string, body []byte) {
@@ -152,8 +152,8 @@ func (p Package) deb() ([]byte, error) {
 	return out.Bytes(), errors.Join(controlErr, dataErr)
 }
 
-// tarGzip packs the files, each after its folders, as dpkg needs.
-func tarGzip(files map[string][]byte) ([]byte, error) {
+// TarGzip packs the files, each after its folders, as dpkg needs.
+func TarGzip(files map[string][]byte) ([]byte, error) {
 	entries := map[string]byte{"/": tar.TypeDir}
 	for name := range files {
 		entries[name] = tar.TypeReg

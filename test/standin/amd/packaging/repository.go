@@ -3,6 +3,7 @@ package packaging
 import (
 	"bytes"
 	"crypto/sha256"
+	"crypto/sha512"
 	"errors"
 	"fmt"
 	"html"
@@ -70,6 +71,23 @@ func (k *Key) WriteApt(dir, suite string, packages ...Package) error {
 		writeFile(filepath.Join(dir, name+".gz"), packed),
 		k.WriteSigned(filepath.Join(dir, "Release"), ".gpg", release),
 		k.writeClearSigned(filepath.Join(dir, "InRelease"), release),
+	)
+}
+
+// WriteFlatApt writes a flat apt repository under dir, whose only sums are SHA-512.
+func (k *Key) WriteFlatApt(dir string, packages ...Package) error {
+	var index []byte
+	for _, p := range packages {
+		data, err := p.Bytes()
+		if err != nil {
+			return err
+		}
+		index = fmt.Appendf(index, "%sFilename: ./%s\nSize: %d\nSHA512: %x\n\n", p.control(), p.FileName(), len(data), sha512.Sum512(data))
+	}
+	release := fmt.Appendf(nil, "Codename: stable\nComponents: main\nDate: %s\nSHA512:\n %x %d Packages\n",
+		time.Unix(built, 0).UTC().Format(time.RFC1123), sha512.Sum512(index), len(index))
+	return errors.Join(
+		Write(dir, packages...), writeFile(filepath.Join(dir, "Packages"), index), k.writeClearSigned(filepath.Join(dir, "InRelease"), release),
 	)
 }
 
