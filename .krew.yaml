@@ -7,7 +7,7 @@ spec:
   homepage: https://github.com/kubectl-accel/kubectl-accel
   shortDescription: Bundle and install accelerator stacks offline
   description: |
-    Takes nodes with Huawei Ascend NPUs or AMD GPUs from bare to schedulable.
+    Takes nodes with Huawei Ascend NPUs, or AMD or NVIDIA GPUs, from bare to schedulable.
     Packs images, manifests and host packages into one OCI bundle, mirrors it
     to a private registry and installs it on a cluster, with no SSH, no Docker
     and no operator.

@@ -33,7 +33,7 @@ build: ## Build bin/kubectl-accel
 install: ## Install the plugin from source, into Go's bin folder
 	go install -buildvcs=auto ./cmd/kubectl-accel
 
-demo: ## Build and install both built-in bundles on a local cluster
+demo: ## Build and install the three vendors' bundles on a local cluster
 	@go run ./test/tools/fetch demo
 	@go run ./test/demo/cmd
 

@@ -56,7 +56,7 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 
 A recipe is built into a bundle, which holds every image, manifest and host
 package. The bundle is mirrored to a registry that the cluster can reach, and
-installed from there. Recipes for Huawei Ascend and AMD are built in.
+installed from there. Recipes for Huawei Ascend, AMD and NVIDIA are built in.
 
 A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
 		Example: `  # Build the AMD bundle where there is a network

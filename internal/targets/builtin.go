@@ -18,8 +18,12 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
-// systemsValue is the build value by which a built-in recipe narrows its host packages.
-const systemsValue = "systems"
+// listsSystems reports whether a build value says for which systems the recipe's host packages travel.
+func listsSystems(r *recipe.Recipe, value string) bool {
+	return slices.ContainsFunc(r.Host, func(step recipe.HostStep) bool {
+		return step.Packages != nil && slices.Contains(step.Packages.Systems, "${"+value+"}")
+	})
+}
 
 // checkUnsignedAllowed refuses a recipe whose install needs a signature, before the work of building it.
 func (in *Installer) checkUnsignedAllowed(ctx context.Context, builtins []*Target) error {
@@ -193,9 +197,9 @@ func (in *Installer) assemble(ctx context.Context, t *Target, found install.Dete
 	return build.Bundle(ctx, t.builtin, in.optionsOfBuild(t, found))
 }
 
-// systemsOf returns a recipe's [systemsValue], or an empty value.
+// systemsOf returns the build value by which a recipe narrows its host packages, or an empty value.
 func systemsOf(r *recipe.Recipe) recipe.Value {
-	if i := slices.IndexFunc(r.Values, func(v recipe.Value) bool { return v.Name == systemsValue }); i >= 0 {
+	if i := slices.IndexFunc(r.Values, func(v recipe.Value) bool { return listsSystems(r, v.Name) }); i >= 0 {
 		return r.Values[i]
 	}
 	return recipe.Value{}
@@ -215,8 +219,9 @@ func within(some, all []string) bool {
 func (in *Installer) optionsOfBuild(t *Target, found install.Detected) build.Options {
 	opts := in.buildOptions()
 	opts.Inputs, opts.Values, opts.Platforms = in.Inputs, maps.Clone(t.buildValues), found.Platforms
-	if _, given := opts.Values[systemsValue]; !given && len(found.Platforms) > 0 && systemsOf(t.recipe).Name != "" {
-		opts.Values[systemsValue] = strings.Join(narrowed(t, found).Systems, ",")
+	systems := systemsOf(t.recipe).Name
+	if _, given := opts.Values[systems]; !given && len(found.Platforms) > 0 && systems != "" {
+		opts.Values[systems] = strings.Join(narrowed(t, found).Systems, ",")
 	}
 	return opts
 }

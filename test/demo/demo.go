@@ -15,15 +15,18 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/test/lab"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/amd"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/nvidia"
 )
 
-// The demo's nodes, and the resources that the first two end up with.
+// The demo's nodes, and the resources that those with cards end up with.
 const (
 	AscendNode     = "npu-1"
 	AMDNode        = "amd-1"
+	NVIDIANode     = "nvidia-1"
 	PlainNode      = "cpu-1"
 	AscendResource = "huawei.com/Ascend910"
 	AMDResource    = "amd.com/gpu"
+	NVIDIAResource = "nvidia.com/gpu"
 )
 
 // Registry is where the demo on the lab serves its bundles.
@@ -36,12 +39,13 @@ func Spec() lab.Spec {
 		{Name: AscendNode, Card: lab.Ascend910B, Count: 8, Prepare: trust},
 		{Name: AMDNode, Card: lab.MI300X, Count: 4, Prepare: trust},
 		{Name: PlainNode, Prepare: trust},
+		{Name: NVIDIANode, Card: lab.L4, Count: 4, Containerd: 2, Prepare: trust},
 	}}
 }
 
-// Bundles returns the references of the two bundles in a registry.
+// Bundles returns the references of the three bundles in a registry.
 func Bundles(registry string) []string {
-	return []string{registry + "/accel/ascend:demo", registry + "/accel/amd:demo"}
+	return []string{registry + "/accel/ascend:demo", registry + "/accel/amd:demo", registry + "/accel/nvidia:demo"}
 }
 
 // show runs commands and prints them, with their output.
@@ -59,13 +63,19 @@ func OnLab(l *lab.Lab, out io.Writer) {
 	s.serve(Registry, "--allow-anonymous-push")
 	s.build(Registry, "--registry-plain-http")
 
-	s.heading("Install both")
+	s.heading("Build NVIDIA's bundle, from NVIDIA's own programs")
+	inputs, err := nvidia.Inputs(s.t.Context(), filepath.Join(s.dir, "nvidia-files"), Registry)
+	s.check(err)
+	s.run(slices.Concat([]string{"build", "nvidia"}, inputs, []string{"--to", Bundles(Registry)[2], "--registry-plain-http"})...)
+
+	s.heading("Install all three")
 	s.run(slices.Concat([]string{"install"}, Bundles(Registry), []string{"--registry-plain-http"})...)
 
 	s.heading("Run a pod that asks for a device, for each vendor")
-	l.Apply(devicePod("npu-user", AscendResource) + "---\n" + devicePod("gpu-user", AMDResource))
-	l.Kubectl("wait", "--for=condition=Ready", "pod/npu-user", "pod/gpu-user", "--timeout=90s").OK()
-	for _, pod := range []string{"npu-user", "gpu-user"} {
+	l.Apply(DevicePod("npu-user", AscendResource) + "---\n" + DevicePod("gpu-user", AMDResource) + "---\n" +
+		DevicePod("nvidia-user", NVIDIAResource))
+	l.Kubectl("wait", "--for=condition=Ready", "pod/npu-user", "pod/gpu-user", "pod/nvidia-user", "--timeout=90s").OK()
+	for _, pod := range []string{"npu-user", "gpu-user", "nvidia-user"} {
 		l.Wait("the log of "+pod, func() bool { return l.Kubectl("logs", pod).OK() != "" })
 		s.print("kubectl logs "+pod, l.Command("kubectl", "logs", pod))
 	}
@@ -111,7 +121,7 @@ func (s show) serve(address string, flags ...string) {
 }
 
 func (s show) build(registry string, flags ...string) {
-	s.heading("Build both bundles, from stand-ins for the vendors' files (the first run compiles for some minutes)")
+	s.heading("Build Ascend's and AMD's bundles, from stand-ins for the vendors' files (the first run compiles for some minutes)")
 	s.check(ascend.Inputs{}.Write(s.t.Context(), filepath.Join(s.dir, "ascend-files")))
 	s.run(append([]string{"build", "ascend", "--inputs", "ascend-files", "--to", Bundles(registry)[0]}, flags...)...)
 
@@ -139,8 +149,8 @@ func (s show) check(err error) {
 	}
 }
 
-// devicePod logs the accelerator's device nodes that it was given, and then holds them.
-func devicePod(name, resource string) string {
+// DevicePod returns a pod that logs the accelerator's device nodes that it was given, and then holds them.
+func DevicePod(name, resource string) string {
 	return fmt.Sprintf(`apiVersion: v1
 kind: Pod
 metadata: {name: %s}
@@ -149,7 +159,7 @@ spec:
   containers:
     - name: user
       image: %s
-      command: [sh, -c, "find /dev -name 'davinci*' -o -name kfd -o -name 'renderD*' | sort; exec sleep 3600"]
+      command: [sh, -c, "find /dev -name 'davinci*' -o -name kfd -o -name 'renderD*' -o -name 'nvidia*' | sort; exec sleep 3600"]
       resources: {limits: {%s: 1}}
 `, name, lab.Busybox, resource)
 }

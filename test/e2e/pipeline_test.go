@@ -24,7 +24,7 @@ func TestDemo(t *testing.T) {
 	plainFiles := l.Node(demo.PlainNode).Files()
 	demo.OnLab(l, t.Output())
 
-	t.Run("both vendors' devices are allocatable and held by a pod", func(t *testing.T) {
+	t.Run("each vendor's devices are allocatable and held by a pod", func(t *testing.T) {
 		l := l.For(t)
 		for _, want := range []struct {
 			node, resource, pod, device string
@@ -32,6 +32,7 @@ func TestDemo(t *testing.T) {
 		}{
 			{demo.AscendNode, demo.AscendResource, "npu-user", "/dev/davinci_manager", 8},
 			{demo.AMDNode, demo.AMDResource, "gpu-user", "/dev/kfd", 4},
+			{demo.NVIDIANode, demo.NVIDIAResource, "nvidia-user", "/dev/nvidiactl", 4},
 		} {
 			if got := l.Allocatable(want.node, want.resource); got != want.count {
 				t.Errorf("%s offers %d of %s, want %d", want.node, got, want.resource, want.count)
@@ -104,6 +105,8 @@ func TestDemo(t *testing.T) {
 			t.Errorf("the program printed %q, want the version %s", got, ascend.Newest)
 		}
 	})
+
+	t.Run("NVIDIA", func(t *testing.T) { testNVIDIA(t, l, demo.Bundles(demo.Registry)[2]) })
 }
 
 func TestDemoWithoutLab(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/nvidia"
 )
 
 // Card is a kind of made-up accelerator.
@@ -16,6 +17,7 @@ const (
 	Ascend910  Card = "910"
 	Ascend310P Card = "310P"
 	MI300X     Card = "MI300X"
+	L4         Card = "L4"
 	// ExampleX1 is the card of the made-up vendor in test/standin/example.
 	ExampleX1 Card = "X1"
 )
@@ -73,6 +75,8 @@ func (d Disk) Cards(card Card, count int) {
 			d.addAscend(i, "d500", "0200:0100")
 		case MI300X:
 			d.addMI300X(i)
+		case L4:
+			d.addL4(i)
 		case ExampleX1:
 			d.PCI(Slot(i), Function{Vendor: "1234", Device: "00a1", Class: "120000", Driver: "example"})
 			d.Mknod(fmt.Sprint("/dev/example", i), 62, i)
@@ -83,6 +87,8 @@ func (d Disk) Cards(card Card, count int) {
 	switch card {
 	case Ascend910B, Ascend910, Ascend310P:
 		d.addAscendDriver(card)
+	case L4:
+		d.NVIDIADriver(nvidia.DriverVersion)
 	case MI300X:
 		d.Mknod("/dev/kfd", 60, 0)
 		d.Write(kfdTopology+"/0/properties",
@@ -94,7 +100,7 @@ func (d Disk) Cards(card Card, count int) {
 func (d Disk) removeCards() {
 	for _, pattern := range []string{
 		pciDevices + "/*", "/sys/module/amdgpu", "/sys/class/kfd", "/sys/class/drm", "/sys/devices/platform/*",
-		"/dev/kfd", "/dev/dri", "/dev/davinci*", "/dev/devmm_svm", "/dev/hisi_hdc", "/dev/example*",
+		"/dev/kfd", "/dev/dri", "/dev/davinci*", "/dev/devmm_svm", "/dev/hisi_hdc", "/dev/example*", "/dev/nvidia*", "/sys/module/nvidia",
 	} {
 		d.removeMatches(pattern)
 	}

@@ -14,6 +14,12 @@ const (
 	DockerNodeImage = "docker-node-image"
 )
 
+// The releases of NVIDIA's programs that the tests run. They are the ones that the recipe names.
+const (
+	NVIDIAToolkitVersion = "1.20.2"
+	NVIDIAPluginVersion  = "0.20.2"
+)
+
 const (
 	kubernetesVersion       = "1.34.3"
 	oldestKubernetesVersion = "1.22.4"
@@ -30,6 +36,8 @@ type Package struct {
 	Release func(program string) Release
 	// Go lists main packages, each with its version, for go install.
 	Go []string
+	// Cgo says that those need a C compiler.
+	Cgo bool
 	// Unpack is a Debian package to take the programs from without installing it,
 	// which would start a service or register an emulator with the kernel.
 	Unpack string
@@ -86,13 +94,26 @@ func nodePackages(more ...string) []string {
 	}, more...)
 }
 
-// LabOptions returns what the lab's other kinds of node and cluster need.
-func LabOptions() []Package {
+// NVIDIA returns what a node with NVIDIA's cards needs: that vendor's own programs, and a containerd that has CDI.
+func NVIDIA() []Package {
+	toolkit := []string{"nvidia-ctk", "nvidia-cdi-hook", "nvidia-container-runtime"}
 	return []Package{
+		{Tools: []string{"gcc"}, Apt: []string{"gcc", "libc6-dev"}},
 		{
 			Tools: []string{"containerd@2", "containerd-shim-runc-v2@2", "ctr@2"},
 			Go:    at("v2.4.2", "github.com/containerd/containerd/v2/cmd/", "containerd", "containerd-shim-runc-v2", "ctr"),
 		},
+		{Tools: toolkit, Cgo: true, Go: at("v"+NVIDIAToolkitVersion, "github.com/NVIDIA/nvidia-container-toolkit/cmd/", toolkit...)},
+		{
+			Tools: []string{"nvidia-device-plugin"}, Cgo: true,
+			Go: at("v"+NVIDIAPluginVersion, "github.com/NVIDIA/k8s-device-plugin/cmd/", "nvidia-device-plugin"),
+		},
+	}
+}
+
+// LabOptions returns what the lab's other kinds of node and cluster need.
+func LabOptions() []Package {
+	return append(NVIDIA(), []Package{
 		{
 			Tools: []string{
 				"kube-apiserver@1.22", "kube-controller-manager@1.22", "kube-scheduler@1.22", "kubelet@1.22", "kube-proxy@1.22",
@@ -101,7 +122,7 @@ func LabOptions() []Package {
 		},
 		{Tools: []string{"qemu-aarch64-static"}, Unpack: "qemu-user-static"},
 		{Tools: []string{DockerNodeImage}, Bootstrap: nodePackages("docker.io")},
-	}
+	}...)
 }
 
 // Bench returns what the scale benchmark needs beside the lab.

@@ -100,10 +100,17 @@ func releaseSource(p Package) source {
 }
 
 func goSource(p Package) source {
+	cgo, queue := "CGO_ENABLED=0", "go"
+	if p.Cgo {
+		cgo = "CGO_ENABLED=1"
+	}
+	if p.Cgo && !onPath("gcc") {
+		queue = "apt" // It must wait for the compiler.
+	}
 	return source{
-		description: "go install " + p.Go[0], queue: "go", locate: inBin,
+		description: "go install " + p.Go[0], queue: queue, locate: inBin,
 		fetch: func(ctx context.Context, dir string) error {
-			args := []string{"CGO_ENABLED=0", "GOBIN=" + filepath.Join(dir, "bin"), "go", "install", "-trimpath", "-ldflags=-s -w"}
+			args := []string{cgo, "GOBIN=" + filepath.Join(dir, "bin"), "go", "install", "-trimpath", "-ldflags=-s -w"}
 			return run(ctx, dir, "env", append(args, p.Go...)...)
 		},
 	}

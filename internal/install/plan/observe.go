@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -44,16 +45,21 @@ func Observe(in Input, installed bool) ([]*Node, error) {
 	return nodes, nil
 }
 
-// Unusable returns why a recipe, with its default values, would skip a node
-// that has its cards, or "" if it would serve the node.
+// Unusable returns why a recipe would skip a node that has its cards, whatever the run's values and flags, or else "".
 func Unusable(r *recipe.Recipe, node *corev1.Node, facts *protocol.Facts) string {
 	values, err := r.Resolve(recipe.StageInstall, nil, nil)
 	if err != nil {
 		return "" // The install reports values that do not resolve.
 	}
+	certain := *r
+	certain.Checks = slices.DeleteFunc(slices.Clone(r.Checks), func(check recipe.Check) bool {
+		return len(check.CuredBy) > 0 || slices.ContainsFunc(check.When, func(clause recipe.Clause) bool {
+			return slices.ContainsFunc(r.Values, func(v recipe.Value) bool { _, tested := clause[v.Name]; return tested })
+		})
+	})
 	d := &draft{Snapshot: &Snapshot{Node: node}, rec: record.Node{Facts: facts}}
 	d.vars = nodeVars(values, node, &d.rec, Match(r.Devices, facts.Cards))
-	p := &planner{recipe: r, stops: map[string][]string{}}
+	p := &planner{recipe: &certain, stops: map[string][]string{}}
 	if err := p.check(d); err != nil || len(p.stops) > 0 {
 		return ""
 	}

@@ -14,12 +14,12 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/test/lab"
 )
 
-// BenchmarkThreeNodes times the AMD bundle from command to allocatable on the demo's real nodes,
+// BenchmarkThreeNodes times the AMD bundle from command to allocatable on three of the demo's real nodes,
 // against a kubectl apply of its device plugin alone. Each turn has a fresh cluster.
 func BenchmarkThreeNodes(b *testing.B) {
 	const turns, reportInterval = 4, 10 * time.Second
 	spec := demo.Spec()
-	spec.StatusEvery = 10 * time.Second
+	spec.Nodes, spec.StatusEvery = spec.Nodes[:3], 10*time.Second
 	var install, apply time.Duration
 	for turn := range turns {
 		// The count shows with the kubelet's next report, so the turns start at different points between two reports.

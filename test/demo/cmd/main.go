@@ -37,7 +37,7 @@ func perform(s *script) {
 		fmt.Printf("\n# The install on a cluster was left out: %v.\n", reason)
 		return
 	}
-	fmt.Println("# Start a cluster: a node with 8 Ascend NPUs, one with 4 AMD GPUs and one with neither (the cards are made up)")
+	fmt.Println("# Start a cluster: nodes with 8 Ascend NPUs, 4 AMD GPUs, 4 NVIDIA GPUs and no card (the cards are made up)")
 	l := lab.Start(s, demo.Spec())
 	fmt.Print("$ kubectl get nodes\n", l.Kubectl("get", "nodes").OK())
 	demo.OnLab(l, os.Stdout)

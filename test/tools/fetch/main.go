@@ -53,7 +53,7 @@ func run(targets []string) error {
 	for _, target := range targets {
 		switch target {
 		case "demo":
-			forLab = slices.Concat(forLab, tools.Lab())
+			forLab = slices.Concat(forLab, tools.Lab(), tools.NVIDIA())
 		case "test":
 			anywhere = slices.Concat(anywhere, tools.Clients())
 			forLab = slices.Concat(forLab, tools.Lab(), tools.LabOptions())
