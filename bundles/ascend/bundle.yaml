@@ -7,6 +7,7 @@ platforms: [linux/amd64, linux/arm64]
 
 include:
   - nodes.yaml      # labels, and what is checked on each node
+  - runtime.yaml    # ascend-docker-runtime
   - plugin.yaml     # the device plugin and npu-exporter
   - volcano.yaml    # Huawei's Volcano
   - training.yaml   # Ascend Operator, ClusterD and NodeD

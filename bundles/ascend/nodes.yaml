@@ -69,10 +69,6 @@ checks:
     reason: ReleaseTooOld
     message: A5 chips need MindCluster 26.0 or later, and this bundle has ${version}; build a newer one
 
-  - when: {devicePlugin: true, version: {atLeast: "26.1"}, ascend.runtimeActive: true, ascend.runtimeVersion: {below: "26.1"}, allowOldRuntime: false}
-    action: stop
-    reason: RuntimeTooOld
-    message: ascend-docker-runtime is ${ascend.runtimeVersion}, and Huawei asks that it be upgraded before device plugin ${version}; upgrade it, or pass --set allowOldRuntime=true
   - when: {devicePlugin: true, presetVirtualDevice: false, volcano: false, device.name: [ascend-310p, ascend-910b, ascend-a3]}
     action: stop
     reason: RefusedMode
@@ -94,14 +90,6 @@ checks:
     action: note
     reason: NpuSmiFailed
     message: "the board id behind accelerator-type is unknown: ${ascend.smiError}; run \"npu-smi info\" on the node, and reboot it if the driver was just upgraded"
-  - when: {ascend.runtimeActive: false, ascend.runtimeVersion: {exists: false}}
-    action: note
-    reason: NoAscendRuntime
-    message: ascend-docker-runtime is not installed, so pods get device nodes only and must mount ${ascend.root}/driver themselves
-  - when: {ascend.runtimeActive: false, ascend.runtimeVersion: {exists: true}}
-    action: note
-    reason: AscendRuntimeInactive
-    message: ascend-docker-runtime ${ascend.runtimeVersion} is installed but starts no container, so pods get device nodes only; make it the default runtime, restart ${node.runtime.name} and run install again
   - when: {device.name: ascend-a5, images: {notIn: published-openeuler}}
     action: note
     reason: NeedsUMDK

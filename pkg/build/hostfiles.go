@@ -65,9 +65,9 @@ func (b *builder) addHostFiles(ctx context.Context, all *hostFiles, step recipe.
 	if err != nil {
 		return err
 	}
-	for _, kept := range step.Runtime.Keep {
-		if !slices.ContainsFunc(locked, func(file bundle.HostFile) bool { return file.Path == path.Clean(kept) }) {
-			return fmt.Errorf("keep names %s, which is not among its files; correct the path", kept)
+	for _, name := range slices.Concat(step.Runtime.Keep, step.Runtime.Follow) {
+		if !slices.ContainsFunc(locked, func(file bundle.HostFile) bool { return file.Path == path.Clean(name) }) {
+			return fmt.Errorf("keep or follow names %s, which is not among its files; correct the path", name)
 		}
 	}
 	all.locked, all.layers[platform] = append(all.locked, locked...), append(all.layers[platform], made)

@@ -49,7 +49,7 @@ func TestRuntimeFilesComeFromAnInstallerThatIsNeverRun(t *testing.T) {
 	f.equal("a file in the image", has(f.top(f.image(b, bundle.PackagesImage, arm64)), source+" 0644 0:0 arm64"), true)
 
 	f.recipe(strings.Replace(body, "keep: /etc/x.list", "keep: /etc/y.list", 1))
-	f.fails("keep names /etc/y.list")
+	f.fails("names /etc/y.list")
 	f.recipe(body)
 	f.input("x-x86_64.run", installer(elf.EM_AARCH64))
 	f.fails("a program for linux/arm64")

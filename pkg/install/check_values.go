@@ -152,7 +152,9 @@ func (p *checked) doubtFacts(result *Result) error {
 		for _, n := range o.nodes {
 			if n.Done.State == record.Ready {
 				steps := changedSteps(asked[n.Old.Pool], tasks[n.Done.Pool])
-				unsure[n.Name] = slices.DeleteFunc(steps, func(name string) bool { return slices.Contains(n.Record.Drift, name) })
+				unsure[n.Name] = slices.DeleteFunc(steps, func(name string) bool {
+					return slices.Contains(n.Record.Drift, name) || slices.Contains(n.Record.Restarts, name)
+				})
 			} else if n.Done.State == record.NoDevice && otherCards {
 				unsought = append(unsought, n.Name)
 			}
@@ -160,7 +162,17 @@ func (p *checked) doubtFacts(result *Result) error {
 	}
 	for i := range result.Nodes {
 		node := &result.Nodes[i]
-		node.Actions = withAction(node.Actions, "prepare, if the survey finds it needed,", unsure[node.Name])
+		var plain, runtime []string
+		for _, name := range unsure[node.Name] {
+			if slices.Contains(p.in.Revision.Content.Recipe.RuntimeSteps(), name) {
+				runtime = append(runtime, name)
+			} else {
+				plain = append(plain, name)
+			}
+		}
+		node.Actions = withAction(node.Actions, "prepare, if the survey finds it needed,", plain)
+		node.Actions = withAction(node.Actions,
+			"change the container runtime, under --allow-runtime-restart and if the survey finds it needed, for host step", runtime)
 	}
 	if len(unsought) > 0 {
 		result.Notes = append(result.Notes, text.SomeOf(unsought)+": this bundle knows other cards than the installed one, "+

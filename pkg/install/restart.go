@@ -33,11 +33,11 @@ type runtimeRound struct {
 	failed string
 }
 
-func newRuntimeRound(e *env, tasks *nodetask.Runner, rev *record.Revision, fences *fence.Map) *runtimeRound {
+func newRuntimeRound(e *env, tasks *nodetask.Runner, rev *record.Revision, fences *fence.Map, records rollout.Cluster) *runtimeRound {
 	return &runtimeRound{env: e, reports: map[string]Node{}, restarter: &rollout.Restarter{
 		Taints: e.cluster, Attempt: rand.String(10),
 		Mover: rollout.Mover{
-			Cluster: e.cluster, View: e.view, Tasks: tasks, Fences: fences, Bundle: e.name, Timeout: e.run.timeout(),
+			Cluster: records, View: e.view, Tasks: tasks, Fences: fences, Bundle: e.name, Timeout: e.run.timeout(),
 			NoAgent: rev.Withdrawn(), Diagnoses: rev.Content.Recipe.Diagnoses,
 			Progress: func(node string, step record.Step) { e.emit(Event{Bundle: e.name, Node: node, Step: Step(step)}) },
 		},
@@ -86,7 +86,7 @@ func (p *checked) outlineRestarts(result *Result) {
 
 // inTwoRounds carries out a plan that changes container runtimes. That changes the facts which the rest of it was made from.
 func inTwoRounds(ctx context.Context, e *env, tasks *nodetask.Runner, a attempt, first *checked) (*Result, error) {
-	round := newRuntimeRound(e, tasks, a.in.Revision, first.fences)
+	round := newRuntimeRound(e, tasks, a.in.Revision, first.fences, newDiscreet(e.cluster, first))
 	history := e.history()
 	planned := first.outline(history, e.view.Nodes())
 	restarts := first.restarts()
@@ -116,6 +116,9 @@ func inTwoRounds(ctx context.Context, e *env, tasks *nodetask.Runner, a attempt,
 	second.dropped = first.dropped
 	result, err := execute(ctx, e, tasks, second, second.outline(history, e.view.Nodes()))
 	round.addTo(result)
+	if err == nil {
+		err = result.verdict()
+	}
 	return result, err
 }
 
@@ -125,6 +128,7 @@ func (r *runtimeRound) finish(ctx context.Context, unfinished []plan.Snapshot, m
 	if len(unfinished) > 0 {
 		r.begin(StepRestart, len(unfinished))
 	}
+	failures := map[string]error{}
 	for _, s := range unfinished {
 		name := s.Node.Name
 		changes, err := r.restarter.Finish(ctx, name, s.Record)
@@ -132,20 +136,24 @@ func (r *runtimeRound) finish(ctx context.Context, unfinished []plan.Snapshot, m
 			return context.Cause(ctx)
 		}
 		if err != nil {
+			failures[name] = err
 			r.warn("%s: %v", name, err)
 		} else {
 			r.reports[name] = Node{Actions: []string{finishAction}, Changes: changes}
 		}
 	}
-	if !moreToCome {
-		return nil
-	}
 	// The view may lag behind the writes above.
 	nodes, err := r.cluster.Nodes(ctx)
 	for _, node := range nodes {
-		if bundle := record.RestartedBy(node); bundle != "" {
+		switch bundle := record.RestartedBy(node); {
+		case bundle == "" || node.Labels[record.SkipLabel] == "true":
+		case !moreToCome && failures[node.Name] != nil:
+			var report Node
+			report.fail(failures[node.Name])
+			r.reports[node.Name] = report
+		case moreToCome:
 			return fmt.Errorf("no container runtime was changed, since the last change, of %s on node %s, is not seen to have ended well. "+
-				"Mend that node and install %[1]s again, or let go of it: kubectl taint node %[2]s %s-", bundle, node.Name, record.RestartTaint)
+				"Mend that node and install %[1]s again, or go on without it: kubectl label node %[2]s %s=true", bundle, node.Name, record.SkipLabel)
 		}
 	}
 	return err
@@ -266,6 +274,7 @@ func (r *runtimeRound) addTo(result *Result) {
 		}
 		result.Changed = true
 	}
+	maps.DeleteFunc(others, func(_ string, report Node) bool { return report.State == StateFailed })
 	if len(others) > 0 {
 		result.also("on " + text.SomeOf(slices.Sorted(maps.Keys(others))) + ", " + finishAction)
 	}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/status"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 	"github.com/kubectl-accel/kubectl-accel/test/memcluster"
 )
@@ -19,6 +20,15 @@ func consent() install.RunOptions { return install.RunOptions{AllowRuntimeRestar
 
 // wrapped installs the example with a runtime step, whose program is the value wrapper, and whose absence skips a node under needed.
 func (w *world) wrapped(run install.RunOptions, values ...string) command {
+	opts := install.Options{RunOptions: run, Values: map[string]string{}}
+	for _, setting := range values {
+		name, value, _ := strings.Cut(setting, "=")
+		opts.Values[name] = value
+	}
+	return w.wrappedWith(opts)
+}
+
+func (w *world) wrappedWith(opts install.Options) command {
 	from := w.shelf.publish(w.t, example, "wrapped", func(file string) []byte {
 		return []byte(strings.NewReplacer(
 			"values:\n", `values:
@@ -32,11 +42,6 @@ func (w *world) wrapped(run install.RunOptions, values ...string) command {
   - {name: wrapper, when: {wrapper: {notIn: none}}, runtime: {handler: x, program: "/opt/${wrapper}", default: true}}
 `).Replace(string(exampleFiles(w.t, example, "wrapped")(file))))
 	})
-	opts := install.Options{RunOptions: run, Values: map[string]string{}}
-	for _, setting := range values {
-		name, value, _ := strings.Cut(setting, "=")
-		opts.Values[name] = value
-	}
 	return func(ctx context.Context, c *install.Client) (*install.Result, error) {
 		return c.Install(ctx, from, w.complete(opts))
 	}
@@ -165,12 +170,18 @@ func TestANodeThatStartsNoContainerKeepsItsTaintAndItsPlace(t *testing.T) {
 		w.Change("a", func(m *memcluster.Machine) { m.Runtime.Fails = true })
 		breaks := later(20*time.Second, func(*run) { w.doom("a", memcluster.NeverStarts, func(*corev1.Pod) bool { return true }) })
 		w.run(w.wrapped(consent()), at("a", install.StepRestart, breaks)).fails().says("it keeps the taint").takesAtMost(4 * timeout)
-		w.run(w.wrapped(consent())).fails("on node a", "kubectl taint node a "+record.RestartTaint+"-")
+		w.run(w.wrapped(consent())).fails("on node a", "kubectl label node a "+record.SkipLabel)
 		w.run(w.wrapped(install.RunOptions{})).failsWith(install.ErrPartial).leaves("b", install.StateReady, "")
 		w.wantRuntimes("a=,1,tainted b=,0")
+		w.doom("a", memcluster.Crashes, labelled(record.TaskLabel, "host"))
+		w.run(w.wrapped(install.RunOptions{})).fails().says("it keeps the taint")
 		w.mend("a")
+		w.Patch("Node", "", "a", `{"metadata": {"labels": {"`+record.SkipLabel+`": "true"}}}`)
+		w.run(w.wrapped(consent())).succeeds()
+		w.wantRuntimes("a=,1,tainted b=/opt/one,1")
+		w.Patch("Node", "", "a", `{"metadata": {"labels": {"`+record.SkipLabel+`": null}}}`)
 		w.run(w.wrapped(install.RunOptions{})).succeeds().says("take off the taint")
-		w.wantRuntimes("a=,1 b=,0")
+		w.wantRuntimes("a=,1 b=/opt/one,1")
 	})
 }
 
@@ -232,6 +243,33 @@ func TestRollbackAndPurgeChangeRuntimesOnlyWithConsent(t *testing.T) {
 	})
 }
 
+func TestStatusReportsAnEntryThatHasVanished(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		w.run(w.wrapped(consent())).succeeds()
+		w.Change("a", func(m *memcluster.Machine) { m.Runtime.Programs["example/wrapper"] = "" })
+		_, err := w.client().Refresh(t.Context(), example, install.RefreshOptions{})
+		check(t, err)
+		a := w.examine(w.Connect()).Report.Bundles[0].Nodes[0]
+		if a.Reason != status.ReasonRuntimeDrift || !strings.Contains(a.Message, "vanished") {
+			t.Errorf("status says %+v", a.Outcome)
+		}
+		w.run(w.wrapped(install.RunOptions{DryRun: true}, "wrapper=two")).succeeds().needsConsentFor("a").
+			says("b: Ready", "under --allow-runtime-restart and if the survey finds it needed")
+		w.run(w.wrapped(consent())).succeeds()
+		w.wantRuntimes("a=/opt/one,2 b=/opt/one,1")
+	})
+}
+
+func TestAnAtomicInstallTakesTheRuntimesBackToo(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		w.given("1.0", install.Options{})
+		w.Change("b", func(m *memcluster.Machine) { m.Runtime.Fails = true })
+		w.run(w.wrappedWith(install.Options{RunOptions: consent(), Atomic: true})).fails("rolled back to revision 1")
+		w.wantRuntimes("a=,2 b=,1")
+		w.wantServed("1.0", "a", "b")
+	})
+}
+
 func TestAPurgeFindsTheRuntimeOfANodeWhoseRecordIsDamaged(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.run(w.wrapped(consent())).succeeds()
@@ -246,7 +284,7 @@ func TestAPurgeFindsTheRuntimeOfANodeWhoseRecordIsDamaged(t *testing.T) {
 func TestARunThatIsKilledWhileItChangesRuntimesIsFinishedByARerun(t *testing.T) {
 	shelf := newShelf(t)
 	for _, s := range []scenario{
-		{name: "install", serving: true, given: func(w *world) command {
+		{name: "install", given: func(w *world) command {
 			w.run(w.wrapped(install.RunOptions{})).succeeds()
 			return w.wrapped(consent())
 		}},
@@ -257,8 +295,8 @@ func TestARunThatIsKilledWhileItChangesRuntimesIsFinishedByARerun(t *testing.T) 
 	} {
 		var want state
 		var writes, restarts int
-		count := func(w *world) int { return w.Machine("a").Runtime.Restarts + w.Machine("b").Runtime.Restarts }
-		fleet := func() []memcluster.Machine { return []memcluster.Machine{carded("a"), carded("b")} }
+		count := func(w *world) int { return w.Machine("a").Runtime.Restarts }
+		fleet := func() []memcluster.Machine { return []memcluster.Machine{carded("a")} }
 		shelf.simulate(t, fleet(), func(w *world) {
 			writes = len(w.run(s.given(w)).succeeds().Writes())
 			want, restarts = w.state(), count(w)
@@ -270,8 +308,8 @@ func TestARunThatIsKilledWhileItChangesRuntimesIsFinishedByARerun(t *testing.T) 
 					if count(w) != restarts {
 						t.Errorf("there were %d restarts, want %d", count(w), restarts)
 					}
-					if s.serving {
-						w.wantFreshPlugins("a", "b")
+					if s.name == "install" {
+						w.wantFreshPlugins("a")
 					}
 				})
 			})

@@ -129,7 +129,7 @@ func rollback(ctx context.Context, e *env, tasks *nodetask.Runner, target *recor
 		return nil, err
 	}
 	// Only a survey tells what a runtime needs.
-	if e.run.AllowRuntimeRestart && changesRuntimes(latest, rev) && !rev.Withdrawn() {
+	if e.run.AllowRuntimeRestart && !rev.Withdrawn() {
 		if a.in.Nodes, err = survey(ctx, e, tasks, a.in); err != nil {
 			return nil, err
 		}

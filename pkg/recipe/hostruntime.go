@@ -23,12 +23,15 @@ type HostRuntime struct {
 	Files []File `json:"files,omitempty" scope:"platform" since:"2"`
 	// Keep lists the paths of those files that are the admin's to edit. One that the node has already is left as it is.
 	Keep Strings `json:"keep,omitempty" scope:"fixed" since:"2"`
+	// Follow lists the paths of those files that only describe the others. One that the node has is replaced only along with another.
+	Follow Strings `json:"follow,omitempty" scope:"fixed" since:"2"`
 }
 
 func (r *HostRuntime) validate() error {
 	errs := []error{
 		atKey("program", checkAbsolute(r.Program)),
 		each("keep", r.Keep, func(name *string) error { return checkAbsolute(*name) }),
+		each("follow", r.Follow, func(name *string) error { return checkAbsolute(*name) }),
 		each("files", r.Files, func(f *File) error {
 			if f.Link != "" || f.UID != 0 || f.GID != 0 {
 				return errors.New("a runtime's files are plain files that belong to root; leave out link, uid and gid")

@@ -37,6 +37,11 @@ func (r *Recipe) Narrow(vars Vars) (*Recipe, error) {
 	for i := range n.Host {
 		n.Host[i].Skip = possible(n.Host[i].Skip, vars, func(x Skip) Condition { return x.When })
 	}
+	for i := range n.Checks {
+		// A cure that is gone must not give the bundle a later format.
+		gone := func(step string) bool { return !slices.Contains(n.RuntimeSteps(), step) }
+		n.Checks[i].CuredBy = slices.DeleteFunc(slices.Clone(n.Checks[i].CuredBy), gone)
+	}
 	n.Workloads = possible(r.Workloads, vars, func(x Workload) Condition { return x.When })
 	for i := range n.Workloads {
 		w := &n.Workloads[i]

@@ -39,6 +39,7 @@ func TestBothVendors(t *testing.T) {
 		{"the runtime step", func(l *lab.Lab) { runtimetest.Exercise(l.T().(*testing.T), l, npuNode, runtimetest.Agent(l)) }},
 		{"build", func(l *lab.Lab) { older.build(l); newer.build(l) }},
 		{"install with no registry", func(l *lab.Lab) { installWithNoRegistry(l, newer) }},
+		{"Huawei's runtime comes and goes", func(l *lab.Lab) { ascendRuntime(l, newer) }},
 		{"purge with no registry", purge},
 		{"the advice on a registry with plain HTTP works", func(l *lab.Lab) { untrustedRegistry(l, older) }},
 		{"install from a registry, and take over from ascend-deployer", func(l *lab.Lab) { adopt(l, older) }},

@@ -36,7 +36,7 @@ func (r *release) build(l *lab.Lab) {
 	flags, err := amd.Inputs(ctx, dir, lab.Registry)
 	must(l, err)
 	must(l, amd.WritePackages(ctx, dir, r.toolkit))
-	must(l, ascend.Inputs{Version: r.ascend, Archs: []string{"amd64"}}.Write(ctx, dir))
+	must(l, ascend.Inputs{Version: r.ascend, Archs: []string{"amd64"}, Runtime: true}.Write(ctx, dir))
 	for _, recipe := range [][]string{
 		append([]string{"amd", "--set=systems=ubuntu-24.04", "--set=toolkitVersion=" + r.toolkit}, flags...),
 		{"ascend", "--inputs", dir},

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/test/lab"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend/deployer"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/ascend/program"
 )
 
 type doctorResult struct {
@@ -73,7 +74,7 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		{Name: "no-driver", Card: lab.Ascend910, Prepare: func(d lab.Disk) { d.Remove("/usr/local/Ascend"); d.Remove("/dev/davinci_manager") }},
 	}})
 	l.Node("b").Shell("groupadd -g 9000 other && useradd -u 9000 -g 9000 other").OK()
-	deployer.InstallRuntime(l, "a", "26.1.0")
+	deployer.InstallRuntime(l, "a", "26.1.0", program.Inert)
 	patch := filepath.Join(t.TempDir(), "patch.yaml")
 	if err := os.WriteFile(patch, []byte(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: npu-exporter}, spec: {template: {spec: {
   containers: [{name: npu-exporter, env: [{name: PROXY_LOGIN, value: `+secret+`}], volumeMounts: [{name: socket, mountPath: /tmp/c.sock}]}],
@@ -135,7 +136,7 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		wantText(l, l.Accel("doctor", "--smoke").OK(), "NotTried on a, b", "Volcano")
 		l.Accel("install", plainHTTP, "--set", "volcano=false").OK()
 		defer func() { l.Accel("rollback", "ascend").OK() }()
-		// The stand-in for ascend-docker-runtime adds no device, like a real one whose hook is not in effect.
+		// The runtime on a is inert.
 		result := doctorDecode[doctorResult](l, l.Accel("doctor", "--smoke", "-o", "json").Exits(3))
 		if _, ok := result.find("NoDeviceNodes", "a"); !ok || len(result.Smoke) != 2 ||
 			!slices.Contains(result.Smoke[1].Devices, "/dev/davinci_manager") {
@@ -164,6 +165,7 @@ func TestAscendStatusAndDoctor(t *testing.T) {
 		l.Accel("install", bundle, plainHTTP).OK()
 		l.Accel("status").OK()
 	})
+	run("ascend-docker-runtime", func(t *testing.T, l *lab.Lab) { ascendRuntimeComesAndGoes(operator{l, t}, "26.0.1") })
 	run("lost chips", func(t *testing.T, l *lab.Lab) {
 		l.Node("a").Disk().Remove("/dev/davinci3")
 		l.Node("b").Shell("rm /dev/davinci0 /dev/davinci1").OK()

@@ -27,9 +27,10 @@ func (r *resolver) runtime(step string, in *recipe.HostRuntime, lock *bundle.Loc
 		if !ok {
 			r.failf("files", "the bundle's lock has no SHA-256 sum for %s: build the bundle again", file.Path)
 		}
+		named := func(name string) bool { return path.Clean(name) == file.Path }
 		out.Files = append(out.Files, protocol.RuntimeFile{
 			Path: r.checkPath("files", file.Path), Arch: path.Base(file.Platform), Source: file.Source(), SHA256: sum, Mode: uint32(file.Mode),
-			Keep: slices.ContainsFunc(in.Keep, func(kept string) bool { return path.Clean(kept) == file.Path }),
+			Keep: slices.ContainsFunc(in.Keep, named), Follows: slices.ContainsFunc(in.Follow, named),
 		})
 	}
 	return out

@@ -96,7 +96,7 @@ func (r *Runner) awaitEnd(ctx context.Context, node, id string, job *cluster.Abs
 		return pod, err
 	case p.restarts && health.NodeTrouble(r.View.State(node).Node) != nil:
 		return nil, health.Failf(health.ReasonNodeNotReady,
-			"the node is not ready %s after its container runtime began to change; see 'journalctl -u \"*accel*\"' on it", p.timeout)
+			"the node is not ready %s after its container runtime began to change; see 'journalctl -u kubectl-accel-runtime' on it", p.timeout)
 	case pod == nil && job != nil:
 		return nil, job.Explain(ctx, r.Cluster, p.timeout)
 	}

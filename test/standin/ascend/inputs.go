@@ -34,6 +34,9 @@ type Inputs struct {
 	Version string
 	// Archs lists the architectures; the default is amd64 and arm64.
 	Archs []string
+	// Runtime adds the installer of ascend-docker-runtime, which has RuntimeFault.
+	Runtime      bool
+	RuntimeFault program.Fault
 	// Tree lays the folder out as ascend-deployer's resources. By default it is flat.
 	Tree bool
 	// Hollow puts bare ELF headers in place of the programs, which spares compiling them.
@@ -65,6 +68,11 @@ func (in Inputs) Write(ctx context.Context, dir string) error {
 				return err
 			}
 			if err := writeZip(filepath.Join(zips, ZipName(component, in.Version, arch)), files); err != nil {
+				return err
+			}
+		}
+		if in.Runtime {
+			if _, err := (Runtime{Version: in.Version, Arch: arch, Fault: in.RuntimeFault, Hollow: in.Hollow}).Write(ctx, zips); err != nil {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package deployer
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -142,19 +143,18 @@ func (r Run) image(l *lab.Lab, component string) string {
 
 // InstallRuntime makes ascend-docker-runtime of that version start a node's
 // containers, or upgrades it. Containers that already run are not touched.
-func InstallRuntime(l *lab.Lab, node, version string) {
+func InstallRuntime(l *lab.Lab, node, version string, fault ...program.Fault) {
 	l.T().Helper()
-	const dir = "/usr/local/Ascend/Ascend-Docker-Runtime"
-	wrapper, err := standin.Compile(l.T().Context(), "test/standin/ascend/runtime", runtime.GOARCH)
+	installer, err := ascend.Runtime{Version: version, Arch: runtime.GOARCH, Fault: cmp.Or(fault...)}.Write(l.T().Context(), l.TempDir())
 	check(l, err)
 	machine := l.Node(node)
-	machine.Disk().Copy(dir+"/ascend-docker-runtime", wrapper)
+	machine.Disk().Copy("/root/runtime.run", installer)
 	scene, configure := "containerd", configureContainerd
 	if l.RunsDocker() {
 		scene, configure = "docker", configureDocker
 	}
-	machine.Disk().Write(dir+"/ascend_docker_runtime_install.info", fmt.Sprintf("version=v%s\ninstall-scene=%s\n", version, scene), 0o640)
-	machine.Run("bash", "-ec", configure, "bash", dir+"/ascend-docker-runtime").OK()
+	machine.Shell("echo Y | bash /root/runtime.run --install --install-scene=" + scene).OK()
+	machine.Run("bash", "-ec", configure, "bash", ascend.RuntimeProgram).OK()
 }
 
 // These scripts make the program in their argument the default runtime, unless it is already.
