@@ -230,5 +230,6 @@ func presenceOf(node *corev1.Node) presence {
 // isVerified reports whether each bundle that is meant for the node has its devices allocatable, or has found none. One at least must be.
 func (m *member) isVerified() bool {
 	concerned := slices.DeleteFunc(slices.Clone(m.duties), func(d *duty) bool { return d.choice.Outside && d.runs == 0 })
-	return health.IsReady(m.node) && len(concerned) > 0 && !slices.ContainsFunc(concerned, func(d *duty) bool { return !d.isSettled() })
+	reachable := health.IsReady(m.node) && m.node.Labels[record.SkipLabel] != "true"
+	return reachable && len(concerned) > 0 && !slices.ContainsFunc(concerned, func(d *duty) bool { return !d.isSettled() })
 }

@@ -96,7 +96,7 @@ func TestAWatcherSeesADriverComeWithoutWriting(t *testing.T) {
 	}
 	gainDriver := func(m *memcluster.Machine) { m.Cards = []memcluster.Card{cardsOf(example)} }
 	simulate(t, []memcluster.Machine{carded("a"), driverless("early")}, func(w *world) {
-		w.givenDriverCheck()
+		w.givenCheck("{when: {device.driver: stub}, action: skip, reason: NoDriver, message: install the driver}")
 		v := w.watch(install.RunOptions{})
 		defer v.stop()
 		w.Join(driverless("late"))

@@ -133,12 +133,11 @@ func (w *world) wantPrepared(want bool, node string) {
 	}
 }
 
-// givenDriverCheck installs the example with a check that skips a node whose cards are bound to the driver stub.
-func (w *world) givenDriverCheck() {
+// givenCheck installs the example with one more check.
+func (w *world) givenCheck(rule string) {
 	files := exampleFiles(w.t, example, "1.0")
 	from := w.shelf.publish(w.t, example, "1.0", func(file string) []byte {
-		const skip = "checks:\n  - {when: {device.driver: stub}, action: skip, reason: NoDriver, message: install the driver}\n"
-		return bytes.Replace(files(file), []byte("checks:\n"), []byte(skip), 1)
+		return bytes.Replace(files(file), []byte("checks:\n"), []byte("checks:\n  - "+rule+"\n"), 1)
 	})
 	w.run(func(ctx context.Context, c *install.Client) (*install.Result, error) {
 		return c.Install(ctx, from, w.complete(install.Options{}))

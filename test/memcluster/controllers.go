@@ -71,7 +71,11 @@ func (c *Cluster) collectGarbage() {
 		if pod, ok := obj.(*corev1.Pod); ok && targetOf(pod) != "" && c.kind("Node").get("", targetOf(pod)) == nil {
 			c.remove(pod)
 		} else if ref := metav1.GetControllerOfNoCopy(obj); ref != nil && c.kind(ref.Kind) != nil {
-			if owner := c.kind(ref.Kind).get(obj.GetNamespace(), ref.Name); owner == nil || owner.GetUID() != ref.UID {
+			namespace := obj.GetNamespace()
+			if !c.kind(ref.Kind).namespaced {
+				namespace = ""
+			}
+			if owner := c.kind(ref.Kind).get(namespace, ref.Name); owner == nil || owner.GetUID() != ref.UID {
 				c.delete(obj)
 			}
 		}
