@@ -7,6 +7,7 @@ import (
 	"context"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -47,6 +48,7 @@ func (n *node) runtimeStep(s setup) *runtimestep.Node {
 	h.Runner = func(ctx context.Context, c host.Command) (string, error) {
 		switch line := strings.Join(c.Args, " "); {
 		case c.Args[0] != "systemctl":
+			c.Args[0] = path.Base(c.Args[0]) // the process table shows the daemons from outside their nodes
 			return n.Run(ctx, c)
 		case c.Args[1] == "show":
 			return "MainPID=" + survey.FindDaemon(h, facts.Runtime).PID + "\nKillMode=process", nil
@@ -66,7 +68,8 @@ func TestRuntimeStep(t *testing.T) {
 	const program = "/usr/local/Ascend/Ascend-Docker-Runtime/ascend-docker-runtime"
 	wrapper := protocol.RuntimeStep{Handler: &protocol.RuntimeHandler{Name: "wrapper", Program: program, Default: true}}
 	all := []setup{{name: "every default", majors: []int{1, 2}, files: func(n *node) hosttest.Files {
-		return hosttest.Files{mainConfig: strings.ReplaceAll(n.run("containerd", "config", "default"), "SystemdCgroup = false", "SystemdCgroup = true")}
+		defaults := n.run("containerd", "config", "default")
+		return hosttest.Files{mainConfig: strings.ReplaceAll(defaults, "SystemdCgroup = false", "SystemdCgroup = true")}
 	}}}
 	// The others differ from these only in their registries.
 	for _, s := range setups() {
@@ -106,7 +109,8 @@ func TestRuntimeStep(t *testing.T) {
 			t.Fatalf("the purge gave %+v", results)
 		}
 		unquoted := strings.NewReplacer(`"`, "", "'", "").Replace
-		if got := n.Text(n.config); unquoted(got) != unquoted("# later\n"+cmp.Or(text, "version = 2")) || !maps.Equal(state().Handlers, before.Handlers) {
+		got := n.Text(n.config)
+		if unquoted(got) != unquoted("# later\n"+cmp.Or(text, "version = 2")) || !maps.Equal(state().Handlers, before.Handlers) {
 			t.Errorf("the purge left the handlers %+v, and:\n%s", state().Handlers, got)
 		}
 	})

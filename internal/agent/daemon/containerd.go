@@ -19,6 +19,8 @@ import (
 const (
 	// cleanUpTime is what removing a proof's container may take.
 	cleanUpTime = 10 * time.Second
+	// stopTime is how long after a container's failure the end of its pod is taken for the cause.
+	stopTime = 500 * time.Millisecond
 	// A container must have a log. When the kubelet removes one, it deletes every file whose path starts like the
 	// log's, and for an empty path those are the files and links in the node's root folder.
 	logDir, logName = "/run", proofName + ".log"
@@ -150,13 +152,26 @@ func (c containerd) Prove(ctx context.Context, p Proof) error {
 		return err
 	}
 	sandbox := answer.Text(1)
-	if err = c.runIn(ctx, sandbox, podUID, pod, p); err == nil {
-		return nil
+	own, _ := c.details(ctx, "PodSandboxStatus", sandbox) // a pod that is gone has no process
+	ownErr := p.check(c.host, own.PID)
+	switch err := c.runIn(ctx, sandbox, podUID, pod, p); {
+	case err == nil || errors.Is(err, errUnmarked) || !c.ends(ctx, own.PID):
+		return err
+	case ownErr == nil:
+		return ErrOnlyPod
+	default:
+		return fmt.Errorf("%w: %w", ErrDisturbed, ownErr)
 	}
-	if ready, listErr := c.sandboxes(ctx, rpc.Text(1, sandbox), readyPods()); listErr == nil && len(ready) == 0 {
-		return fmt.Errorf("%w: %w", ErrDisturbed, err)
+}
+
+// ends reports whether a pod's process has ended, or does so soon. The kubelet stops a pod's containers first.
+func (c containerd) ends(ctx context.Context, pid int) bool {
+	for deadline := time.Now().Add(stopTime); environOf(c.host, pid) != ""; time.Sleep(stopTime / 20) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return false
+		}
 	}
-	return err
+	return true
 }
 
 // runIn starts a container in a pod, since a wrapper may treat the pod's own container otherwise.

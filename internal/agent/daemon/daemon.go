@@ -21,8 +21,15 @@ const (
 // proofName names the pod and the container of a proof.
 const proofName = "kubectl-accel-proof"
 
-// ErrDisturbed reports a proof that proves nothing, since its container was stopped. The kubelet stops each pod that it does not know.
-var ErrDisturbed = errors.New("the container was stopped at once")
+// The kubelet stops each pod that it does not know, within seconds. These errors report a proof that it cut short.
+var (
+	// ErrDisturbed proves nothing.
+	ErrDisturbed = errors.New("the pod was stopped at once")
+	// ErrOnlyPod says that the pod's own container had passed the proof by then.
+	ErrOnlyPod = errors.New("the pod was stopped before its second container ran")
+)
+
+var errUnmarked = errors.New("it was not given")
 
 // Daemon is a running runtime.
 type Daemon interface {
@@ -82,12 +89,14 @@ type Proof struct {
 
 // check looks at the process of a container that was started. What the runtime says of a container leaves out a wrapper's changes.
 func (p Proof) check(h *host.Host, pid int) error {
-	environment := h.Text(fmt.Sprintf("/proc/%d/environ", pid))
-	switch {
+	switch environment := environOf(h, pid); {
 	case environment == "":
-		return ErrDisturbed
+		return errors.New("it ended at once")
 	case p.Env != "" && !slices.Contains(strings.Split(environment, "\x00"), p.Env):
-		return fmt.Errorf("it was not given %s", p.Env)
+		return fmt.Errorf("%w %s", errUnmarked, p.Env)
 	}
 	return nil
 }
+
+// environOf returns "" for a process that has ended.
+func environOf(h *host.Host, pid int) string { return h.Text(fmt.Sprintf("/proc/%d/environ", pid)) }

@@ -49,7 +49,8 @@ func info(key, value string) []byte { return rpc.Nested(2, rpc.Text(1, key), rpc
 func TestProofThroughTheCRI(t *testing.T) {
 	const settings = `{"containerd": {"defaultRuntimeName": "a", "runtimes": {"a": {"options": {"SystemdCgroup": true}}}}}`
 	answers := map[string][]byte{
-		"Status": info("config", settings), "ContainerStatus": info("info", `{"pid": 9}`), "ListPodSandbox": rpc.Nested(1, rpc.Text(1, "pod")),
+		"Status": info("config", settings), "ContainerStatus": info("info", `{"pid": 9}`), "PodSandboxStatus": info("info", `{"pid": 8}`),
+		"ListPodSandbox": rpc.Nested(1, rpc.Text(1, "pod")),
 	}
 	runtime, requests := serveCRI(t, hosttest.Files{"/proc/9/environ": "A=1\x00B=2\x00"}, answers)
 	if err := runtime.Prove(t.Context(), daemon.Proof{Image: "pause", Env: "B=2"}); err != nil {
@@ -71,6 +72,10 @@ func TestProofThroughTheCRI(t *testing.T) {
 
 	runtime, _ = serveCRI(t, nil, answers)
 	if err := runtime.Prove(t.Context(), daemon.Proof{}); !errors.Is(err, daemon.ErrDisturbed) {
-		t.Errorf("a container with no process gave %v", err)
+		t.Errorf("a pod with no process gave %v", err)
+	}
+	runtime, _ = serveCRI(t, hosttest.Files{"/proc/8/environ": "A=1"}, answers)
+	if err := runtime.Prove(t.Context(), daemon.Proof{}); err == nil || !strings.Contains(err.Error(), "ended at once") {
+		t.Errorf("a container that ended in a pod that runs gave %v", err)
 	}
 }

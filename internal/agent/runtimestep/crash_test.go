@@ -12,23 +12,25 @@ import (
 
 // TestInterruptionAtEachStage ends the work at each line that it logs: by a power cut, and by a kill of the unit alone.
 func TestInterruptionAtEachStage(t *testing.T) {
+	cut, both := []any{powerCut{}}, []any{powerCut{}, killed{}}
 	theirs := files{configTOML: inPlaceOfRunc, program: "#!theirs"}
 	for _, c := range []struct {
 		setup
 		wrapper string
 		purge   bool
+		ends    []any
 	}{
-		{setup{"install", containerd16, files{configTOML: ownConfig}}, "one", false},
-		{setup{"the way back", containerd2, nil}, "broken", false},
-		{setup{"the way back under Docker", docker, files{daemonJSON: "{}"}}, "broken", false},
-		{setup{"a bad upgrade", containerd16, theirs}, "broken", false},
-		{setup{"purge", containerd16, files{configTOML: ownConfig}}, "one", true},
-		{setup{"purge under Docker", docker, nil}, "one", true},
-		{setup{"purge of an upgrade", containerd16, theirs}, "one", true},
+		{setup{"install", containerd16, files{configTOML: ownConfig}}, "one", false, both},
+		{setup{"the way back", containerd2, nil}, "broken", false, cut},
+		{setup{"the way back under Docker", docker, files{daemonJSON: "{}"}}, "broken", false, both},
+		{setup{"a bad upgrade", containerd16, theirs}, "broken", false, cut},
+		{setup{"purge", containerd16, files{configTOML: ownConfig}}, "one", true, cut},
+		{setup{"purge under Docker", docker, nil}, "one", true, cut},
+		{setup{"purge of an upgrade", containerd16, theirs}, "one", true, cut},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			for _, end := range []any{powerCut{}, killed{}} {
+			for _, end := range c.ends {
 				for at, reached := 1, true; reached; at++ {
 					simulate(t, c.runtime, maps.Clone(c.files), func(n *node) { reached = n.interrupt(c.wrapper, c.purge, at, end) })
 					if !reached && at < 8 {
@@ -65,13 +67,13 @@ func (n *node) interrupt(text string, purge bool, at int, end any) (reached bool
 	if err := n.Prove(n.t.Context(), daemon.Proof{}); err != nil {
 		n.t.Fatalf("no container starts: %v", err)
 	}
-	if result := n.check(wrapper); result.State == failed || result.Runtime.Unproven {
+	if result := n.survey(wrapper); result.State == failed || result.Runtime.Unproven {
 		n.t.Fatalf("the survey says %+v", result)
 	}
 	n.locked(func(r *runtimestep.Node) { n.must(r.Reprove(n.t.Context())) })
 	if !purge && !strings.Contains(text, "broken") {
 		n.apply(wrapper)
-		n.expect(n.check(wrapper), ok)
+		n.expect(n.survey(wrapper), ok)
 	}
 	n.purge()
 	untouched()

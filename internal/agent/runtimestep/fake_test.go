@@ -39,7 +39,7 @@ const (
 		"[" + cri + ".containerd.runtimes.runc.options]\n  SystemdCgroup = true # as the kubelet\n"
 )
 
-// node is a temporary folder with a made-up systemd and runtime. A wrapper acts as its text says: "broken" or "slow".
+// node is a temporary folder with a made-up systemd and runtime. A wrapper acts as its text says, such as "broken".
 type node struct {
 	*host.Host
 	t *testing.T
@@ -131,9 +131,10 @@ func (n *node) load() {
 	n.down = toml.Unmarshal([]byte(n.read(configTOML)), &tree) != nil || strings.Contains(n.read(configTOML), n.refuse)
 	version, _ := tree["version"].(int64)
 	table := tree.Table("plugins", []string{"cri", "cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"}[version])
+	onByDefault := table["enable_cdi"] == nil && strings.Contains(n.runtime, "//2")
 	n.running = daemon.State{
 		Default: cmp.Or(table.Text("containerd", "default_runtime_name"), "runc"), Settings: confedit.Tree{"sandboxImage": "pause:1"},
-		CDI:      !strings.Contains(n.runtime, "//1.6") && (table["enable_cdi"] == true || table["enable_cdi"] == nil && strings.Contains(n.runtime, "//2")),
+		CDI:      !strings.Contains(n.runtime, "//1.6") && (table["enable_cdi"] == true || onByDefault),
 		Handlers: map[string]daemon.Handler{"runc": {Type: "io.containerd.runc.v2"}},
 	}
 	for name := range table.Table("containerd", "runtimes") {
@@ -195,6 +196,10 @@ func (n *node) Prove(ctx context.Context, p daemon.Proof) error {
 	switch text := n.Text(name); {
 	case n.down || text == "" || strings.Contains(text, "broken"):
 		return fmt.Errorf("%s failed", name)
+	case strings.Contains(text, "disturbed"):
+		return daemon.ErrDisturbed
+	case strings.Contains(text, "only the pod"):
+		return daemon.ErrOnlyPod
 	case strings.Contains(text, "slow"):
 		select {
 		case <-ctx.Done():
@@ -234,9 +239,14 @@ func (n *node) expect(result protocol.StepResult, state protocol.StepState, text
 	return *cmp.Or(result.Runtime, new(protocol.RuntimeStatus))
 }
 
+// check is survey, which must change nothing.
 func (n *node) check(s protocol.RuntimeStep) protocol.StepResult {
 	n.t.Helper()
-	defer n.remember("/")()
+	defer n.rememberAll()()
+	return n.survey(s)
+}
+
+func (n *node) survey(s protocol.RuntimeStep) protocol.StepResult {
 	j, err := journal.Read(n.Host)
 	n.must(err)
 	return n.step(j).Check(n.t.Context(), "runtime", s)

@@ -28,7 +28,8 @@ func TestUnsafeRuntimesGetTheEditToMake(t *testing.T) {
 		{setup: setup{"an import that sets the default", containerd2, files{
 			configTOML: imports + ownConfig, dropIn: "[" + cri + ".containerd]\ndefault_runtime_name = 'runc'",
 		}}, advice: []string{"in " + dropIn, edit}},
-		{setup: setup{"a generated file", containerd16, files{configTOML: "# Ansible managed\n" + ownConfig}}, advice: []string{"made from", edit}},
+		{setup: setup{"a generated file", containerd16, files{configTOML: "# Ansible managed\n" + ownConfig}},
+			advice: []string{"made from", edit}},
 		{setup: setup{"a read-only file", containerd16, files{
 			configTOML: ownConfig, "/proc/1/mountinfo": "1 0 8:1 / / rw - ext4\n2 1 8:2 / /etc/containerd ro,nodev - ext4\n",
 		}}, advice: []string{"read-only", edit}},
@@ -42,7 +43,8 @@ func TestUnsafeRuntimesGetTheEditToMake(t *testing.T) {
 		{setup: setup{"another unit", containerd16, nil}, unit: "MainPID=0", advice: []string{"not the one that containerd.service runs"}},
 		{setup: setup{"Docker's containers would end", containerd16, files{"/proc/8/cmdline": "dockerd"}},
 			unit: "BoundBy=docker.service", advice: []string{"live-restore"}},
-		{setup: setup{"an unloaded cgroup driver", containerd16, nil}, later: files{configTOML: ownConfig}, advice: []string{"SystemdCgroup to true"}},
+		{setup: setup{"an unloaded cgroup driver", containerd16, nil}, later: files{configTOML: ownConfig},
+			advice: []string{"SystemdCgroup to true"}},
 		{setup: setup{"an unloaded image", containerd16, nil}, later: files{configTOML: "[plugins.cri]\nsandbox_image = 'new'"},
 			advice: []string{`sandbox_image to "new"`}},
 		{setup: setup{"a damaged file", containerd16, nil}, later: files{configTOML: "version = "}, advice: []string{"reading " + configTOML}},

@@ -144,18 +144,30 @@ func (n *Node) prove(ctx context.Context, a daemon.Address, proofs ...daemon.Pro
 	defer cancel()
 	for _, proof := range proofs {
 		n.logf("starting a container")
-		for failures := 0; ; pause(ctx) {
-			err := n.connect(a).Prove(ctx, proof)
-			if err == nil {
-				break
-			}
-			if !errors.Is(err, daemon.ErrDisturbed) {
-				failures++
-			}
-			if failures == proofTries || ctx.Err() != nil {
-				return fmt.Errorf("no new container starts: %w", errors.Join(err, context.Cause(ctx)))
-			}
+		if err := start(ctx, n.connect(a), proof); err != nil {
+			return fmt.Errorf("no new container starts: %w", errors.Join(err, context.Cause(ctx)))
 		}
 	}
 	return nil
+}
+
+// start tries a proof until its outcome is sure. On a slow node the kubelet may stop the pod each time, and then the
+// pod's own container has to do.
+func start(ctx context.Context, d daemon.Daemon, proof daemon.Proof) error {
+	var failures, pods int
+	for ; ; pause(ctx) {
+		err := d.Prove(ctx, proof)
+		switch {
+		case errors.Is(err, daemon.ErrOnlyPod):
+			pods++
+		case !errors.Is(err, daemon.ErrDisturbed):
+			failures++
+		}
+		if err == nil || pods == proofTries*(1+failures) {
+			return nil
+		}
+		if failures == proofTries || ctx.Err() != nil {
+			return err
+		}
+	}
 }

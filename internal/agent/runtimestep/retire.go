@@ -42,7 +42,9 @@ func (n *Node) isForwarder(name string) bool {
 
 // retire deletes files that a step added, and the folders that it made, as far as nothing needs them. It can be run twice.
 // kept says that all of them had to stay, and the note says what did and why.
-func (n *Node) retire(ctx context.Context, program string, files []journal.RuntimeFile, folders []string) (kept bool, note string, err error) {
+func (n *Node) retire(
+	ctx context.Context, program string, files []journal.RuntimeFile, folders []string,
+) (kept bool, note string, err error) {
 	var ours, notes []string
 	for _, f := range files {
 		have, err := sumOf(n.Host, f.Path)

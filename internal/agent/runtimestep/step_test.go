@@ -44,7 +44,8 @@ func editable() []setup {
 		{"CRLF and no last line end", containerd16, files{configTOML: strings.TrimSpace(strings.ReplaceAll(ownConfig, "\n", "\r\n"))}},
 		{"version 1", containerd16, files{configTOML: "[plugins.cri]\nsandbox_image = 'pause:1'\n"}},
 		{"version 3 with an import", containerd2, files{
-			configTOML: "version = 3\nimports = ['conf.d/*.toml']\n", "/etc/containerd/conf.d/a.toml": "[plugins.'io.containerd.cri.v1.runtime']\nx = 1",
+			configTOML:                      "version = 3\nimports = ['conf.d/*.toml']\n",
+			"/etc/containerd/conf.d/a.toml": "[plugins.'io.containerd.cri.v1.runtime']\nx = 1",
 		}},
 		{"an empty file", containerd2, files{configTOML: ""}},
 		{"no file", containerd2, nil},
@@ -150,6 +151,7 @@ func TestBadChangesAreTakenBack(t *testing.T) {
 	}{
 		{"no container starts", "broken", func(*node) {}, 2, "no new container starts"},
 		{"a container never starts", "slow", func(*node) {}, 2, "no answer within 45s"},
+		{"every pod ends at once", "disturbed", func(*node) {}, 2, "stopped at once"},
 		{"containerd does not start", "one", func(n *node) { n.refuse = program }, 2, "not ready within 30s"},
 		{"containerd refuses the file", "one", func(n *node) { n.invalid = program }, 0, "does not accept"},
 		{"the node was broken before", "one", func(n *node) { n.write(files{"/usr/bin/runc": "#!broken"}) }, 0, "Nothing was changed"},
@@ -174,6 +176,29 @@ func TestBadChangesAreTakenBack(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPodAloneIsProofWhereTheKubeletIsAlwaysQuicker(t *testing.T) {
+	simulate(t, containerd16, nil, func(n *node) { n.expect(n.apply(n.wrapper("only the pod")), changed) })
+}
+
+func TestHandlerThatIsNotTheDefault(t *testing.T) {
+	simulate(t, containerd16, files{configTOML: ownConfig}, func(n *node) {
+		untouched := n.rememberAll()
+		for _, c := range []struct {
+			text  string
+			state protocol.StepState
+		}{{"broken", failed}, {"one", changed}} {
+			step := n.wrapper(c.text)
+			step.Handler.Default = false
+			n.expect(n.apply(step), c.state)
+		}
+		if n.running.Default != "runc" || n.running.Handlers["vendor"].Program != program {
+			n.t.Fatalf("the runtime has %+v", n.running)
+		}
+		n.expect(n.purge(), changed)
+		untouched()
+	})
 }
 
 func TestDamagedFileChangesNothing(t *testing.T) {
@@ -208,7 +233,9 @@ func TestNodeThatStaysBrokenIsSaidToBe(t *testing.T) {
 }
 
 func TestEditDuringAChangeIsNotLost(t *testing.T) {
-	for moment, where := range map[string]string{"starting a container": configTOML, "the runtime has read its file": configTOML + ".rejected"} {
+	for moment, where := range map[string]string{
+		"starting a container": configTOML, "the runtime has read its file": configTOML + ".rejected",
+	} {
 		simulate(t, containerd16, files{configTOML: ownConfig}, func(n *node) {
 			n.watch = func(line string) {
 				if line == moment {

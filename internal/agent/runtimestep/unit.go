@@ -61,7 +61,9 @@ func (n *Node) enable(ctx context.Context, name, text string) error {
 }
 
 func (n *Node) installUnit(ctx context.Context, c *change) error {
-	task, err := protocol.EncodeTask(protocol.Task{Action: protocol.ChangeRuntime, OnHost: true, TimeoutSeconds: protocol.RuntimeChangeSeconds})
+	task, err := protocol.EncodeTask(protocol.Task{
+		Action: protocol.ChangeRuntime, OnHost: true, TimeoutSeconds: protocol.RuntimeChangeSeconds,
+	})
 	if err != nil {
 		return err
 	}

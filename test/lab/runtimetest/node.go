@@ -117,7 +117,8 @@ func (n node) expect(message string, want protocol.StepState) protocol.StepResul
 	n.t.Helper()
 	summary, err := protocol.DecodeSummary(strings.TrimSpace(message))
 	if err != nil || len(summary.Steps) != 1 || summary.Steps[0].State != want {
-		n.t.Fatalf("want the state %s, got %s (%v)\n%s", want, message, err, n.Run("journalctl", "-u", "kubectl-accel-runtime", "-n", "40").Stdout)
+		log := n.Run("journalctl", "--unit=kubectl-accel-runtime", "--lines=40").Stdout
+		n.t.Fatalf("want the state %s, got %s (%v)\n%s", want, message, err, log)
 	}
 	return summary.Steps[0]
 }

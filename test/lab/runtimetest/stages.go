@@ -19,15 +19,16 @@ func Exercise(t *testing.T, l *lab.Lab, name, agent string) {
 	n.Run("chmod", "+x", agentPath).OK()
 	n.Run("chmod", "640", n.config).OK()
 	untouched := n.remember(n.files())
-	n.startPod("old")
 
 	for _, stage := range []struct {
 		name string
 		run  func(node)
 	}{
 		{"a wrapper that starts no container is taken back", node.brokenWrapper},
+		{"a unit that is killed takes its change back", node.killedUnit},
 		{"a power cut at each stage is taken back", node.powerCuts},
 		{"install, upgrade and purge", node.lifeCycle},
+		{"systemd's cgroup driver", node.systemdCgroups},
 	} {
 		if !t.Run(stage.name, func(t *testing.T) { stage.run(newNode(t, l, name)) }) {
 			return
@@ -42,6 +43,40 @@ func (n node) brokenWrapper() {
 	result := n.do(protocol.Apply, broken, "first", protocol.StepFailed)
 	n.contains(result.Message, "no new container starts", "containers start as before")
 	stillRuns()
+}
+
+func (n node) killedUnit() {
+	task := n.lab.Background(n.Command(agentPath, n.task(protocol.Apply, stuck, "")))
+	n.lab.Wait("the proof", func() bool { return n.Run("rm", "/reached").Status == 0 })
+	n.Run("systemctl", "kill", "--signal=KILL", "kubectl-accel-runtime.service").OK()
+	n.contains(n.expect(task.Wait().Stdout, protocol.StepFailed).Message, "cut short", "containers start as before")
+	// The wrapper may have been reached again meanwhile.
+	n.Disk().Remove("/reached")
+}
+
+// systemdCgroups needs no pod of the kubelet's after the first, and so leaves the kubelet's own driver as it is.
+func (n node) systemdCgroups() {
+	if n.lab.RunsDocker() {
+		return
+	}
+	n.startPod("last")
+	original := n.Run("cat", n.config).OK()
+	configure := func(text string) {
+		n.Disk().Write(n.config, text, 0o640)
+		n.Run("systemctl", "restart", n.unit).OK()
+		n.lab.Wait("the CRI", func() bool {
+			return !strings.Contains(n.Run(agentPath, n.task(protocol.Survey, good, "")).Stdout, "failed")
+		})
+	}
+	const runc = `plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc`
+	configure(original + "[" + runc + "]\nruntime_type = 'io.containerd.runc.v2'\n[" + runc + ".options]\nSystemdCgroup = true\n")
+	n.do(protocol.Apply, good, "", protocol.StepChanged)
+	if count := strings.Count(n.Run("cat", n.config).OK(), "SystemdCgroup = true"); count != 2 {
+		n.t.Fatalf("%d handlers have systemd's driver, want both", count)
+	}
+	n.do(protocol.Purge, good, "", protocol.StepChanged)
+	configure(original)
+	n.lab.Kubectl("delete", "pod", n.Name+"-last", "--wait=false").OK()
 }
 
 func (n node) powerCuts() {
