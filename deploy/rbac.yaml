@@ -43,6 +43,8 @@ rules:
     resources: [clusterroles]
     resourceNames: [ascend-device-plugin, amd-node-labeller, amd-metrics-exporter]
     verbs: [bind, escalate]
+  # Only for the watcher.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [accel-watcher], verbs: [bind, escalate]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -77,6 +79,10 @@ rules:
   # Only for installs with no registry: the store.
   - {apiGroups: [""], resources: [configmaps], verbs: [list]}
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  # Only for the watcher.
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, create, patch, delete]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [accel-watcher], verbs: [bind, escalate]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

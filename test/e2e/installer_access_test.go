@@ -16,7 +16,9 @@ import (
 
 // TestAccess covers what stands between the plugin, the registry and the nodes: trust, logins, keys and rights.
 func TestAccess(t *testing.T) {
-	o := operator{lab.Start(t, lab.Spec{Nodes: []lab.Node{x1Node("a"), {Name: "npu", Card: lab.Ascend910B, Count: 2, Containerd: 2}}}), t}
+	a := x1Node("a")
+	a.Proxy = lab.NFTables // The watcher reaches the API server through its Service.
+	o := operator{lab.Start(t, lab.Spec{Nodes: []lab.Node{a, {Name: "npu", Card: lab.Ascend910B, Count: 2, Containerd: 2}}}), t}
 	// The namespace is not the plugin's, so the failures below need not wait for it to go and come.
 	o.Kubectl("create", "namespace", "accel-system").OK()
 	archive := filepath.Join(o.TempDir(), "example.tar")
@@ -157,5 +159,27 @@ func TestAccess(t *testing.T) {
 			limited(strings.Fields(command)...).OK()
 		}
 		o.equal("DaemonSets", o.names("daemonsets", "kube-system"), []string{})
+	})
+
+	o.step("the watcher is signed, mirrored and upgraded like any bundle, and serves a node that joins", func(o operator) {
+		limited := func(args ...string) lab.Result {
+			return o.Accel(append(args, "--kubeconfig", o.KubeconfigOf(lab.LimitedUser))...)
+		}
+		o.Accel(toPrivate...).OK()
+		o.Kubectl("cordon", "npu").OK()
+		watcher := filepath.Join(o.TempDir(), "watcher.tar")
+		o.Accel("build", "watcher", "--to", watcher).OK()
+		key, sign := newSigningKey(o.Lab)
+		sign(watcher)
+		install := []string{"install", watcher, "--key", key, "--registry", lab.Registry + "/accel/watcher", plainHTTP}
+		limited(install...).OK()
+		limited(append(install, "--set", "startupTaint="+startupTaint)...).OK()
+
+		late := x1Node("late")
+		late.Prepare = func(d lab.Disk) { d.Trust(private.Address, private.CAFile) }
+		o.joinUnattended(late, example.Resource)
+		limited("uninstall", "watcher").OK()
+		o.watcherGone()
+		o.serves("a", "late")
 	})
 }
