@@ -4,7 +4,6 @@ package deployer
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"runtime"
 	"slices"
 	"strings"
