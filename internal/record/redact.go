@@ -23,9 +23,9 @@ const Hidden = "REDACTED"
 // Redaction says what a revision lacks that was read from its view.
 type Redaction struct {
 	// Values names the values whose settings and defaults are placeholders.
-	Values []string `json:"values,omitempty"`
+	Values []string `json:"values,omitempty" since:"1"`
 	// Parts words those of the user's choices that are hidden.
-	Parts []string `json:"parts,omitempty"`
+	Parts []string `json:"parts,omitempty" since:"1"`
 }
 
 // Redact returns a revision that renders like r, except that its Secrets are empty. Secrets are removed and never

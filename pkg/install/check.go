@@ -197,7 +197,7 @@ func prepareHandover(ctx context.Context, e *env, p *checked) (objects.Handover,
 		}
 	}
 	for _, change := range p.changes {
-		if change.Before != nil && !change.Ref.IsPlaced() {
+		if change.Before != nil && !change.Ref.IsPlaced() && (!e.readsOnly() || !change.Ref.IsSecret()) {
 			takeover.Shared = append(takeover.Shared, change.Ref)
 		}
 	}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -55,7 +56,9 @@ func (o operator) provesReadOnlyRole(archive string, registry *lab.RegistryServe
 	o.Kubectl("label", "daemonset", plugin, "-n", example.Namespace, record.WorkloadLabel+"-").OK()
 	o.diffs(1, nil, "+    "+record.WorkloadLabel)
 	o.Accel("install").OK()
-	o.diffs(0, nil)
+	fleet := filepath.Join(o.TempDir(), "fleet.yaml")
+	must(o.Lab, os.WriteFile(fleet, []byte(o.Accel("export").OK()), 0o600))
+	o.diffs(0, []string{"-f", fleet, "--registry-ca-file", registry.CAFile})
 
 	wantText(o.Lab, o.Accel(asReader("install", archive)...).Exits(1).Stderr, "you lack these rights")
 	o.readerOnlyReads()
