@@ -3,7 +3,6 @@ package fleet
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
+	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 )
 
 // rawOf returns a value as YAML. It goes by way of JSON, which has the keys' names and keeps their order.
@@ -19,12 +19,8 @@ func rawOf[T any](value *T) (strictyaml.Raw, error) {
 	if err != nil {
 		return strictyaml.Raw{}, err
 	}
-	// JSON leaves some characters as they are that YAML takes only as escapes.
-	data = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`).ReplaceAllFunc(data, func(char []byte) []byte {
-		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0])
-	})
 	var doc yaml.Node
-	if err := yaml.Unmarshal(data, &doc); err != nil {
+	if err := yaml.Unmarshal(textfile.JSONAsYAML(data), &doc); err != nil {
 		return strictyaml.Raw{}, err
 	}
 	return strictyaml.Raw{Node: doc.Content[0]}, nil

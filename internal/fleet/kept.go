@@ -15,6 +15,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
+	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
 
@@ -151,7 +152,7 @@ func (k keeper) patch(s *stub, seen map[record.PatchTarget]int) []byte {
 		return nil
 	}
 	data, _ := json.Marshal(writtenPatch{target, matches[seen[target]-1].Body}) // It was read from JSON.
-	return data
+	return textfile.JSONAsYAML(data)
 }
 
 // object returns the site's object that the stub names, or nil.
@@ -161,7 +162,7 @@ func (k keeper) object(s *stub) []byte {
 		ref := record.RefTo(obj)
 		if ref.Same(record.ObjectRef{APIVersion: s.APIVersion, Kind: s.Kind, Name: s.Metadata.Name, Namespace: s.Metadata.Namespace}) {
 			data, _ := json.Marshal(obj.Object) // It was read from JSON.
-			return data
+			return textfile.JSONAsYAML(data)
 		}
 	}
 	return nil

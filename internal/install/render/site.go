@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
-	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
@@ -98,7 +97,7 @@ func WithObjects(content *record.Content, objects []*unstructured.Unstructured) 
 	}
 	var early, late []string
 	var seen []record.ObjectRef
-	for _, obj := range objects {
+	for _, obj := range slices.SortedFunc(slices.Values(objects), byName) {
 		ref := record.RefTo(obj)
 		switch {
 		case slices.ContainsFunc(own, ref.Same):
@@ -109,17 +108,19 @@ func WithObjects(content *record.Content, objects []*unstructured.Unstructured) 
 			return bare, fmt.Errorf("%s is made and removed by the plugin itself; leave it out", ref)
 		}
 		seen = append(seen, ref)
-		text, err := sigsyaml.Marshal(obj.Object)
+		text, err := obj.MarshalJSON()
 		if err != nil {
 			return bare, fmt.Errorf("%s: %w", ref, err)
 		}
 		if slices.Contains(groups, obj.GroupVersionKind().Group) {
-			late = append(late, "---\n"+string(text))
+			late = append(late, string(textfile.JSONAsYAML(text)))
 		} else {
-			early = append(early, "---\n"+string(text))
+			early = append(early, string(textfile.JSONAsYAML(text)))
 		}
 	}
-	slices.Sort(early)
-	slices.Sort(late)
-	return content.WithSite(record.Site{Objects: strings.Join(early, ""), Resources: strings.Join(late, "")}), nil
+	return content.WithSite(record.Site{Objects: strings.Join(early, "---\n"), Resources: strings.Join(late, "---\n")}), nil
+}
+
+func byName(a, b *unstructured.Unstructured) int {
+	return strings.Compare(record.RefTo(a).String()+" "+a.GetAPIVersion(), record.RefTo(b).String()+" "+b.GetAPIVersion())
 }

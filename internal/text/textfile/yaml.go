@@ -66,3 +66,10 @@ func YAMLError(name string, text []byte, err error) error {
 	}
 	return fmt.Errorf("%s:%d: %s", name, line, message)
 }
+
+// JSONAsYAML returns JSON that a YAML parser reads to the same value. JSON leaves some characters raw that YAML takes only as escapes.
+func JSONAsYAML(data []byte) []byte {
+	return regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffd}-\x{ffff}]`).ReplaceAllFunc(data, func(char []byte) []byte {
+		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0])
+	})
+}
