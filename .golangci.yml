@@ -30,6 +30,7 @@ linters:
           deny:
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/cli
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/targets
+            - pkg: github.com/kubectl-accel/kubectl-accel/internal/fleet
         runs:
           files:
             - "**/internal/{install,cluster,health,record,pack,build,format,oci,text,podspec,nodelabel,agent}/**"

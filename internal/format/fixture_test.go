@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +60,16 @@ func TestPoolsOfVersion2StayReadable(t *testing.T) {
 	rec, err := record.ReadNode(fixture[corev1.Node](t, "node-pools.json"), "example")
 	if err != nil || rec.Pool != "infer" {
 		t.Errorf("the node record opens as %+v, %v", rec, err)
+	}
+}
+
+func TestSiteObjectsOfVersion2StayReadable(t *testing.T) {
+	rev, err := record.FromSecret(fixture[corev1.Secret](t, "revision-objects.json"))
+	check(t, err)
+	site := rev.Content.Site()
+	if rev.FormatVersion != 2 || !strings.Contains(site.Objects, "ConfigMap") || !strings.Contains(site.Resources, "Widget") ||
+		!rev.Content.ServesCluster(record.SiteResources) {
+		t.Errorf("the revision opens as %+v", rev)
 	}
 }
 

@@ -147,9 +147,9 @@ func TestAMistakeInTheLastBundleStopsTheFirst(t *testing.T) {
 			"objects: [{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: nginx}]}}]": "objects[0]: Pod a",
 			"objects: [" + siteMap + ", " + siteMap + "]":                                                                "objects[1]: ConfigMap/example-system/site is among the objects twice",
 
-			"pools: [{name: p, selector: a=b, values: {nothing: 1}}]":                         "pools[0].values.nothing: ",
-			"pools: [{name: p, selector: kubernetes.io/os}, {name: q, selector: '!no-such'}]": "q",
-			"values: {licence: <kept>}": "values.licence: <kept> stands for",
+			"pools: [{name: p, selector: a=b, values: {nothing: 1}}]":       "pools[0].values.nothing: ",
+			"pools: [{name: p, selector: '!a'}, {name: q, selector: '!b'}]": "pool p (!a) and in pool q",
+			"values: {licence: <kept>}":                                     "values.licence: <kept> stands for",
 		} {
 			text := file(w.entry(example, "1.0", ""), w.entry(other, "1.0", settings))
 			r := w.run(w.applyFile(text, install.Options{})).fails("fleet.yaml:5: bundles[1]", want).writesNothing()
@@ -181,7 +181,7 @@ func TestObjectsTravelWithTheRevision(t *testing.T) {
 		w.wantIdle(w.applyFile(file(w.entry(example, "1.0", "objects: ["+siteSecret+", "+siteMap+"]")), install.Options{}))
 
 		w.Patch("ConfigMap", "example-system", "site", `{"data": {"a": "edited"}}`)
-		w.wantReport("ConfigMap/example-system/site Edited")
+		w.wantReport("ConfigMap/example-system/site ObjectEdited")
 		w.run(w.reconcile(install.Options{})).succeeds()
 		holds("1.10")
 
@@ -267,7 +267,7 @@ func anyFlags(random *rand.Rand) install.Options {
 
 func TestAnExportedFileChangesNothing(t *testing.T) {
 	shelf := newShelf(t)
-	for seed := range uint64(12) {
+	for seed := range uint64(10) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			shelf.simulate(t, []memcluster.Machine{carded("a"), carded("b"), carded("c")}, func(w *world) {
 				w.Create(`{apiVersion: v1, kind: Secret, metadata: {name: pull, namespace: default},

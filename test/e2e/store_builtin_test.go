@@ -77,6 +77,7 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 		wantOutput(o.Lab, o.Accel(slices.Concat([]string{"build", "amd", "--platform=linux/amd64", "--set=systems=ubuntu-24.04", "--to",
 			archive}, amdFlags)...), 0, digest)
 	})
+	o.step("into a Fleet file", func(o operator) { o.fleetOfBuiltIns(inputs) })
 	o.step("uninstall", func(o operator) {
 		before := storeStatus(o.Lab).Store.Size
 		o.Accel("uninstall", "amd", "--purge").OK()
@@ -98,5 +99,6 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 		refused := o.Accel("install", "ascend", "--inputs", inputs)
 		wantOutput(o.Lab, refused, 1, "has no signature", "--drop-key")
 		check(o.Lab, !strings.Contains(refused.Stderr, "surveying"), "the refusal came late:\n%s", refused.Stderr)
+		o.fleetOfASignedArchive(archive)
 	})
 }
