@@ -1,16 +1,20 @@
 package cli
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 )
 
 func newExportCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var cluster clusterFlags
+	var output outputFlag
 	var showSecrets bool
 	cmd := &cobra.Command{
 		Use:        "export [NAME...]",
@@ -40,11 +44,24 @@ confidential, it says <kept>, which stands for what the cluster has.`,
 			for _, warning := range exported.Warnings {
 				fmt.Fprintln(streams.ErrOut, "warning:", warning)
 			}
-			_, err = streams.Out.Write(exported.Text)
-			return err
+			return printFleet(streams.Out, output, exported.Text)
 		},
 	}
 	cluster.register(cmd)
+	output.register(cmd)
 	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "Write out what may be confidential, in place of <kept>")
 	return cmd
+}
+
+// printFleet writes the file as it is, with its comments, unless JSON was asked for.
+func printFleet(w io.Writer, output outputFlag, text []byte) error {
+	if output.format != "json" {
+		_, err := w.Write(text)
+		return err
+	}
+	data, err := yaml.YAMLToJSON(text)
+	if err != nil {
+		return err
+	}
+	return printResult(w, output, json.RawMessage(data), nil)
 }

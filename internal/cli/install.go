@@ -40,9 +40,21 @@ neither, a registry is started inside the cluster and filled through the API
 server.
 
 The registry, the pull secret, the key, the node scope, values and overrides are
-remembered, and need not be given again.`,
+remembered, and need not be given again.
+
+With -f, a Fleet file lists the bundles and all their settings. It is checked as
+a whole before the first change, and what it leaves out is the default, not
+what was remembered. It starts like this, and 'export' prints one:
+
+  apiVersion: kubectl-accel.dev/v1
+  kind: Fleet
+  bundles:
+    - {source: ./ascend.tar, values: {volcano: true}}`,
 		Example: `  # Find the cards, build what they need, and install it
   kubectl accel install
+
+  # Make the cluster as a file in git says
+  kubectl accel install -f fleet.yaml
 
   # Offline, with no registry
   kubectl accel install ascend.tar

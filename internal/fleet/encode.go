@@ -65,13 +65,13 @@ func addParts(bundle *yaml.Node, key string, parts []strictyaml.Raw) {
 }
 
 // restyle turns JSON's style into the one that people write. A text loses its quotes only if it has one of the two
-// simple shapes, and the library puts them back where it would be read as another type.
+// simple shapes, and the library puts them back where it would read another type. Older readers take more words for booleans.
 func restyle(node *yaml.Node, word, lines *regexp.Regexp) {
 	_, notBool := strictyaml.ParseBool(node.Value)
 	switch {
 	case node.Kind != yaml.ScalarNode:
 		node.Style = 0
-	case word.MatchString(node.Value) && notBool != nil && node.Value != "<<":
+	case word.MatchString(node.Value) && notBool != nil && !slices.Contains([]string{"<<", "y", "Y", "n", "N"}, node.Value):
 		node.Style = 0
 	case lines.MatchString(node.Value) && !strings.HasSuffix(node.Value, "\n\n"):
 		node.Style = yaml.LiteralStyle

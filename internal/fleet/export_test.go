@@ -81,16 +81,17 @@ func TestAnExportSaysWhereEachBundleIs(t *testing.T) {
 		return record.Source{Repository: repository, PushRepository: repository, Mirrored: mirrored}
 	}
 	for _, c := range []struct {
-		a, b       record.Settings
+		a          record.Settings
+		b          record.Source
 		has, lacks string
 	}{
-		{record.Settings{Source: at("h.example/x/a", true)}, record.Settings{Source: at("h.example/x/b", true)}, "registry: h.example/x\n", "repos"},
-		{record.Settings{Source: at("h.example/x/a", true)}, record.Settings{Source: at("h.example/x/b", false)}, "repository: h.", "registry"},
-		{record.Settings{Source: at("host/a", false), Key: key}, record.Settings{Source: at("host/b", false)}, "key: |\n      -----", "repos"},
-		{record.Settings{Source: at("host/a", false), Key: key, Unverified: true}, record.Settings{Source: at("host/b", false)}, ": a@sha", "key"},
-		{record.Settings{Source: record.Source{InCluster: true}}, record.Settings{Source: at("host/b", false)}, "storePort: 6000", "repos"},
+		{record.Settings{Source: at("h.example/x/a", true)}, at("h.example/x/b", true), "registry: h.example/x\n", "repos"},
+		{record.Settings{Source: at("h.example/x/a", true)}, at("h.example/x/b", false), "repository: h.", "registry"},
+		{record.Settings{Source: at("host/a", false), Key: key}, at("host/b", false), "key: |\n      -----", "repos"},
+		{record.Settings{Source: at("host/a", false), Key: key, Unverified: true}, at("host/b", false), ": a@sha", "key"},
+		{record.Settings{Source: record.Source{InCluster: true}}, at("host/b", false), "storePort: 6000", "repos"},
 	} {
-		revisions := []*record.Revision{revisionOf("a", c.a), revisionOf("b", c.b)}
+		revisions := []*record.Revision{revisionOf("a", c.a), revisionOf("b", record.Settings{Source: c.b})}
 		exported, err := export(&state{revisions: revisions, store: clusterstore.Options{Node: "n", Port: 6000}}, false)
 		must(t, err)
 		_, err = Parse("fleet.yaml", ".", exported.Text)

@@ -33,11 +33,15 @@ func (e *Entry) Options(run install.Options, name string, installed Installed) (
 		if err != nil {
 			return opts, err
 		}
-		host = hostOf(latest.Settings.Source.PushRepository)
+		src := latest.Settings.Source
+		host = hostOf(src.PushRepository)
+		if address := cmp.Or(pull.NodeAddress, fleet.NodeAddress); host != "" && address != "" && address != hostOf(src.Repository) {
+			e.at("source", errors.New("to change the address that nodes pull from, name the bundle by its reference"))
+		}
 	}
 	if host == "" {
 		opts.Store.Node, opts.Store.Port = fleet.StoreNode, fleet.StorePort
-		if pull != (Pull{}) {
+		if pull != (Pull{}) || fleet.Pull != (Pull{}) && !e.file.namesRegistry() {
 			e.file.At(e.Path, errors.New("a node address and a pull secret belong to a registry; add registry, or leave them out"))
 		}
 		return opts, e.fillKept(&opts, name, installed)
@@ -71,6 +75,10 @@ func (e *Entry) repository(name string) string {
 		return ""
 	}
 	return "oci://" + strings.TrimPrefix(repository, "oci://")
+}
+
+func (f *File) namesRegistry() bool {
+	return slices.ContainsFunc(f.Entries, func(e *Entry) bool { return e.repository("name")+e.sourceHost() != "" })
 }
 
 func (e *Entry) sourceHost() string {

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/format"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -222,11 +223,15 @@ func (r *Revision) Repeats(other *Revision) bool {
 		bytes.Equal(r.Settings.effect(), other.Settings.effect())
 }
 
-// effect encodes the settings without the names of the patches' files, which change nothing in the cluster.
+// effect encodes the settings without what changes nothing in the cluster: the names of the patches' files, and the order of their keys.
 func (s Settings) effect() []byte {
 	s.Overrides.Patches = slices.Clone(s.Overrides.Patches)
 	for i := range s.Overrides.Patches {
-		s.Overrides.Patches[i].Origin = ""
+		patch := &s.Overrides.Patches[i]
+		patch.Origin = ""
+		if sorted, err := yaml.YAMLToJSON(patch.Body); err == nil {
+			patch.Body = sorted
+		}
 	}
 	data, _ := json.Marshal(s) // no field can fail to encode
 	return data

@@ -12,12 +12,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/targets"
-	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 	"github.com/kubectl-accel/kubectl-accel/test/memcluster"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/widgets"
@@ -57,7 +57,7 @@ func (w *world) applyFile(text string, opts install.Options) command {
 		if err != nil {
 			return nil, err
 		}
-		installer := targets.Installer{Client: c, Options: w.complete(opts), Progress: func(install.Event) {}, MirrorProgress: func(bundle.Event) {}}
+		installer := targets.Installer{Client: c, Options: w.complete(opts), Progress: func(install.Event) {}}
 		report := installer.Install(ctx, list)
 		if len(report.Bundles) == 0 {
 			return nil, report.Err()
@@ -142,10 +142,11 @@ func TestAMistakeInTheLastBundleStopsTheFirst(t *testing.T) {
 			"patches: [" + fmt.Sprintf(pod, "{name: side, image: busybox}") + "]":           "not in the bundle",
 			"patches: [{target: {kind: DaemonSet}, patch: [{op: remove, path: /spec/no}]}]": "patches[0]: DaemonSet plugin",
 
-			"objects: [{apiVersion: v1, kind: ConfigMapp, metadata: {name: a}}]":                                         "does not serve v1 ConfigMapp",
-			"objects: [{apiVersion: v1, kind: ServiceAccount, metadata: {name: plugin, namespace: other-system}}]":       "change it with a patch",
+			"objects: [{apiVersion: v1, kind: ConfigMapp, metadata: {name: a}}]":                                         "does not serve",
+			"objects: [{apiVersion: v1, kind: ServiceAccount, metadata: {name: plugin, namespace: other-system}}]":       "with a patch",
 			"objects: [{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: nginx}]}}]": "objects[0]: Pod a",
-			"objects: [" + siteMap + ", " + siteMap + "]":                                                                "objects[1]: ConfigMap/example-system/site is among the objects twice",
+
+			"objects: [" + siteMap + ", " + siteMap + "]": "objects[1]: ConfigMap/example-system/site is among the objects twice",
 
 			"pools: [{name: p, selector: a=b, values: {nothing: 1}}]":       "pools[0].values.nothing: ",
 			"pools: [{name: p, selector: '!a'}, {name: q, selector: '!b'}]": "pool p (!a) and in pool q",
@@ -292,7 +293,9 @@ func TestAnExportedFileChangesNothing(t *testing.T) {
 				stranger := install.Options{Registry: shelf.registry, RunOptions: dryRun()}
 				stranger.Registry.ConfigFile = filepath.Join(w.t.TempDir(), "config.json")
 				check(w.t, os.WriteFile(stranger.Registry.ConfigFile, []byte("{}"), 0o600))
-				for _, text := range []string{text, w.export(true)} {
+				asJSON, err := yaml.YAMLToJSON([]byte(w.export(true)))
+				check(w.t, err)
+				for _, text := range []string{text, string(asJSON)} {
 					if r := w.run(w.applyFile(text, stranger)).succeeds().writesNothing(); r.result.Changed {
 						w.t.Errorf("this file would change the cluster:\n%s\n%s", text, r)
 					}

@@ -2,11 +2,9 @@ package install
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
-	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -103,11 +101,7 @@ func checkChoices(ctx context.Context, e *env, b *bundle.Bundle, opts *Options, 
 	if err := opts.validate(&req.rev.Content); err != nil {
 		return err
 	}
-	in, _, err := gather(ctx, e, req)
-	if err != nil {
-		return err
-	}
-	if err := checkPoolsApart(&in); err != nil {
+	if _, _, err := gather(ctx, e, req); err != nil {
 		return err
 	}
 	d, err := stage(ctx, e, req)
@@ -122,18 +116,4 @@ func checkChoices(ctx context.Context, e *env, b *bundle.Bundle, opts *Options, 
 		rights = append(rights, clusterstore.Rights()...)
 	}
 	return e.cluster.Require(ctx, append(baseRights(), rights...))
-}
-
-// checkPoolsApart names the first node that is in two pools.
-func checkPoolsApart(in *plan.Input) error {
-	pools, err := plan.NewPools(in)
-	if err != nil {
-		return err
-	}
-	for _, node := range surveyable(in.Nodes, &in.Revision.Content) {
-		if _, err := pools.Of(node); err != nil {
-			return fmt.Errorf("node %s: %w", node.Node.Name, err)
-		}
-	}
-	return nil
 }
