@@ -67,7 +67,7 @@ lint: ## Run go vet, golangci-lint, shellcheck and actionlint
 	$(with-tools) actionlint
 
 generate: ## Rewrite the files that are generated from the code
-	ACCEL_UPDATE=1 go test -count 1 -run '^TestGenerated' ./hack/... ./internal/cli ./pkg/recipe/...
+	ACCEL_UPDATE=1 go test -count 1 -run '^TestGenerated' ./hack/... ./internal/cli ./internal/fleet ./pkg/recipe/...
 
 tools: ## Fetch every tool now, to work offline later
 	@go run ./test/tools/fetch test lint bench
