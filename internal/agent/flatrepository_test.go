@@ -1,4 +1,4 @@
-package agent
+package agent_test
 
 import (
 	"net/http"
