@@ -36,6 +36,8 @@ type Trial struct {
 
 	rev  *record.Revision
 	node *corev1.Node
+	// scheduler is empty for the default one.
+	scheduler string
 }
 
 // Smoke runs a pod for each resource on one node of each kind, and removes it again.
@@ -101,7 +103,7 @@ func (d *Doctor) chooseTrials() (trials []Trial, untried []Finding) {
 				default:
 					tried[kind] = true
 					delete(busy, kind)
-					trials = append(trials, Trial{Bundle: b.Name, Node: node.Name, Resource: name, rev: rev, node: node})
+					trials = append(trials, Trial{Bundle: b.Name, Node: node.Name, Resource: name, rev: rev, node: node, scheduler: rec.SmokeScheduler})
 				}
 			}
 		}
@@ -188,6 +190,13 @@ func (d *Doctor) judgeTrial(ctx context.Context, trial *Trial, pod *corev1.Pod) 
 	if known, line := health.Diagnose(trial.rev.Content.Recipe.Diagnoses, false, strings.Join(reasons, "\n")); known != nil {
 		return Finding{Severity: Error, Problem: known.Name, Cause: known.Cause, Cure: known.Cure, Evidence: line}
 	}
+	if trial.scheduler != "" && pod.Spec.NodeName == "" {
+		return Finding{
+			Severity: Error, Problem: "NotScheduled", Evidence: strings.Join(reasons, "\n"),
+			Cause: fmt.Sprintf("The scheduler %s did not place a pod that asks for %s.", trial.scheduler, trial.Resource),
+			Cure:  "Check that it runs, and read its log.",
+		}
+	}
 	return Finding{
 		Severity: Error, Problem: "SmokeFailed", Evidence: strings.Join(reasons, "\n"),
 		Cause: fmt.Sprintf("A pod that asks for %s did not run.", trial.Resource),
@@ -229,6 +238,7 @@ func smokePod(trial *Trial, timeout time.Duration) (*corev1.Pod, error) {
 					},
 				}}},
 			}},
+			SchedulerName:                trial.scheduler,
 			RestartPolicy:                corev1.RestartPolicyNever,
 			ActiveDeadlineSeconds:        new(int64(timeout.Seconds()) + 1),
 			AutomountServiceAccountToken: new(false),

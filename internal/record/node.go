@@ -45,6 +45,10 @@ type Node struct {
 	Report    map[string]string `json:"report,omitempty"`
 	// NoSmoke says why an ordinary pod cannot get one of the node's devices, if the recipe knows that it cannot.
 	NoSmoke string `json:"noSmoke,omitempty" since:"1"`
+	// SmokeScheduler names the scheduler that must place a pod for it to get one, unless the default one will do.
+	SmokeScheduler string `json:"smokeScheduler,omitempty" since:"1"`
+	// Values holds the node's settings of the values that have a caution. A pool or an adopted DaemonSet may give it its own.
+	Values map[string]string `json:"values,omitempty" since:"1"`
 	// Drift names the host steps that apply to the node and need work.
 	Drift []string `json:"drift,omitempty"`
 	// RuntimeSteps names the bundle's steps that may be in the node's container runtime.

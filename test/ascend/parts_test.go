@@ -188,8 +188,8 @@ func checkWholeSet(t *testing.T, in install, volcano string) {
 	if podOf(p, "noded") == nil || len(p.Nodes[1].To) > 0 || p.Nodes[0].Labels["nodeDEnable"] == nil {
 		t.Errorf("NodeD and its label are not on just the node with an NPU: %v, %v", p.Nodes[0].To, p.Nodes[1].To)
 	}
-	if !slices.Contains(podOf(p, "device-plugin").Containers[0].Args, "-volcanoType=true") {
-		t.Error("the plugin is not in Volcano mode")
+	if !slices.Contains(podOf(p, "device-plugin").Containers[0].Args, "-volcanoType=true") || p.Nodes[0].Done.SmokeScheduler != "volcano" {
+		t.Errorf("the plugin is not in Volcano mode, or its smoke pod would go to the scheduler %q", p.Nodes[0].Done.SmokeScheduler)
 	}
 }
 

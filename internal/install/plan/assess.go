@@ -125,6 +125,7 @@ func (p *planner) assess(d *draft) error {
 		return nil
 	}
 	d.vars = nodeVars(p.pools.Values(d.pool), d.Node, &d.rec, found)
+	d.rec.SmokeScheduler, d.rec.Values = "", nil
 	d.rec.Cards, d.rec.Report, d.rec.Drift, d.rec.Units, d.rec.NoSmoke = nil, nil, nil, 0, ""
 	if err := p.serve(d, found); err != nil {
 		return err
@@ -220,6 +221,10 @@ func (p *planner) describe(d *draft, found []Found) error {
 			d.rec.Report[name] = value
 		}
 	}
+	d.rec.Values = p.cautioned(d.vars)
+	if i := slices.IndexFunc(p.recipe.Smoke, func(rule recipe.SmokeRule) bool { return rule.When.Holds(d.vars) }); i >= 0 {
+		d.rec.SmokeScheduler = p.recipe.Smoke[i].SchedulerName
+	}
 	var err error
 	if i := slices.IndexFunc(p.recipe.SkipSmoke, func(skip recipe.Skip) bool { return skip.When.Holds(d.vars) }); i >= 0 {
 		d.rec.NoSmoke, err = d.vars.Expand(p.recipe.SkipSmoke[i].Message)
@@ -229,7 +234,7 @@ func (p *planner) describe(d *draft, found []Found) error {
 
 func (p *planner) check(d *draft) error {
 	for _, check := range p.recipe.Checks {
-		if !check.When.Holds(d.vars) {
+		if check.ServesCluster() || !check.When.Holds(d.vars) {
 			continue
 		}
 		message, err := d.vars.Expand(check.Message)
