@@ -7,7 +7,6 @@ import (
 	"context"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -19,7 +18,6 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/runtimestep"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/step"
-	"github.com/kubectl-accel/kubectl-accel/internal/agent/survey"
 )
 
 // noContainers is a real daemon that is taken at its word. These nodes cannot run containers; test/lab proves those.
@@ -45,15 +43,23 @@ func (n *node) runtimeStep(s setup) *runtimestep.Node {
 		Connect: func(a daemon.Address) daemon.Daemon { return noContainers{daemon.At(h, a)} },
 	}
 	n.write(hosttest.Files{"/run/systemd/system/": ""})
+	// The real process table holds the daemons of the other tests too.
+	ownProcesses := func() (undo func()) {
+		undo = n.runAsDistribution(setup{})
+		n.write(hosttest.Files{"/proc/7/cmdline": "containerd", "/proc/7/exe": "-> /usr/bin/containerd"})
+		return undo
+	}
+	undo := ownProcesses()
 	h.Runner = func(ctx context.Context, c host.Command) (string, error) {
 		switch line := strings.Join(c.Args, " "); {
 		case c.Args[0] != "systemctl":
-			c.Args[0] = path.Base(c.Args[0]) // the process table shows the daemons from outside their nodes
 			return n.Run(ctx, c)
 		case c.Args[1] == "show":
-			return "MainPID=" + survey.FindDaemon(h, facts.Runtime).PID + "\nKillMode=process", nil
+			return "MainPID=7\nKillMode=process", nil
 		case line == "systemctl restart containerd.service":
+			undo()
 			_, err := n.restart()
+			undo = ownProcesses()
 			return "", err
 		case c.Args[1] == "restart":
 			return "", r.Run(ctx, func() {})
