@@ -32,7 +32,7 @@ func (p *checked) compare(history record.History) (err error) {
 	p.origins = origins(history, &p.in, p.plan.Nodes)
 	p.defaults = p.changedDefaults(history.Latest())
 	p.hideDefaults()
-	p.notes = append(p.notes, p.renames()...)
+	p.notes = slices.Concat(p.notes, p.recipeNotes(), p.renames())
 	return nil
 }
 

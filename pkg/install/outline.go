@@ -21,7 +21,7 @@ import (
 func (p *checked) outline(history record.History, nodes []*corev1.Node) *Result {
 	rev := p.in.Revision
 	result := newResult(rev)
-	result.Notes, result.Also = slices.Concat(p.recipeNotes(), p.notes), slices.Concat(p.supplies, p.also)
+	result.Notes, result.Also = slices.Clone(p.notes), slices.Concat(p.supplies, p.also)
 	result.Defaults, result.OutOfScope, result.Differs = p.defaults, p.outside, p.differences(result.Name, nodes)
 	result.Workloads = p.workloads()
 	if scope := rev.Settings.Scope; scope != (record.Scope{}) {
