@@ -7,8 +7,10 @@ import (
 	"context"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/daemon"
@@ -18,6 +20,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/runtimestep"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/step"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/survey"
 )
 
 // noContainers is a real daemon that is taken at its word. These nodes cannot run containers; test/lab proves those.
@@ -43,23 +46,15 @@ func (n *node) runtimeStep(s setup) *runtimestep.Node {
 		Connect: func(a daemon.Address) daemon.Daemon { return noContainers{daemon.At(h, a)} },
 	}
 	n.write(hosttest.Files{"/run/systemd/system/": ""})
-	// The real process table holds the daemons of the other tests too.
-	ownProcesses := func() (undo func()) {
-		undo = n.runAsDistribution(setup{})
-		n.write(hosttest.Files{"/proc/7/cmdline": "containerd", "/proc/7/exe": "-> /usr/bin/containerd"})
-		return undo
-	}
-	undo := ownProcesses()
 	h.Runner = func(ctx context.Context, c host.Command) (string, error) {
 		switch line := strings.Join(c.Args, " "); {
 		case c.Args[0] != "systemctl":
+			c.Args[0] = path.Base(c.Args[0]) // the process table shows the daemons from outside their nodes
 			return n.Run(ctx, c)
 		case c.Args[1] == "show":
-			return "MainPID=7\nKillMode=process", nil
+			return "MainPID=" + survey.FindDaemon(h, facts.Runtime).PID + "\nKillMode=process", nil
 		case line == "systemctl restart containerd.service":
-			undo()
 			_, err := n.restart()
-			undo = ownProcesses()
 			return "", err
 		case c.Args[1] == "restart":
 			return "", r.Run(ctx, func() {})
@@ -83,7 +78,11 @@ func TestRuntimeStep(t *testing.T) {
 			all = append(all, s)
 		}
 	}
+	// The nodes share one process table, in which the agent must find one daemon.
+	var turn sync.Mutex
 	onEach(t, all, []int{1, 2}, func(t *testing.T, n *node, s setup) {
+		turn.Lock()
+		defer func() { n.stop(); turn.Unlock() }()
 		n.write(hosttest.Files{program: "#!/bin/sh"})
 		n.mustRestart()
 		r, keepsSettings, text := n.runtimeStep(s), n.keepsSettings(), n.Text(n.config)
