@@ -35,7 +35,7 @@ func TestLoad(t *testing.T) {
 
 func TestInitWritesWhatABuiltinSees(t *testing.T) {
 	f := newFixture(t, "")
-	f.equal("built-in recipes", Builtins(), []string{"amd", "ascend", "nvidia"})
+	f.equal("built-in recipes", Builtins(), []string{"amd", "ascend", "nvidia", "watcher"})
 	for _, name := range Builtins() {
 		dir := filepath.Join(t.TempDir(), "new", name)
 		written, err := Init(name, dir)
