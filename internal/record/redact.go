@@ -37,11 +37,11 @@ func (r *Revision) Redact() (*Revision, error) {
 	view.redactSettings()
 	view.Content.Manifests = maps.Clone(r.Content.Manifests)
 	for _, workload := range slices.Sorted(maps.Keys(r.Content.Manifests)) {
-		manifests, err := withEmptySecrets(r.Content.Manifests[workload])
+		manifests, emptied, err := withEmptySecrets(r.Content.Manifests[workload])
 		if err != nil {
 			return nil, fmt.Errorf("the manifests of workload %s: %w", workload, err)
 		}
-		if manifests != r.Content.Manifests[workload] && IsSite(workload) {
+		if emptied && IsSite(workload) {
 			view.Redacted.Parts = append(view.Redacted.Parts, "the Secrets among the site's objects")
 		}
 		view.Content.Manifests[workload] = manifests
@@ -159,19 +159,23 @@ func emptied(body json.RawMessage) json.RawMessage {
 	return json.RawMessage("{}")
 }
 
-// holdsSecret reports whether YAML or JSON, as a build or a parsed patch has it, may have a Secret with data in it.
-func holdsSecret(text string) bool {
-	return strings.Contains(text, "Secret") && regexp.MustCompile(`kind["']?: *["']?Secret\b`).MatchString(text) &&
-		regexp.MustCompile(`\b(data|stringData|annotations)["']?:`).MatchString(text)
+// namesSecret reports whether YAML or JSON, as a build or a parsed patch has it, may have a Secret in it.
+func namesSecret(text string) bool {
+	return strings.Contains(text, "Secret") && regexp.MustCompile(`kind["']?: *["']?Secret\b`).MatchString(text)
 }
 
-// withEmptySecrets returns manifests in which each Secret has only its name, its labels and its type.
-func withEmptySecrets(manifests string) (string, error) {
-	if !holdsSecret(manifests) {
-		return manifests, nil
+// holdsSecret tells such a text from one that only refers to a Secret.
+func holdsSecret(text string) bool {
+	return namesSecret(text) && regexp.MustCompile(`\b(data|stringData|annotations)["']?:`).MatchString(text)
+}
+
+// withEmptySecrets returns manifests in which each Secret has only its name, its labels and its type, and whether any had more.
+// They come out in one form even if none had, so that a view equals that of its own objects.
+func withEmptySecrets(manifests string) (_ string, found bool, _ error) {
+	if !namesSecret(manifests) {
+		return manifests, false, nil
 	}
 	var documents []string
-	found := false
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests)); ; {
 		var obj unstructured.Unstructured
 		err := decoder.Decode(&obj)
@@ -179,7 +183,7 @@ func withEmptySecrets(manifests string) (string, error) {
 			break
 		}
 		if err != nil {
-			return "", err
+			return "", false, err
 		}
 		if len(obj.Object) == 0 {
 			continue
@@ -193,14 +197,11 @@ func withEmptySecrets(manifests string) (string, error) {
 		})
 		document, err := obj.MarshalJSON()
 		if err != nil {
-			return "", err
+			return "", false, err
 		}
 		documents = append(documents, "---\n"+string(document))
 	}
-	if !found {
-		return manifests, nil
-	}
-	return strings.Join(documents, ""), nil
+	return strings.Join(documents, ""), found, nil
 }
 
 // EachSecret visits the fields of an object if it is a Secret, and else those of each Secret inside it, as a template has.

@@ -97,6 +97,19 @@ func TestAViewHoldsNoSecretAndAllElse(t *testing.T) {
 	}
 }
 
+func TestAViewsOwnObjectsRepeatIt(t *testing.T) {
+	view, err := revisionWithSecrets().Redact()
+	if err != nil {
+		t.Fatal(err)
+	}
+	given := *view
+	given.Content = view.Content.WithSite(Site{Objects: "---\napiVersion: v1\nkind: Secret\n"})
+	again, err := given.Redact()
+	if err != nil || !again.Repeats(view) || len(again.Redacted.Parts) > 0 {
+		t.Errorf("got %s, %v", asText(again), err)
+	}
+}
+
 // The file is never made again: every later release must read it.
 func TestAStoredViewStaysReadable(t *testing.T) {
 	var stored corev1.ConfigMap

@@ -57,7 +57,11 @@ func againstView(rev, latest *record.Revision) (*record.Revision, []string, erro
 	if err != nil || !view.Repeats(latest) {
 		return rev, nil, err
 	}
-	return new(*latest), []string{"record a new revision if this differs, which you may not read: " + strings.Join(view.Redacted.Parts, ", ")}, nil
+	var doubts []string
+	if hidden := view.Redacted.Parts; len(hidden) > 0 {
+		doubts = []string{"record a new revision if this differs, which you may not read: " + strings.Join(hidden, ", ")}
+	}
+	return new(*latest), doubts, nil
 }
 
 // secretsByPool names the Secrets that each pool's pods read, since a view does not say which copy has which pool's values.
