@@ -4,11 +4,13 @@ name: nvidia
 version: 0.20.2
 description: NVIDIA GPUs, with the device plugin, the container toolkit and dcgm-exporter
 platforms: [linux/amd64, linux/arm64]
+include: diagnoses.yaml
 
 values:
   - {name: version, type: string, stage: build, default: 0.20.2, description: Version of the device plugin}
   - {name: exporterVersion, type: string, stage: build, default: 4.6.0-4.8.3-distroless, description: Tag of dcgm-exporter's image}
-  - {name: imageRepository, type: string, stage: build, default: nvcr.io/nvidia, description: Registry and namespace that hold NVIDIA's images}
+  - {name: imageRepository, type: string, stage: build, default: nvcr.io/nvidia,
+     description: Registry and namespace that hold NVIDIA's images}
   - {name: toolkitVersion, type: string, stage: build, default: 1.20.2, description: "Version of the container toolkit, 1.18 or later"}
   - {name: packageKinds, type: list, stage: build, default: [deb, rpm], choices: [deb, rpm],
      description: Kinds of system whose toolkit packages travel in the bundle}
@@ -23,7 +25,8 @@ values:
      description: "Whether nodes take the toolkit from the bundle, or online from toolkitMirror"}
   - {name: toolkitMirror, type: string, stage: install, default: *repository,
      description: The repository that nodes add when toolkitSource is repository}
-  - {name: toolkitKey, type: string, stage: install, default: *key, description: "URL, or path on the nodes, of the key that signs toolkitMirror"}
+  - {name: toolkitKey, type: string, stage: install, default: *key,
+     description: "URL, or path on the nodes, of the key that signs toolkitMirror"}
   - {name: toolkitKeySHA256, type: string, stage: install, description: Checksum that pins toolkitKey; a plain-HTTP key needs it}
   - {name: devicePlugin, type: bool, stage: install, default: true, description: Run the device plugin}
   - {name: runtimeClass, type: string, stage: install,
@@ -37,7 +40,8 @@ values:
   - {name: monitor, type: string, stage: install, default: none, choices: [service, pod, none],
      defaults: [{when: {cluster.serviceMonitor: true}, value: service}, {when: {cluster.podMonitor: true}, value: pod}],
      description: Add a ServiceMonitor or a PodMonitor. By default the first that the cluster knows}
-  - {name: monitorLabels, type: map, stage: install, description: "Labels by which Prometheus selects the monitor, such as release=prometheus"}
+  - {name: monitorLabels, type: map, stage: install,
+     description: "Labels by which Prometheus selects the monitor, such as release=prometheus"}
   - {name: networkPolicy, type: bool, stage: install, default: true, description: Let only the scrapers reach the exporter}
   - {name: scrapers, type: map, stage: install, default: app=prometheus,
      defaults: [{when: {monitor: [service, pod]}, value: app.kubernetes.io/name=prometheus}],
@@ -138,7 +142,9 @@ checks:
   - when: {nvidia.state: mismatch}
     action: skip
     reason: DriverMismatch
-    message: the kernel runs driver ${nvidia.driverVersion}, and its libraries are ${nvidia.libraryVersion}; reboot the node, then install again
+    message: >-
+      the kernel runs driver ${nvidia.driverVersion}, and its libraries are ${nvidia.libraryVersion};
+      reboot the node, then install again
   - when: {nvidia.state: no-fabric-manager}
     action: skip
     reason: NoFabricManager
@@ -157,7 +163,9 @@ checks:
   - when: {devicePlugin: true, migStrategy: single, nvidia.migUniform: false}
     action: skip
     reason: MIGNotUniform
-    message: migStrategy=single needs all GPUs divided into one profile, which they are not (${nvidia.migProfiles}); use --set migStrategy=mixed
+    message: >-
+      migStrategy=single needs all GPUs divided into one profile, which they are not (${nvidia.migProfiles});
+      use --set migStrategy=mixed
   - when: {devicePlugin: true, migStrategy: mixed, nvidia.migGPUs: {exists: true}, <<: *sliced}
     action: skip
     reason: MIGNotShared
@@ -170,7 +178,9 @@ checks:
       nvidia.fullToolkit: true
     action: skip
     reason: ToolkitTooOld
-    message: the node's own container toolkit lacks hooks that CDI needs; upgrade nvidia-container-toolkit to 1.18 or later, then install again
+    message: >-
+      the node's own container toolkit lacks hooks that CDI needs;
+      upgrade nvidia-container-toolkit to 1.18 or later, then install again
   - when:
       - {<<: *noHooks, nvidia.fullToolkit: false, toolkit: false}
       - {<<: *noHooks, nvidia.fullToolkit: false, node.os.packages: {exists: false}}
@@ -207,7 +217,9 @@ checks:
   - when: {nvidia.unbound: {exists: true}}
     action: note
     reason: SomeWithoutDriver
-    message: ${nvidia.unbound} of ${device.count} GPUs are not bound to nvidia and are left out; look for NVRM in the node's kernel log (dmesg)
+    message: >-
+      ${nvidia.unbound} of ${device.count} GPUs are not bound to nvidia and are left out;
+      look for NVRM in the node's kernel log (dmesg)
   - when: {nvidia.smiError: {exists: true}}
     action: note
     reason: NoSMI
@@ -238,12 +250,15 @@ host:
       - {when: {nvidia.fullToolkit: true}, message: the node has its own nvidia-container-toolkit}
       - {when: {node.os.packages: {exists: false}}, message: "${node.os.id} has neither dpkg nor rpm"}
       - when: {toolkitSource: bundle, node.os.packages: {notIn: "${packageKinds}"}}
-        message: the bundle has no ${node.os.packages} packages; build it with them in packageKinds, or install with --set toolkitSource=repository
+        message: >-
+          the bundle has no ${node.os.packages} packages;
+          build it with them in packageKinds, or install with --set toolkitSource=repository
     packages:
       names: [nvidia-container-toolkit-base]
       version: ${toolkitVersion}
       systems: ${packageKinds}
-      assume: [libc6, glibc, systemd, init-system-helpers, libc.so.*, libdl.so.*, libpthread.so.*, libresolv.so.*, ld-linux*, rtld(GNU_HASH), /bin/sh]
+      assume: [libc6, glibc, systemd, init-system-helpers, libc.so.*, libdl.so.*, libpthread.so.*, libresolv.so.*,
+               ld-linux*, rtld(GNU_HASH), /bin/sh]
       repositories:
         - {system: deb, url: "${nvidiaRepository}/deb/${arch}", suites: /, key: "${nvidiaKey}", keySHA256: "${nvidiaKeySHA256}"}
         - {system: rpm, url: "${nvidiaRepository}/rpm/${machine}", key: "${nvidiaKey}", keySHA256: "${nvidiaKeySHA256}"}
@@ -264,7 +279,10 @@ workloads:
     patches:
       - args: ["--mig-strategy=${migStrategy}", "--driver-root=${nvidia.root}"]
         # The plugin reads the driver and the GPUs only when it starts, so a change in them must make a new pod.
-        merge: {spec: {template: {metadata: {annotations: {kubectl-accel.dev/nvidia: "${nvidia.driverVersion} ${nvidia.units} ${nvidia.migProfiles}"}}}}}
+        merge:
+          spec:
+            template:
+              metadata: {annotations: {kubectl-accel.dev/nvidia: "${nvidia.driverVersion} ${nvidia.units} ${nvidia.migProfiles}"}}
         mounts:
           - {name: driver-root, host: "${nvidia.root}", to: /driver-root, type: Directory, readOnly: true, propagation: HostToContainer}
           - &nvml {name: nvml, host: "${nvidia.library}", to: /opt/nvml/libnvidia-ml.so.1, type: File, readOnly: true}
@@ -361,51 +379,3 @@ workloads:
     manifests: manifests/pod-monitor
     when: {exporter: true, monitor: pod}
     patches: [{kind: PodMonitor, merge: {metadata: {labels: "${monitorLabels}"}}}]
-
-diagnoses:
-  - name: DriverLibraryMissing
-    log: [only supported on NVML-based systems, ERROR_LIBRARY_NOT_FOUND, Incompatible strategy detected]
-    cause: the pod could not load the driver's library, libnvidia-ml.so.1
-    cure: install the driver's libraries on the node, then install again
-  - name: DriverMismatch
-    log: [Driver/library version mismatch, ERROR_LIB_RM_VERSION_MISMATCH]
-    cause: the driver's libraries were upgraded, and the kernel still runs the old driver
-    cure: reboot the node, then install again
-  - name: DriverUnavailable
-    log: [Failed to initialize NVML, failed to initialize NVML, Driver Not Loaded]
-    cause: the nvidia kernel driver is not loaded, or does not answer
-    cure: make nvidia-smi work on the node (modprobe nvidia; look for NVRM in dmesg), then install again
-  - name: NoGPUs
-    log: ["invalid spec, no devices", No devices found. Waiting indefinitely]
-    cause: the driver lists no GPU, or MIG is on and no MIG device exists
-    cure: run 'nvidia-smi -L' on the node and look for NVRM in its kernel log (dmesg), then install again
-  - name: MIGNotUniform
-    log: [invalid MIG configuration, same migEnabled value]
-    cause: the node's MIG devices do not fit the MIG strategy
-    cure: create MIG devices on each GPU that has MIG on; if their profiles differ, install with --set migStrategy=mixed
-  - name: CriticalXid
-    log: [XidCriticalError]
-    whileReady: true
-    cause: a GPU reported a critical Xid error, and the device plugin offers it no more
-    cure: look up the Xid from the node's kernel log (dmesg), reset the GPU (nvidia-smi -r) or reboot, then delete the plugin's pod
-  - name: DeviceNodeMissing
-    log: ["Could not locate /dev/nvidia-uvm:", Could not locate /dev/nvidiactl]
-    whileReady: true
-    cause: a device node was missing when the device plugin wrote its CDI spec, so CUDA fails in pods
-    cure: run 'nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules' on the node, then delete the plugin's pod
-  - name: CDISpecNotRead
-    log: [unresolvable CDI devices]
-    cause: the container runtime did not accept the device plugin's spec in /var/run/cdi
-    cure: look for CDI in the runtime's log; if the file is missing, delete the plugin's pod, which writes it at each start
-  - name: ToolkitBroken
-    log: ["/nvidia-ctk: no such file", No help topic for]
-    cause: the node's nvidia-ctk, which runs the hooks of the CDI spec, is missing or too old
-    cure: run 'kubectl accel install' again, or install version 1.18 or later of the container toolkit on the node
-  - name: NoFabricManager
-    log: [system not yet initialized]
-    cause: the node's NVSwitches are not set up
-    cure: install nvidia-fabricmanager at the driver's exact version, and run 'systemctl enable --now nvidia-fabricmanager'
-  - name: InotifyExhausted
-    log: [failed to create FS watcher]
-    cause: the device plugin could not watch the kubelet's socket; the node has run out of inotify instances or watches
-    cure: raise the node's sysctls fs.inotify.max_user_instances and fs.inotify.max_user_watches

@@ -71,7 +71,7 @@ func TestBuildAndInitRefuse(t *testing.T) {
 		{"build r --to r.tar --inputs nowhere", exitFailed, "nowhere"},
 		{"build r --to r.tar --set file=a,b", exitFailed, "a,b is not beside the recipe; give --inputs"},
 		{"init amd", exitUsage, "missing argument DIR"},
-		{"init acme dir", exitFailed, "use one of amd, ascend, nvidia"},
+		{"init acme dir", exitFailed, "use one of amd, ascend, nvidia, watcher"},
 		{"init acme dir", exitFailed, "give only the folder: kubectl accel init dir"},
 		{"init r", exitFailed, "exists with other content"},
 		{"install ./r", exitUsage, "./r is a recipe, which has to be built first: kubectl accel build ./r --to"},

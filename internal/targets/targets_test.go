@@ -24,7 +24,7 @@ func TestShareValues(t *testing.T) {
 		{"amd", "systems=el7", false, "--set:"},
 		{"amd ascend", "colour=red", false, `none of the bundles has an install value "colour"`},
 		{"amd amd", "", false, "two of the bundles are called amd"},
-		{"acme", "", false, `no built-in recipe is called "acme" (use one of amd, ascend, nvidia)`},
+		{"acme", "", false, `no built-in recipe is called "acme" (use one of amd, ascend, nvidia, watcher)`},
 		{"ascnd", "", false, `did you mean "ascend"?`},
 		{".", "", false, "--inputs ."},
 	} {

@@ -71,6 +71,7 @@ func TestAnUninstallTurnsOnOnlyTheSwitchesThatWeTurnedOff(t *testing.T) {
 func TestASwitchThatWasTurnedOnAgainIsMended(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.run(w.givenOperator(map[string]string{"a": "on"})(install.Options{Adopt: true})).succeeds()
+		w.doom("a", memcluster.NeverStarts, labelled("app", "legacy-example")) // The cluster fails a test in which two plugins run.
 		w.relabel("a", "deploy", "on")
 		w.settle()
 		w.run(w.reconcile(install.Options{})).succeeds()

@@ -51,7 +51,8 @@ func TestNVIDIAToolkitComesFromItsRepositories(t *testing.T) {
 		got = append(got, p.System+" "+p.Platform+" "+p.Version+" "+p.Digest.Algorithm().String())
 	}
 	want := []string{
-		"deb linux/amd64 1.20.2-1 sha256", "deb linux/arm64 1.20.2-1 sha256", "rpm linux/amd64 1.20.2-1 sha256", "rpm linux/arm64 1.20.2-1 sha256",
+		"deb linux/amd64 1.20.2-1 sha256", "deb linux/arm64 1.20.2-1 sha256",
+		"rpm linux/amd64 1.20.2-1 sha256", "rpm linux/arm64 1.20.2-1 sha256",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -170,6 +170,18 @@ func TestNVIDIAIsLeftOutOnlyIfNoFlagCouldHelp(t *testing.T) {
 	}
 }
 
+func TestNVIDIAHashesArePinned(t *testing.T) {
+	p, content := &pins{t: t}, stored(t, "nvidia", "")
+	for _, values := range []string{"", "timeSlicing=4 migStrategy=single exporter=true"} {
+		for _, words := range []string{"", "arch=arm64", "release=1.7.15", "cdi=off default=nvidia-container-runtime"} {
+			planned, err := plan.Make(nvidiaInput(t, content, values, words))
+			check(t, err)
+			fmt.Fprintf(p, "%q on %q -> %s\n", values, words, daemonSetsOf(planned, planned.Nodes[0]))
+		}
+	}
+	p.compare("testdata/nvidia.txt")
+}
+
 // otherPlugin returns a DaemonSet with a pod template, and its pod on the node.
 func otherPlugin(t *testing.T, template string) (appsv1.DaemonSet, *corev1.Pod) {
 	t.Helper()
@@ -183,21 +195,24 @@ func TestNVIDIATakeOver(t *testing.T) {
 	content := stored(t, "nvidia", "")
 	chart := func(env, sidecar string) string {
 		return `{metadata: {labels: {app.kubernetes.io/name: nvidia-device-plugin}}, spec: {
-  containers: [` + sidecar + `{name: nvidia-device-plugin-ctr, command: [nvidia-device-plugin], volumeMounts: [{name: mps, mountPath: /mps}],
+  containers: [` + sidecar + `{name: nvidia-device-plugin-ctr, command: [nvidia-device-plugin],
+    volumeMounts: [{name: mps, mountPath: /mps}],
     env: [{name: MPS_ROOT, value: /run/nvidia/mps}, ` + env + `]}],
   volumes: [{name: mps, hostPath: {path: /run/nvidia/mps}}]}}`
 	}
 	const operator = `{metadata: {labels: {app: nvidia-device-plugin-daemonset}}, spec: {
   nodeSelector: {nvidia.com/gpu.deploy.device-plugin: "true"},
   containers: [{name: nvidia-device-plugin, command: [/bin/sh, -c], args: [/bin/entrypoint.sh], env: [
-    {name: MIG_STRATEGY, value: single}, {name: DEVICE_LIST_STRATEGY, value: envvar}, {name: NVIDIA_CDI_HOOK_PATH, value: /usr/local/nvidia/x}]}]}}`
+    {name: MIG_STRATEGY, value: single}, {name: DEVICE_LIST_STRATEGY, value: envvar},
+    {name: NVIDIA_CDI_HOOK_PATH, value: /usr/local/nvidia/x}]}]}}`
 	configured, mounts := chart("{name: CONFIG_FILE, value: /config/config.yaml}", "{name: sidecar}, "),
 		chart("{name: DEVICE_LIST_STRATEGY, value: volume-mounts}, {name: DEVICE_ID_STRATEGY, value: index}", "")
 	for name, c := range map[string]struct {
 		template, values, node string
 		want                   []string
 	}{
-		"static manifest": {`{metadata: {labels: {name: nvidia-device-plugin-ds}}, spec: {containers: [{name: any, args: [--fail-on-init-error=false]}]}}`,
+		"static manifest": {`{metadata: {labels: {name: nvidia-device-plugin-ds}},
+  spec: {containers: [{name: any, args: [--fail-on-init-error=false]}]}}`,
 			"", "", []string{"Ready", "evict.nvidia", "!fail-on-init"}},
 		"chart on CDI":        {mounts, "", "", []string{"Ready", "evict.nvidia", throughCDI, "!volume-mounts", "value: index", "!MPS_ROOT"}},
 		"chart on a runtime":  {mounts, "", "cdi=off default=nvidia-container-runtime", []string{"strategy=volume-mounts", "!envvar"}},

@@ -117,8 +117,9 @@ func needsFabricManager(h *host.Host, functions []host.PCIFunction) bool {
 		return strings.HasPrefix(f.Class, "0680") && !isVFIO(f) &&
 			(strings.HasPrefix(f.Driver, "nvidia") || slices.Contains([]string{"1af1", "22a3"}, f.Device))
 	}
+	isBridge := func(vpd string) bool { return strings.Contains(h.Text(vpd), "SW_MNG") }
 	return slices.ContainsFunc(functions, isSwitch) || len(h.Glob("/proc/driver/nvidia-nvswitch/devices/*")) > 0 ||
-		slices.ContainsFunc(h.Glob("/sys/class/infiniband/*/device/vpd"), func(file string) bool { return strings.Contains(h.Text(file), "SW_MNG") })
+		slices.ContainsFunc(h.Glob("/sys/class/infiniband/*/device/vpd"), isBridge)
 }
 
 // runsFabricManager also finds one that runs in a container. The kernel cuts a program's name at 15 bytes.

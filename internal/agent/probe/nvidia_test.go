@@ -28,6 +28,8 @@ func TestNVIDIAFacts(t *testing.T) {
 		query    = "nvidia-smi --query-gpu=name,memory.total,mig.mode.current --format=csv,noheader,nounits"
 		h100     = "NVIDIA H100 80GB HBM3, 81559, "
 		ctk      = "/usr/bin/nvidia-ctk"
+
+		contained = "/run/nvidia/driver" + lib
 	)
 	type programs = map[string]string
 	driver := hosttest.Files{"/sys/module/nvidia/version": "580.65.06\n", lib + "580.65.06": "", lib + "1": "-> libnvidia-ml.so.580.65.06"}
@@ -50,10 +52,10 @@ func TestNVIDIAFacts(t *testing.T) {
 		"vGPU by mdev":    {"nvidia", with(hosttest.Files{gpu + "mdev_supported_types/": ""}), nil, "state=vgpu-host"},
 		"vGPU by SR-IOV":  {"nvidia", with(hosttest.Files{gpu + "virtfn0": "-> ../0000:00:00.4"}), nil, "state=vgpu-host"},
 		"no library":      {"nvidia", hosttest.Files{lib + "1": "-> gone"}, nil, "state=no-library"},
-		"awaits a reboot": {"nvidia", with(hosttest.Files{"/sys/module/nvidia/version": "570.1"}), nil, "state=mismatch libraryVersion=580.65.06"},
+		"awaits a reboot": {"nvidia", with(hosttest.Files{"/sys/module/nvidia/version": "570.1"}), nil, "state=mismatch driverVersion=570.1"},
 
 		"NVSwitch":          {"nvidia", with(nvswitch), nil, "state=no-fabric-manager"},
-		"NVLink 5":          {"nvidia", with(hosttest.Files{"/sys/class/infiniband/mlx5_0/device/vpd": "\x82SW_MNG"}), nil, "state=no-fabric-manager"},
+		"NVLink 5":          {"nvidia", with(hosttest.Files{"/sys/class/infiniband/0/device/vpd": "SW_MNG"}), nil, "state=no-fabric-manager"},
 		"switch for a VM":   {"nvidia", with(nvidiaFunction(9, "22a3", "068000", "vfio-pci")), nil, "state=ready"},
 		"chipset's bridge":  {"nvidia", with(nvidiaFunction(9, "03ef", "068000", "forcedeth")), nil, "state=ready"},
 		"manager as a unit": {"nvidia", with(nvswitch), programs{"systemctl is-active --quiet nvidia-fabricmanager": ""}, "state=ready"},
@@ -63,7 +65,7 @@ func TestNVIDIAFacts(t *testing.T) {
 		"no nvidia-smi": {"nvidia", with(hosttest.Files{"/proc/driver/nvidia/gpus/0000:00:00.0/information": "Model: \t\t Tesla T4\nIRQ: 1\n"}),
 			nil, "state=ready product=Tesla-T4 memory= smiError=failed"},
 		"shared memory": {"nvidia", driver, programs{query: "NVIDIA GB10, [N/A], [N/A]\n"}, "product=NVIDIA-GB10 memory="},
-		"driver container": {"nvidia", hosttest.Files{"/run/nvidia/driver" + lib + "1": "-> " + lib + "550.54", "/run/nvidia/driver" + lib + "550.54": ""},
+		"driver container": {"nvidia", hosttest.Files{contained + "1": "-> " + lib + "550.54", contained + "550.54": ""},
 			nil, "state=ready root=/run/nvidia/driver driverVersion=550.54 driverRevision= uvm=false"},
 		"uniform MIG": {"nvidia", driver,
 			programs{query: h100 + "Enabled\n", "nvidia-smi -L": "GPU 0: H100\n  MIG 3g.40gb  Device 0: ()\n  MIG 3g.40gb  Device 1: ()\n"},
@@ -73,7 +75,8 @@ func TestNVIDIAFacts(t *testing.T) {
 			"units=2 migGPUs=1 migUniform=false"},
 
 		"old toolkit": {"nvidia", with(hosttest.Files{ctk: "#!", "/usr/bin/nvidia-container-runtime-hook": "#!"}),
-			programs{ctk + " --version": "NVIDIA Container Toolkit CLI version 1.17.8\ncommit: f"}, "toolkitVersion=1.17.8 hooks=false fullToolkit=true"},
+			programs{ctk + " --version": "NVIDIA Container Toolkit CLI version 1.17.8\ncommit: f"},
+			"toolkitVersion=1.17.8 hooks=false fullToolkit=true"},
 		"new toolkit": {"nvidia", with(hosttest.Files{ctk: "#!"}), programs{ctk + " --version": "CLI version 1.18.0"}, "hooks=true ctk=" + ctk},
 	} {
 		h := hosttest.New(t, c.files)

@@ -64,7 +64,7 @@ func TestAScriptAndAnArgumentListGiveTheSameFlags(t *testing.T) {
 			want = append(want, name+"="+value)
 			text += []string{" ", "\n ", " \\\n"}[r.IntN(3)] + name + []string{"=", " "}[r.IntN(2)] + `"` + value + `"`
 		}
-		if got, err := flagsOf(&script(text).Spec.Template.Spec.Containers[0]); err != nil || !slices.Equal(got, want) {
+		if got, err := flagsOf(&script(text).Spec.Template.Spec.Containers[0], ""); err != nil || !slices.Equal(got, want) {
 			t.Fatalf("%q gives %q, %v; want %q", text, got, err, want)
 		}
 	}
@@ -73,7 +73,7 @@ func TestAScriptAndAnArgumentListGiveTheSameFlags(t *testing.T) {
 func FuzzScript(f *testing.F) {
 	f.Add("umask 027;npu-exporter -port=8082 -ip 0.0.0.0\n --x='a b'")
 	f.Fuzz(func(t *testing.T, text string) {
-		flags, _ := flagsOf(&script(text).Spec.Template.Spec.Containers[0])
+		flags, _ := flagsOf(&script(text).Spec.Template.Spec.Containers[0], "")
 		for _, flag := range flags {
 			if render.FlagName(flag) == "" || strings.ContainsAny(flag, "$`") {
 				t.Fatalf("%q gives flag %q", text, flag)

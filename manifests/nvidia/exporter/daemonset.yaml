@@ -25,7 +25,7 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            # The image counts on NVIDIA's runtime for this library. The recipe mounts it alone, since its folder holds the node's glibc too.
+            # The image counts on NVIDIA's runtime for this library. The recipe mounts it alone, since its folder holds glibc too.
             - {name: LD_PRELOAD, value: /opt/nvml/libnvidia-ml.so.1}
           ports:
             - {name: metrics, containerPort: 9400}

@@ -132,8 +132,8 @@ func push(ctx context.Context, to, program string, files map[string][]byte) erro
 		return err
 	}
 	// Like the real ones, both ask NVIDIA's runtime for every GPU.
-	image, err = mutate.Config(image, v1.Config{Entrypoint: []string{program}, Env: []string{"PATH=/usr/bin:/bin", "NVIDIA_VISIBLE_DEVICES=all"}})
-	if err != nil {
+	env := []string{"PATH=/usr/bin:/bin", "NVIDIA_VISIBLE_DEVICES=all"}
+	if image, err = mutate.Config(image, v1.Config{Entrypoint: []string{program}, Env: env}); err != nil {
 		return err
 	}
 	return remote.Write(reference, image, remote.WithContext(ctx))
