@@ -122,7 +122,7 @@ diagnoses:
     cause: The program needs Volcano's PodGroups, which the cluster does not serve.
     cure: Run install with --set scheduler=true.
   - name: LogFolderUnusable
-    log: ["hwlog init failed", "logger init failed", "init failed, error is"]
+    log: ["hwlog init failed", "logger init failed"]
     cause: The program cannot write its log under /var/log/mindx-dl on the node, or a flag about the log is out of range.
     cure: Make room there, and replace a symbolic link in that path with a folder. Then run install again.
   - name: HealthPortTaken

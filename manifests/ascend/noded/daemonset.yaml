@@ -31,7 +31,7 @@ spec:
           # From 26.0 NodeD stays up, and passes healthz, while it waits for a driver that does not answer.
           startupProbe:
             exec:
-              command: [sh, -c, 'test -e "$0" && ! tail -n 2 "$0" | grep -e "init err" -e "the version is"', /var/log/mindx-dl/noded/noded.log]
+              command: [sh, -c, 'test -e "$0" && ! tail -n 2 "$0" | grep "init err"', /var/log/mindx-dl/noded/noded.log]
             initialDelaySeconds: 4
             periodSeconds: 2
             timeoutSeconds: 10
