@@ -247,8 +247,8 @@ func TestStatusReportsAnEntryThatHasVanished(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.run(w.wrapped(consent())).succeeds()
 		w.Change("a", func(m *memcluster.Machine) { m.Runtime.Programs["example/wrapper"] = "" })
-		_, err := w.client().Refresh(t.Context(), example, install.RefreshOptions{})
-		check(t, err)
+		_, err := w.client().Refresh(w.t.Context(), example, install.RefreshOptions{})
+		check(w.t, err)
 		a := w.examine(w.Connect()).Report.Bundles[0].Nodes[0]
 		if a.Reason != status.ReasonRuntimeDrift || !strings.Contains(a.Message, "vanished") {
 			t.Errorf("status says %+v", a.Outcome)
