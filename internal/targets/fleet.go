@@ -24,7 +24,12 @@ type declaration struct {
 	opts  install.Options
 }
 
-func (d *declaration) at(key string, err error) { d.file.At(d.entry.Path.Key(key), fleet.Reword(err)) }
+// at keeps only an error's words, since a mistake in a file is none in the command line, whatever its type says.
+func (d *declaration) at(key string, err error) {
+	if err != nil {
+		d.file.At(d.entry.Path.Key(key), errors.New(fleet.Reword(err).Error()))
+	}
+}
 
 // Declared returns the targets of a Fleet file. It opens every bundle, checks its signature, and holds the file's settings
 // against it. Its error has a line for each mistake. run holds the options that stay flags.
