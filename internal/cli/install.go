@@ -29,11 +29,11 @@ workloads: on one canary node of each kind first, then in batches. A node that
 fails is moved back. Running it again finishes an interrupted install, serves
 nodes that have joined and mends drift.
 
-A BUNDLE may be the name of a built-in recipe (` + strings.Join(build.Builtins(), ", ") + `), which is then
-built for the nodes that have its cards, from --inputs or by download. With no
-BUNDLE, it does so for every recipe whose cards it finds; on a cluster that has
-bundles, it installs those again as they were recorded, and neither upgrades
-nor adds one.
+A BUNDLE may be the name of a built-in recipe (` + strings.Join(build.Builtins(), ", ") + `),
+which is then built for the nodes that have its cards, from --inputs or by
+download. With no BUNDLE, it does so for every recipe whose cards it finds; on
+a cluster that has bundles, it installs those again as they were recorded, and
+neither upgrades nor adds one.
 
 Nodes pull from --registry, or from the registry that the bundle is in. With
 neither, a registry is started inside the cluster and filled through the API
