@@ -60,7 +60,7 @@ workloads:`}
 		w.run(w.installApp("1-checked", install.Options{}, edits...)).succeeds()
 		w.run(w.installApp("1-checked", install.Options{})).succeeds()
 		w.Create(other("wild", "plugin"))
-		w.run(w.installApp("1-checked", install.Options{Adopt: true})).fails("Rival: remove it").writesNothing()
+		w.runIdle(w.installApp("1-checked", install.Options{Adopt: true})).fails("Rival: remove it")
 		unasked := install.Options{Values: map[string]string{"ledger": "false"}}
 		w.run(w.installApp("1-checked", unasked)).succeeds()
 	})
