@@ -177,6 +177,27 @@ func TestANodeInTwoPoolsIsAnError(t *testing.T) {
 	})
 }
 
+func TestTheWatcherServesTheFirstNodeOfAPoolAndMovesNone(t *testing.T) {
+	simulate(t, []memcluster.Machine{carded("b")}, func(w *world) {
+		w.runPooled(withPools(infer("mode", "slow"), install.Pool{Name: "large", Selector: "size=large"})).succeeds()
+		both := carded("c")
+		both.Labels["pool"], both.Labels["size"] = "infer", "large"
+		w.Join(pooledFleet()[0])
+		w.Join(both)
+		w.relabel("b", "pool", "infer")
+		w.settle()
+		w.run(func(ctx context.Context, c *install.Client) (*install.Result, error) {
+			return c.Serve(ctx, example, install.ServeOptions{Nodes: []string{"a", "b", "c"}})
+		}).leaves("a", install.StateReady, "").leaves("c", install.StateUnknown, status.ReasonTwoPools)
+		w.wantModes("slow fast fast")
+		w.wantPools("a infer Ready", "b infer Pending (PoolChanged)", "c Unknown (TwoPools)")
+
+		// The revision answers for the copy that the watcher made.
+		w.run(w.uninstall(install.UninstallOptions{})).succeeds()
+		w.wantCopies(0)
+	})
+}
+
 func TestAPoolMaySelectByALabelThatTheBundleSets(t *testing.T) {
 	simulate(t, []memcluster.Machine{carded("a"), {Name: "plain"}}, func(w *world) {
 		w.Change("a", func(m *memcluster.Machine) { m.Steps["example/tuning"] = true })
