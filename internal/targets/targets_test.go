@@ -24,7 +24,7 @@ func TestShareValues(t *testing.T) {
 		{"amd", "systems=el7", false, "--set:"},
 		{"amd ascend", "colour=red", false, `none of the bundles has an install value "colour"`},
 		{"amd amd", "", false, "two of the bundles are called amd"},
-		{"acme", "", false, `no built-in recipe is called "acme" (use one of amd, ascend, nvidia, watcher)`},
+		{"unknown", "", false, `no built-in recipe is called "unknown" (use one of amd, ascend, nvidia, watcher)`},
 		{"ascnd", "", false, `did you mean "ascend"?`},
 		{".", "", false, "--inputs ."},
 	} {
@@ -66,9 +66,9 @@ func TestAVendorThatWasNotLookedForIsNamed(t *testing.T) {
 		results   []*install.Result
 		want      string
 	}{
-		{"amd", []*install.Result{mixed}, "the cards of ascend were not looked for on n1."},
+		{"amd", []*install.Result{mixed}, "the cards of ascend or nvidia were not looked for on n1."},
 		{"amd", []*install.Result{nodes(install.StateReady)}, ""},
-		{"amd ascend", []*install.Result{mixed, mixed}, ""},
+		{"amd ascend nvidia", []*install.Result{mixed, mixed, mixed}, ""},
 		{"amd example", []*install.Result{mixed, nodes(install.StateNoDevice, install.StateReady)}, ""},
 		{"example", []*install.Result{mixed}, ""},
 	} {
