@@ -78,17 +78,6 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 			archive}, amdFlags)...), 0, digest)
 	})
 	o.step("into a Fleet file", func(o operator) { o.fleetOfBuiltIns(inputs) })
-	o.step("the watcher comes only when named, and serves a node that joins", func(o operator) {
-		o.watcherGone()
-		// Only npu-1 has kube-proxy, through which the watcher reaches the API server.
-		o.Kubectl("cordon", "amd-1", "cpu-1").OK()
-		wantOutput(o.Lab, o.Accel("install", "watcher", "--set", "startupTaint="+startupTaint), 0, "built watcher")
-		o.Kubectl("uncordon", "amd-1", "cpu-1").OK()
-		o.joinUnattended(lab.Node{Name: "npu-2", Card: lab.Ascend910B, Proxy: lab.NFTables}, "huawei.com/Ascend910")
-		o.Accel("uninstall", "watcher").OK()
-		o.watcherGone()
-		serving(o.Lab)
-	})
 	o.step("uninstall", func(o operator) {
 		before := storeStatus(o.Lab).Store.Size
 		o.Accel("uninstall", "amd", "--purge").OK()
@@ -111,5 +100,16 @@ func TestNoRegistryForBothVendors(t *testing.T) {
 		wantOutput(o.Lab, refused, 1, "has no signature", "--drop-key")
 		check(o.Lab, !strings.Contains(refused.Stderr, "surveying"), "the refusal came late:\n%s", refused.Stderr)
 		o.fleetOfASignedArchive(archive)
+	})
+	o.step("the watcher comes only when named, and serves a node that joins", func(o operator) {
+		o.watcherGone()
+		// Only npu-1 has kube-proxy, through which the watcher reaches the API server.
+		o.Kubectl("cordon", "amd-1", "cpu-1").OK()
+		wantOutput(o.Lab, o.Accel("install", "watcher", "--set", "startupTaint="+startupTaint), 0, "built watcher")
+		o.Kubectl("uncordon", "amd-1", "cpu-1").OK()
+		o.joinUnattended(lab.Node{Name: "npu-2", Card: lab.Ascend910B, Proxy: lab.NFTables}, "huawei.com/Ascend910")
+		o.Accel("uninstall", "watcher").OK()
+		o.watcherGone()
+		serving(o.Lab)
 	})
 }

@@ -26,12 +26,12 @@ spec:
   nodeSelector: {kubernetes.io/hostname: %[1]s}
   terminationGracePeriodSeconds: 0
   containers:
-    - {name: main, image: %[2]q, command: [sleep, "3600"], resources: {limits: {%[3]s: 1}}}
+    - {name: main, image: %[2]q, resources: {limits: {%[3]s: 1}}}
 ---
 apiVersion: v1
 kind: Node
 metadata: {name: %[1]s}
-spec: {taints: [{key: %[4]s, effect: NoSchedule}]}`, node.Name, lab.Busybox, resource, startupTaint))
+spec: {taints: [{key: %[4]s, effect: NoSchedule}]}`, node.Name, lab.Pause, resource, startupTaint))
 	watcherLog := func() string { return o.Kubectl("logs", "-n", "accel-system", "-l", watcherPods, "--tail=100").Stdout }
 	defer func() {
 		if o.t.Failed() {
@@ -45,7 +45,7 @@ spec: {taints: [{key: %[4]s, effect: NoSchedule}]}`, node.Name, lab.Busybox, res
 	})
 	o.equal("requests from the plugin's user", len(o.Requests()), commands)
 	o.Wait("an Event on the node", func() bool {
-		return strings.Contains(o.Kubectl("get", "events", "--field-selector=involvedObject.name="+node.Name, "-o", "yaml").OK(), "accel")
+		return o.Kubectl("get", "events", "--field-selector=reason=AccelServed,involvedObject.name="+node.Name, "-o", "name").OK() != ""
 	})
 	o.equal("whether the watcher lacked a right", strings.Contains(strings.ToLower(watcherLog()), "forbidden"), false)
 	o.Kubectl("delete", "pod", "waiting").OK()
