@@ -125,3 +125,14 @@ func TestNoScriptRunsUnwatchedWhereThereIsSystemd(t *testing.T) {
 	contains(t, n.expect("failed", task(protocol.Apply, "x", n.step(n.toolkit("1.0")))), "no package was changed")
 	n.has("")
 }
+
+func TestPurgeLeavesAProgramThatStartedRunningContainers(t *testing.T) {
+	n := newNode(t, hosttest.Files{
+		"/proc/9/comm": "containerd-shim", "/proc/9/cwd": "-> /run/tasks/a", "/run/tasks/a/options.json": `{"binary_name": "/etc/wrapper"}`,
+	})
+	wrapper := protocol.HostStep{Name: "wrapper", File: &protocol.File{Path: "/etc/wrapper", Content: "#!", Mode: 0o755}}
+	n.expect("changed", task(protocol.Apply, "x", wrapper))
+	contains(t, n.expect("kept", task(protocol.Purge, "x")), "/etc/wrapper is needed by running containers")
+	must(t, n.RemoveAll("/proc/9"))
+	n.expect("changed", task(protocol.Purge, "x"))
+}

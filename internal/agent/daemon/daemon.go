@@ -18,7 +18,7 @@ const (
 	Docker     = "docker"
 )
 
-// proofName names the pod and the container of a proof.
+// proofName names and labels what a proof starts.
 const proofName = "kubectl-accel-proof"
 
 // The kubelet stops each pod that it does not know, within seconds. These errors report a proof that it cut short.

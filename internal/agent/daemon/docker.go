@@ -64,35 +64,47 @@ func (d docker) State(ctx context.Context) (State, error) {
 	return state, err
 }
 
-func (d docker) SandboxImage(ctx context.Context) (string, error) {
-	var containers []struct{ ImageID string }
-	filter := url.QueryEscape(`{"label":["io.kubernetes.docker.type=podsandbox"]}`)
-	if err := d.call(ctx, http.MethodGet, "/containers/json?filters="+filter, nil, &containers); err != nil || len(containers) == 0 {
-		return "", cmp.Or(err, errors.New("no pod runs on the node"))
-	}
-	return containers[0].ImageID, nil
+type listed struct{ ID, ImageID string }
+
+// containers lists those with a label, whether or not they run.
+func (d docker) containers(ctx context.Context, label string) (found []listed, err error) {
+	err = d.call(ctx, http.MethodGet, "/containers/json?all=true&filters="+url.QueryEscape(`{"label":["`+label+`"]}`), nil, &found)
+	return found, err
 }
 
+func (d docker) SandboxImage(ctx context.Context) (string, error) {
+	found, err := d.containers(ctx, "io.kubernetes.docker.type=podsandbox")
+	if err != nil || len(found) == 0 {
+		return "", cmp.Or(err, errors.New("no pod runs on the node"))
+	}
+	return found[0].ImageID, nil
+}
+
+// Prove gives its container no fixed name. Docker cannot remove one whose wrapper hangs, and that must not block the next proof.
 func (d docker) Prove(ctx context.Context, p Proof) error {
-	const container = "/containers/" + proofName
-	remove := func() {
+	// What this fails to remove, the next proof does.
+	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
 		defer cancel()
-		_ = d.call(ctx, http.MethodDelete, container+"?force=true", nil, nil) // it is absent unless a proof has made it
-	}
-	remove()
-	defer remove()
+		found, _ := d.containers(ctx, proofName)
+		for _, c := range found {
+			_ = d.call(ctx, http.MethodDelete, "/containers/"+c.ID+"?force=true", nil, nil)
+		}
+	}()
 	type hostConfig struct{ NetworkMode, Runtime string }
 	body, err := json.Marshal(struct {
 		Image      string
+		Labels     map[string]string
 		HostConfig hostConfig
-	}{p.Image, hostConfig{NetworkMode: "host", Runtime: p.Handler}})
+	}{p.Image, map[string]string{proofName: "true"}, hostConfig{NetworkMode: "host", Runtime: p.Handler}})
 	if err != nil {
 		return err
 	}
-	if err := d.call(ctx, http.MethodPost, "/containers/create?name="+proofName, body, nil); err != nil {
+	var created listed
+	if err := d.call(ctx, http.MethodPost, "/containers/create", body, &created); err != nil {
 		return err
 	}
+	container := "/containers/" + created.ID
 	if err := d.call(ctx, http.MethodPost, container+"/start", nil, nil); err != nil {
 		return err
 	}

@@ -55,7 +55,8 @@ type change struct {
 	Config  *swap    `json:"config,omitempty"`
 	// Validate is a command that fails if the runtime cannot read its configuration.
 	Validate []string `json:"validate,omitempty"`
-	// Want is what must be in force afterwards, and Gone a handler that must not. BackDefault is the default after the way back.
+	// Want is what must be in force afterwards, and Gone a handler that must not.
+	// BackDefault is Docker's default after the way back, which shows that it has reloaded.
 	Want        daemon.State   `json:"want"`
 	Gone        string         `json:"gone,omitempty"`
 	BackDefault string         `json:"backDefault,omitempty"`
@@ -114,7 +115,9 @@ func (c *change) replaceConfig(e *engine, next, back config) {
 	if !bytes.Equal(back.data, now.data) {
 		c.Config.back = back.data
 	}
-	c.BackDefault = back.state().Default
+	if now.docker {
+		c.BackDefault = back.state().Default
+	}
 	c.needFolder(e.Host, path.Dir(now.path))
 	if !now.docker && next.data != nil && e.process.Exe != "" {
 		c.Validate = []string{strings.TrimSuffix(e.process.Exe, " (deleted)"), "--config", now.files[0].name, "config", "dump"}

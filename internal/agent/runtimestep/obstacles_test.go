@@ -1,6 +1,7 @@
 package runtimestep_test
 
 import (
+	"os/exec"
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
@@ -39,6 +40,9 @@ func TestUnsafeRuntimesGetTheEditToMake(t *testing.T) {
 			advice: []string{"/usr/bin/other, which they would lose"}},
 		{setup: setup{"the name is taken", containerd16, files{configTOML: ownConfig + "[" + cri + ".containerd.runtimes.vendor]\nx = 1"}},
 			advice: []string{"a handler vendor already"}},
+		{setup: setup{"the old table for the default", containerd16, files{
+			configTOML: "[plugins.cri.containerd.default_runtime]\nruntime_type = 'io.containerd.runc.v2'",
+		}}, advice: []string{"remove plugins.cri.containerd.default_runtime"}},
 		{setup: setup{"pods would end", containerd16, nil}, unit: "KillMode=control-group", advice: []string{"KillMode=process", "version = 2"}},
 		{setup: setup{"another unit", containerd16, nil}, unit: "MainPID=0", advice: []string{"not the one that containerd.service runs"}},
 		{setup: setup{"Docker's containers would end", containerd16, files{"/proc/8/cmdline": "dockerd"}},
@@ -68,6 +72,26 @@ func TestUnsafeRuntimesGetTheEditToMake(t *testing.T) {
 			n.expect(n.purge(), changed)
 			n.wantRestarts(0)
 			untouched()
+		})
+	}
+}
+
+func TestNodesWithNoWayBack(t *testing.T) {
+	for advice, spoil := range map[string]func(*node){
+		"no systemd":                func(n *node) { n.must(n.Remove("/run/systemd/system")) },
+		"replaced since it started": func(n *node) { n.must(n.Symlink("/usr/bin/containerd (deleted)", "/proc/7/exe")) },
+		"is immutable": func(n *node) {
+			chattr := func(flag string) error { return exec.Command("chattr", flag, n.Root+configTOML).Run() }
+			if err := chattr("+i"); err != nil {
+				n.t.Skip("no file can be made immutable here:", err)
+			}
+			n.t.Cleanup(func() { n.must(chattr("-i")) })
+		},
+	} {
+		setup{advice, containerd16, files{configTOML: ownConfig}}.run(t, func(n *node) {
+			spoil(n)
+			n.expect(n.apply(n.wrapper("one")), kept, advice)
+			n.wantRestarts(0)
 		})
 	}
 }

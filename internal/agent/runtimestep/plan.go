@@ -194,6 +194,9 @@ func (e *engine) handlerSettings(s protocol.RuntimeStep, edit *journal.RuntimeEd
 			refusal = fmt.Sprintf("%s starts containers with %s, which they would lose", e.name(), program)
 		}
 	}
+	if old := []string{"containerd", "default_runtime"}; h.Default && e.config.merged().Table(old...).Text("runtime_type") != "" {
+		settings, refusal = append(settings, remove(old)), "containerd's table default_runtime overrides any default handler"
+	}
 	return settings, refusal
 }
 

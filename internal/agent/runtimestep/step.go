@@ -166,7 +166,7 @@ func (n *Node) Settle(ctx context.Context) error { return n.settle(ctx, nil) }
 // Reprove fails if the last change left the node unproven, and containers still do not start.
 func (n *Node) Reprove(ctx context.Context) error {
 	for _, r := range n.Journal.Runtimes {
-		if r.Failure == nil || !r.Failure.Unproven {
+		if r.Failure == nil || !r.Failure.Unproven || !n.supported() {
 			continue
 		}
 		e, err := n.inspect(ctx)

@@ -45,7 +45,11 @@ func (n node) brokenWrapper() {
 	stillRuns()
 }
 
+// killedUnit leaves Docker out, which would take long to give up on the container that is stuck.
 func (n node) killedUnit() {
+	if n.lab.RunsDocker() {
+		return
+	}
 	task := n.lab.Background(n.Command(agentPath, n.task(protocol.Apply, stuck, "")))
 	n.lab.Wait("the proof", func() bool { return n.Run("rm", "/reached").Status == 0 })
 	n.Run("systemctl", "kill", "--signal=KILL", "kubectl-accel-runtime.service").OK()
