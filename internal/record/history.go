@@ -55,7 +55,9 @@ func (h History) Previous() *Revision {
 	for _, rev := range slices.Backward(h[:len(h)-1]) {
 		spread := *rev
 		spread.Settings.Scope = latest.Settings.Scope
-		if (rev.State == RevisionDeployed || rev.State == RevisionPartial) && !spread.Repeats(latest) {
+		// Two views with one scope can look alike only because they differ in what they hide.
+		differs := !spread.Repeats(latest) || rev.Redacted != nil && len(rev.Redacted.Parts) > 0 && rev.Settings.Scope == latest.Settings.Scope
+		if (rev.State == RevisionDeployed || rev.State == RevisionPartial) && differs {
 			return rev
 		}
 	}

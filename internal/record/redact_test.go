@@ -110,6 +110,19 @@ func TestAViewsOwnObjectsRepeatIt(t *testing.T) {
 	}
 }
 
+func TestViewsThatDifferOnlyInASecretHaveAWayBack(t *testing.T) {
+	first, err := revisionWithSecrets().Redact()
+	if err != nil {
+		t.Fatal(err)
+	}
+	first.State = RevisionDeployed
+	second := *first
+	second.Number = 2
+	if got := (History{first, &second}).Previous(); got != first {
+		t.Errorf("the way back leads to %v", got)
+	}
+}
+
 // The file is never made again: every later release must read it.
 func TestAStoredViewStaysReadable(t *testing.T) {
 	var stored corev1.ConfigMap

@@ -25,6 +25,11 @@ func (m Manager) DiffFrom(ctx context.Context, other record.ObjectRef, change Ch
 		if live != nil {
 			change.Before = essence(live)
 		}
+		if live != nil && m.ReadOnly != nil && isApplied(live) {
+			if change.After, err = m.withDefaultsOf(live, change.After); err != nil {
+				return "", fmt.Errorf("comparing %s: %w", change.Ref, err)
+			}
+		}
 	}
 	return change.Diff()
 }

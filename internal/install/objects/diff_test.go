@@ -1,6 +1,8 @@
 package objects
 
 import (
+	"errors"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -9,6 +11,38 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
+
+func TestAReadersDiffOfAMoveLeavesOutTheDefaults(t *testing.T) {
+	var old, wanted unstructured.Unstructured
+	if err := errors.Join(yaml.Unmarshal([]byte(`
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: old
+  managedFields:
+    - manager: kubectl-accel/example
+      operation: Apply
+      fieldsV1:
+        f:spec:
+          f:updateStrategy: {}
+          f:template: {f:spec: {f:hostPID: {}, f:containers: {'k:{"name":"a"}': {.: {}, f:name: {}, f:args: {}}}}}
+spec:
+  updateStrategy: {type: RollingUpdate}
+  template: {spec: {hostPID: true, dnsPolicy: ClusterFirst, containers: [{name: a, args: [one], imagePullPolicy: Always}]}}
+`), &old), yaml.Unmarshal([]byte(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: new},
+spec: {updateStrategy: {}, template: {spec: {containers: [{name: a, args: [two]}]}}}}`), &wanted)); err != nil {
+		t.Fatal(err)
+	}
+	after, err := Manager{Bundle: "example"}.withDefaultsOf(&old, &wanted)
+	if err != nil {
+		t.Fatal(err)
+	}
+	diff, err := (&Change{Before: essence(&old), After: after}).Diff()
+	changed := strings.Fields(strings.Join(regexp.MustCompile(`(?m)^[-+] .*`).FindAllString(diff, -1), " "))
+	if got := strings.Join(changed, " "); err != nil || got != "- name: old + name: new - - one + - two - hostPID: true" {
+		t.Errorf("%v\n%s", err, diff)
+	}
+}
 
 func TestADiffShowsThatASecretChangesAndNotHow(t *testing.T) {
 	for name, manifest := range map[string]string{

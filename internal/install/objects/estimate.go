@@ -8,11 +8,14 @@ import (
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
@@ -93,6 +96,23 @@ func (m Manager) estimate(change *Change, wanted *unstructured.Unstructured, own
 		}
 	}
 	return nil
+}
+
+// withDefaultsOf fills in a new DaemonSet as the server has filled in an old one of ours, or a diff would show each default as removed.
+func (m Manager) withDefaultsOf(old, wanted *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	var set appsv1.DaemonSet
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(old.Object, &set); err != nil {
+		return nil, err
+	}
+	ours, err := appsv1apply.ExtractDaemonSet(&set, record.FieldManager(m.Bundle))
+	if err != nil {
+		return nil, err
+	}
+	last, err := runtime.DefaultUnstructuredConverter.ToUnstructured(ours)
+	if err != nil {
+		return nil, err
+	}
+	return merge(&unstructured.Unstructured{Object: last}, wanted, withoutUndoable(old))
 }
 
 // merge makes of live what an apply of wanted would after one of last, as kubectl does on the client's side.
