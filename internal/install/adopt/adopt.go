@@ -37,7 +37,7 @@ func Rule(workload *recipe.Workload, ds *appsv1.DaemonSet) *recipe.Predecessor {
 }
 
 func containerIndex(pod *corev1.PodSpec, name string) int {
-	return slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name })
+	return slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return name != "" && c.Name == name })
 }
 
 // Unlisted returns the rule for a device plugin that no rule describes, but that serves the workload's

@@ -49,6 +49,8 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, char **gpu) {
 
 int nvmlDeviceGetName(char *gpu, char *text, unsigned size) { return snprintf(text, size, "NVIDIA L4") < 0; }
 int nvmlDeviceGetMinorNumber(char *gpu, unsigned *minor) { *minor = MINOR(gpu); return OK; }
+int nvmlDeviceGetIndex(char *gpu, unsigned *index) { *index = MINOR(gpu); return OK; }
+int nvmlDeviceIsMigDeviceHandle(char *gpu, unsigned *is) { *is = 0; return OK; }
 int nvmlDeviceGetMigMode(char *gpu, unsigned *current, unsigned *pending) { return NOT_SUPPORTED; }
 int nvmlDeviceGetCudaComputeCapability(char *gpu, int *major, int *minor) { *major = 8, *minor = 9; return OK; }
 int nvmlDeviceGetTopologyCommonAncestor(char *a, char *b, int *level) { *level = SYSTEM_LEVEL; return OK; }
