@@ -42,6 +42,9 @@ server.
 The registry, the pull secret, the key, the node scope, values and overrides are
 remembered, and need not be given again.
 
+With --watch it installs nothing new. It keeps running, and serves each node
+that joins, returns or gains a driver from the recorded revisions.
+
 With -f, a Fleet file lists the bundles and all their settings. It is checked as
 a whole before the first change, and what it leaves out is the default, not
 what was remembered. It starts like this, and 'export' prints one:
@@ -68,6 +71,9 @@ what was remembered. It starts like this, and 'export' prints one:
   # Try it on one rack, and then everywhere
   kubectl accel install registry.example/accel/ascend:26.1.0 -l rack=a1
   kubectl accel install registry.example/accel/ascend:26.1.0 --all-nodes
+
+  # Serve new nodes as they come, and then let pods onto them
+  kubectl accel install --watch --startup-taint example.com/accel-not-ready
 
   # Take over from the vendor's own installer
   kubectl accel install ascend.tar --adopt --inventory inventory_file`,
