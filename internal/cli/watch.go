@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -87,6 +89,10 @@ func (f *watchFlags) run(ctx context.Context, r *nodeRun) error {
 	config, err := r.cluster.restConfig()
 	if err != nil {
 		return err
+	}
+	// Nearly all of a watcher's heap is its view of the nodes, which lasts. By default Go would let garbage double that.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(30)
 	}
 	log := slog.New(slog.NewTextHandler(r.streams.ErrOut, nil))
 	watcher, err := watch.New(config, watch.Options{Run: r.opts, StartupTaint: f.taint, Log: log})

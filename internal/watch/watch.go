@@ -23,6 +23,8 @@ const (
 	// beat is the shortest time between two looks at the view, and idleBeat the longest. A look sends no request.
 	beat     = 100 * time.Millisecond
 	idleBeat = time.Second
+	// beatPerNode spaces the looks at a large cluster, whose view changes all the time, so that they take little of a core.
+	beatPerNode = 150 * time.Microsecond
 	// longestGathering is how long a run waits while more nodes keep coming.
 	longestGathering = 2 * time.Second
 	// aside is how long the lease is left alone after another run had it, or asked for it.
@@ -138,7 +140,8 @@ func (w *Watcher) close(ctx context.Context) {
 }
 
 func (w *Watcher) wait(ctx context.Context) {
-	if cluster.Sleep(ctx, beat) != nil || w.run != nil || w.gathered > 0 {
+	pause := max(beat, time.Duration(len(w.roster.members))*beatPerNode)
+	if cluster.Sleep(ctx, pause) != nil || w.run != nil || w.gathered > 0 {
 		return
 	}
 	select {
