@@ -227,8 +227,9 @@ func TestANodeRecordQuotesALogWithoutItsSecrets(t *testing.T) {
 func TestAReaderFollowsPoolsAndObjectsThatHaveSecrets(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		objects := func(password string) []install.File {
-			return []install.File{{Name: "site.yaml", Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: default}}\n" +
-				"---\n{apiVersion: v1, kind: Secret, metadata: {name: site, namespace: default}, stringData: {password: " + password + "}}")}}
+			text := "{apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: default}}\n" +
+				"---\n{apiVersion: v1, kind: Secret, metadata: {name: site, namespace: default}, stringData: {password: " + password + "}}"
+			return []install.File{{Name: "site.yaml", Data: []byte(text)}}
 		}
 		pools := []install.Pool{{Name: "second", Selector: corev1.LabelHostname + "=b", Values: map[string]string{"token": "hush-pool"}}}
 		w.run(w.installWithSecret("1.0", install.Options{Pools: pools, Objects: objects("hush-site")})).succeeds()

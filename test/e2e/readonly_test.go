@@ -46,7 +46,8 @@ func (o operator) provesReadOnlyRole(archive string, registry *lab.RegistryServe
 		wantText(o.Lab, o.Accel(asReader(command...)...).OK(), "Not checked", "whether these Secrets exist")
 		wantText(o.Lab, o.Accel(asReader(append(command, "-o", "json")...)...).OK(), `"unchecked": [`)
 	}
-	o.equal("the history", o.Accel(asReader("history", example.Name, "-o", "json")...).OK(), o.Accel("history", example.Name, "-o", "json").OK())
+	history := []string{"history", example.Name, "-o", "json"}
+	o.equal("the history", o.Accel(asReader(history...)...).OK(), o.Accel(history...).OK())
 	o.diffs(0, login, "Nothing would change")
 	o.diffs(1, append(login, "--set", "logLevel=debug"), "-log-level=info\n+", "-log-level=debug", "start ")
 	o.diffs(1, []string{buildExample(o.Lab, example.Options{Version: "2.0.0"}), plainHTTP}, "from 1.0.0")
