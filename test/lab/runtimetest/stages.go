@@ -50,6 +50,7 @@ func (n node) killedUnit() {
 	if n.lab.RunsDocker() {
 		return
 	}
+	n.startPod("old")
 	task := n.lab.Background(n.Command(agentPath, n.task(protocol.Apply, stuck, "")))
 	n.lab.Wait("the proof", func() bool { return n.Run("rm", "/reached").Status == 0 })
 	n.Run("systemctl", "kill", "--signal=KILL", "kubectl-accel-runtime.service").OK()
