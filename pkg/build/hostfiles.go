@@ -41,7 +41,8 @@ func (b *builder) hostFiles(ctx context.Context) (hostFiles, error) {
 
 func (b *builder) addHostFiles(ctx context.Context, all *hostFiles, step recipe.HostStep, platform string) error {
 	vars := withPlatform(b.vars, platform)
-	spec, err := expandImage(recipe.Image{Name: "host step " + step.Name, Base: recipe.Sources{{Image: scratch}}, Files: step.Runtime.Files}, vars)
+	written := recipe.Image{Name: "host step " + step.Name, Base: recipe.Sources{{Image: scratch}}, Files: step.Runtime.Files}
+	spec, err := expandImage(written, vars)
 	if err != nil {
 		return err
 	}

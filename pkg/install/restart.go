@@ -183,6 +183,7 @@ func (r *runtimeRound) run(ctx context.Context, nodes []*plan.Node) error {
 		}
 		report := r.reports[n.Name]
 		report.Actions, report.Changes = slices.Concat(report.Actions, n.Restart.Actions), slices.Concat(report.Changes, outcome.Changes)
+		report.Notes = outcome.Record.Notes
 		for _, change := range outcome.Changes {
 			r.emit(Event{Bundle: r.name, Node: n.Name, Message: change})
 		}
@@ -269,6 +270,11 @@ func (r *runtimeRound) addTo(result *Result) {
 		}
 		delete(others, node.Name)
 		node.Actions, node.Changes = slices.Concat(report.Actions, node.Actions), slices.Concat(report.Changes, node.Changes)
+		if len(report.Notes) > 0 {
+			// The node had consent, and has said why that is not enough.
+			node.Notes = append(slices.DeleteFunc(slices.Clone(node.Notes), plan.AsksForConsent), report.Notes...)
+			result.NeedRuntimeRestart = slices.DeleteFunc(result.NeedRuntimeRestart, func(name string) bool { return name == node.Name })
+		}
 		if report.State == StateFailed {
 			node.State, node.Reason, node.Message = StateFailed, report.Reason, report.Message
 		}

@@ -260,6 +260,19 @@ func TestStatusReportsAnEntryThatHasVanished(t *testing.T) {
 	})
 }
 
+func TestARuntimeThatCannotBeRestoredSafelyIsLeftWithTheEditToMake(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		w.run(w.wrapped(consent())).succeeds()
+		w.Change("a", func(m *memcluster.Machine) { m.Runtime.Manual = "take the handler out by hand" })
+		plugin := w.plugin("a").UID
+		r := w.run(w.wrapped(consent(), "wrapper=none")).succeeds().needsConsentFor().says("take the handler out by hand")
+		w.wantRuntimes("a=/opt/one,1 b=,2")
+		if w.plugin("a").UID != plugin || strings.Contains(r.String(), "it takes --allow-runtime-restart") {
+			w.t.Errorf("the plugin was restarted, or the flag is asked for again\n%s", r)
+		}
+	})
+}
+
 func TestAnAtomicInstallTakesTheRuntimesBackToo(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.given("1.0", install.Options{})

@@ -67,8 +67,8 @@ func ascendRuntimeComesAndGoes(o operator, version string) {
 		wantOpen(o)
 	})
 	o.step("it comes only with consent, and the deployer's is replaced with no restart", func(o operator) {
-		o.equal("consent is wanted for", o.result(0, "install", ascendBuildRuntime(o.Lab, version, ""), plainHTTP, "--all-nodes").NeedRuntimeRestart,
-			"[a b]")
+		result := o.result(0, "install", ascendBuildRuntime(o.Lab, version, ""), plainHTTP, "--all-nodes")
+		o.equal("consent is wanted for", result.NeedRuntimeRestart, "[a b]")
 		o.equal("b's settings", b.Run("cat", containerdConfig).OK(), original)
 		o.Accel("install", plainHTTP, allowRestart).OK()
 		wantOpen(o)

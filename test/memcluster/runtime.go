@@ -78,7 +78,9 @@ func (r *Runtime) after(task protocol.Task) map[string]string {
 		}
 	}
 	for _, name := range task.Only {
-		delete(programs, task.Bundle+"/"+name)
+		if r.Manual == "" {
+			delete(programs, task.Bundle+"/"+name)
+		}
 	}
 	return programs
 }
@@ -118,7 +120,9 @@ func (r *Runtime) purged(task protocol.Task) (results []protocol.StepResult) {
 	left := r.steps(task.Bundle)
 	for _, name := range task.Only {
 		result := protocol.StepResult{Name: name, State: protocol.StepChanged, Message: "restored", Runtime: new(protocol.RuntimeStatus)}
-		if slices.Contains(left, name) {
+		if r.Manual != "" {
+			result.State, result.Message, result.Runtime.Manual = protocol.StepKept, r.Manual, r.Manual
+		} else if slices.Contains(left, name) {
 			result.State, result.Message = protocol.StepFailed, "no container started with the old settings"
 		}
 		results = append(results, result)

@@ -24,6 +24,12 @@ type Restart struct {
 	Actions []string
 }
 
+// consentNote begins the note on a node whose change the run does not allow.
+const consentNote = "it takes --allow-runtime-restart to "
+
+// AsksForConsent reports whether a node's note says that its runtime waits for the user's consent.
+func AsksForConsent(note string) bool { return strings.HasPrefix(note, consentNote) }
+
 // IsControlPlane reports whether a node is labelled as part of the control plane.
 func IsControlPlane(node *corev1.Node) bool {
 	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
@@ -81,7 +87,7 @@ func (p *planner) planRestart(d *draft) error {
 	case len(r.Actions) == 0:
 		return nil
 	case !p.AllowRestart:
-		d.note("it takes --allow-runtime-restart to " + strings.Join(r.Actions, ", and to "))
+		d.note(consentNote + strings.Join(r.Actions, ", and to "))
 		return nil
 	}
 	d.restart = r

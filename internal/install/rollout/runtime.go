@@ -83,6 +83,7 @@ func (r *Restarter) open(name string, rec record.Node) restart {
 }
 
 // Restart makes the change of a node whose record is rec. If ctx ends, the taint stays, and [Restarter.Finish] goes on from there.
+// The outcome has only the notes on what the node had to leave as it was.
 func (r *Restarter) Restart(ctx context.Context, name string, rec record.Node, change *plan.Restart) Outcome {
 	rs := r.open(name, rec)
 	mv := rs.mv
@@ -101,7 +102,14 @@ func (r *Restarter) Restart(ctx context.Context, name string, rec record.Node, c
 	}
 	// If this fails, the next survey tells all that the record lacks.
 	_ = mv.write(ctx, mv.placed)
-	return mv.outcome()
+	outcome := mv.outcome()
+	outcome.Record.Notes = nil
+	for _, result := range mv.results {
+		if result.State == protocol.StepKept && result.Runtime != nil {
+			outcome.Record.Notes = append(outcome.Record.Notes, plan.StepNote(result))
+		}
+	}
+	return outcome
 }
 
 // Finish ends a change that an earlier run left a node's taint for. It changes no runtime.
@@ -143,9 +151,19 @@ func (rs restart) change(ctx context.Context, change *plan.Restart) error {
 	case err != nil:
 		return rs.recover(ctx, err)
 	}
-	mv.rec.Restarts = nil
-	mv.rec.RuntimeSteps = slices.DeleteFunc(mv.rec.RuntimeSteps, func(name string) bool { return slices.Contains(change.Undo, name) })
-	return rs.reopen(ctx, true)
+	done := func(name string) bool {
+		return !slices.ContainsFunc(mv.results, func(result protocol.StepResult) bool { return result.Name == name && isManual(result) })
+	}
+	mv.rec.Restarts = slices.DeleteFunc(slices.Clone(mv.rec.Restarts), done)
+	mv.rec.RuntimeSteps = slices.DeleteFunc(mv.rec.RuntimeSteps, func(name string) bool {
+		return done(name) && slices.Contains(change.Undo, name)
+	})
+	return rs.reopen(ctx, slices.ContainsFunc(slices.Concat(change.Undo, change.Apply), done))
+}
+
+// isManual reports whether the node left its runtime as it was, for a person to change.
+func isManual(result protocol.StepResult) bool {
+	return result.Runtime != nil && result.Runtime.Manual != ""
 }
 
 // job runs a task that has the user's consent.
