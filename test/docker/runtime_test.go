@@ -14,7 +14,8 @@ func ascendRuntime(l *lab.Lab, r release) {
 	before := node.Shell(state).OK()
 	install(l, r.files[1:], "--set=runtime=true", "--set=acceptLicense=true", allowRestart)
 	wantText(l, node.Run("docker", "info", "--format=default={{.DefaultRuntime}}").OK(), "default=ascend")
-	wantText(l, runPod(l, npuResource, "ls /dev/davinci7 "+ascend.DriverLibrary+"; env"), "ASCEND_DOCKER_RUNTIME=True")
+	// Only the runtime adds this device: the plugin's stand-in does not.
+	wantText(l, l.Accel("doctor", "ascend", "--smoke", "--timeout=60s", "-o=json").OK(), "/dev/hisi_hdc")
 
 	wantText(l, l.Accel("uninstall", "ascend", "--purge", "--yes").Exits(1).Stderr, npuNode, allowRestart)
 	l.Accel("uninstall", "ascend", "--purge", "--yes", allowRestart).OK()

@@ -62,7 +62,7 @@ func ascendRuntimeComesAndGoes(o operator, version string) {
 		install := []string{"install", ascendBuildRuntime(o.Lab, version, program.Broken), plainHTTP, "--set", "runtime=true", allowRestart}
 		wantText(o.Lab, o.Accel(install...).Exits(1).Stderr, "acceptLicense=true", "ASCEND_VISIBLE_DEVICES")
 		result := o.Accel(append(install, "--set", "acceptLicense=true", "-l", "kubernetes.io/hostname=b")...).Exits(1)
-		wantText(o.Lab, result.Stdout+result.Stderr, "this build starts no container", "the rollout stopped")
+		wantText(o.Lab, result.Stdout+result.Stderr, "no new container starts", "the rollout stopped")
 		o.equal("b's settings", b.Run("cat", containerdConfig).OK(), original)
 		wantOpen(o)
 	})

@@ -116,8 +116,16 @@ func variable(spec *specs.Spec, name string) string {
 }
 
 func addChips(spec *specs.Spec, chips string) error {
-	for id := range strings.SplitSeq(chips+",_manager", ",") {
-		device := specs.LinuxDevice{Path: "/dev/davinci" + id, Type: "c"}
+	// The real program loads the driver's library on the host, and only for a container that gets chips.
+	if err := trusted(libraries + "/driver/libdcmi.so"); err != nil {
+		return fmt.Errorf("failed to find a valid manager: %w", err)
+	}
+	names := []string{"davinci_manager", "devmm_svm", "hisi_hdc"}
+	for id := range strings.SplitSeq(chips, ",") {
+		names = append(names, "davinci"+id)
+	}
+	for _, name := range names {
+		device := specs.LinuxDevice{Path: "/dev/" + name, Type: "c"}
 		var stat unix.Stat_t
 		if err := unix.Stat(device.Path, &stat); err != nil {
 			return fmt.Errorf("failed to add device %s: %w", device.Path, err)
