@@ -7,7 +7,10 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
+	"github.com/kubectl-accel/kubectl-accel/test/memcluster"
 )
 
 // installEdited installs the example with pairs of old and new text in its files.
@@ -40,6 +43,11 @@ func TestAValueWithACautionNeverChangesUnannounced(t *testing.T) {
 		wantNotes(w.installEdited(install.Options{}, edits...))
 		w.Create(vendors)
 		wantNotes(w.reconcile(install.Options{RunOptions: dryRun()}), on)
+		// A run that fails has not changed the nodes, so the next must say it again.
+		w.doom("a", memcluster.Crashes, func(pod *corev1.Pod) bool { return slices.Contains(pod.Spec.Containers[0].Args, "-log-level=debug") })
+		w.run(w.reconcile(install.Options{})).fails()
+		w.mend("a")
+		w.settle()
 		wantNotes(w.reconcile(install.Options{}), on)
 		wantNotes(w.reconcile(install.Options{}))
 		wantNotes(w.reconcile(install.Options{Values: map[string]string{"logLevel": "info"}}), off)

@@ -22,6 +22,7 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 	}
 	if !d.settles {
 		// Whatever the node was in the middle of stays on its record, for the run that can reach it.
+		d.rec.Values = d.Record.Values
 		n.Record, n.Done = d.rec, d.rec
 		return n
 	}
@@ -73,6 +74,7 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 	n.Record = d.rec
 	n.Record.Prepared = n.Done.Prepared
 	// Until it is moved, the node is judged by what it runs now.
+	n.Record.Values, n.Record.SmokeScheduler = d.Record.Values, d.Record.SmokeScheduler
 	if len(d.Record.Resources) > 0 {
 		n.Record.Resources = d.Record.Resources
 	}
