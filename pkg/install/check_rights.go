@@ -81,7 +81,8 @@ func workloadRights(c *cluster.Cluster, content *record.Content) ([]cluster.Righ
 
 // rightsWhere is [workloadRights] for the workloads and facts whose condition is wanted.
 func rightsWhere(c *cluster.Cluster, content record.Content, wanted func(recipe.Condition) bool) ([]cluster.Right, error) {
-	content.Recipe.Workloads = slices.DeleteFunc(slices.Clone(content.Recipe.Workloads), func(w recipe.Workload) bool { return !wanted(w.When) })
+	unwanted := func(w recipe.Workload) bool { return !wanted(w.When) }
+	content.Recipe.Workloads = slices.DeleteFunc(slices.Clone(content.Recipe.Workloads), unwanted)
 	renderer, err := render.New(&record.Revision{Content: content})
 	if err != nil {
 		return nil, err

@@ -56,12 +56,14 @@ func TestAValueWithACautionNeverChangesUnannounced(t *testing.T) {
 }
 
 func TestACheckOfTheClusterSeesOthersDeploymentsAndNotOurs(t *testing.T) {
-	edits := []string{"workloads:", `cluster: [{name: rival, when: {ledger: true}, deployment: {contains: [plugin, registry.test], lacks: tame}}]
+	edits := []string{"workloads:", `cluster:
+  [{name: rival, when: {ledger: true}, deployment: {contains: [plugin, registry.test], lacks: tame}}]
 checks: [{scope: cluster, when: {cluster.rival: true}, action: stop, reason: Rival, message: remove it}]
 workloads:`}
 	other := func(name, image string) string {
-		return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: ` + name + `, namespace: default}, spec: {selector: {matchLabels: {a: b}},
-  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: ` + image + `}]}}}}`
+		return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: ` + name + `, namespace: default},
+  spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}},
+    spec: {containers: [{name: a, image: ` + image + `}]}}}}`
 	}
 	simulate(t, onePlainNode(), func(w *world) {
 		w.Create(other("tame", "tame-plugin"))

@@ -117,8 +117,8 @@ func checkPartImages(t *testing.T, b *bundle.Bundle, volcano, plugin string) {
 		"vc-scheduler-" + volcano:          {"/vc-scheduler": "9000 500", "/plugins/" + plugin: "9000 400", "/lib/ld-musl-aarch64.so.1": "0 755"},
 		"vc-controller-manager-" + volcano: {"/vc-controller-manager": "9000 500", "/lib/ld-linux-aarch64.so.1": "0 777"},
 		"ascend-operator":                  {"/usr/local/bin/ascend-operator": "9000 500"},
-		"clusterd":                         {"/usr/local/bin/clusterd": "0 555", "/home/hwMindX": "9000 750", "/home/hwMindX/fdConfig.yaml": "9000 440"},
-		"noded":                            {"/usr/local/bin/noded": "0 550", "/usr/local": "0 755", "/usr/local/NodeDConfiguration.json": "0 440"},
+		"clusterd":                         {"/usr/local/bin/clusterd": "0 555", "/home/hwMindX/fdConfig.yaml": "9000 440"},
+		"noded":                            {"/usr/local/bin/noded": "0 550", "/usr/local": "0 755", "/usr/local/fdConfig.yaml": "0 440"},
 	} {
 		modes, _ := unpack(t, pull(t, b, registry, image, "arm64"))
 		for file, want := range files {

@@ -25,7 +25,8 @@ spec:
             nodeAffinity:
               requiredDuringSchedulingIgnoredDuringExecution:
                 nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [train-2]}]}]
-          containers: [{name: ascend, image: "` + lab.Busybox + `", command: [sleep, "3600"], resources: {limits: {huawei.com/Ascend910: "1"}}}]
+          containers: [{name: ascend, image: "` + lab.Busybox + `", command: [sleep, "3600"],
+            resources: {limits: {huawei.com/Ascend910: "1"}}}]
 `
 
 // ascendParts follows Volcano, Ascend Operator, ClusterD and NodeD through the lab in which the deployer's work is taken over.

@@ -71,7 +71,8 @@ func operator(ctx context.Context, p *program.Program) error {
 // runJob gives a job its PodGroup and one pod of each kind. They go when the job does.
 func runJob(ctx context.Context, job *ascendJob) error {
 	meta := func(name string) string {
-		return fmt.Sprintf(`{"name": %q, "ownerReferences": [{"apiVersion": "mindxdl.gitee.com/v1", "kind": "AscendJob", "name": %q, "uid": %q}]}`,
+		return fmt.Sprintf(`{"name": %q,
+  "ownerReferences": [{"apiVersion": "mindxdl.gitee.com/v1", "kind": "AscendJob", "name": %q, "uid": %q}]}`,
 			name, job.Metadata.Name, job.Metadata.UID)
 	}
 	home := "/namespaces/" + job.Metadata.Namespace
