@@ -8,7 +8,21 @@ downloads:
   - file: &nodedZip Ascend-mindxdl-noded_${version}_linux-${machine}.zip
     url: ${downloadURL}/v${version}/Ascend-mindxdl-noded_${version}_linux-${machine}.zip
 
+cluster:
+  # An adopted Deployment keeps the fields that ours lacks, and a program before 26.1 fails the liveness probe of a later one.
+  - {name: probedOperator, when: {operator: true, version: {below: "26.1"}},
+     deployment: {namespace: mindx-dl, name: ascend-operator-manager, contains: enable-healthz}}
+  - {name: probedClusterd, when: {clusterd: true, version: {below: "26.1"}},
+     deployment: {namespace: mindx-dl, name: clusterd, contains: enable-healthz}}
+
 checks:
+  - scope: cluster
+    when:
+      - {operator: true, version: {below: "26.1"}, cluster.probedOperator: true}
+      - {clusterd: true, version: {below: "26.1"}, cluster.probedClusterd: true}
+    action: stop
+    reason: NewerDeployment
+    message: another installer made Ascend Operator's or ClusterD's Deployment for 26.1 or later, with a probe that ${version} cannot pass; use a bundle of 26.1, or delete those Deployments in mindx-dl, which leaves your jobs, and run again
   - scope: cluster
     when:
       - {operator: true, scheduler: false, cluster.podGroups: false}

@@ -200,6 +200,7 @@ func checkPartsAlone(t *testing.T, in install) {
 		{"scheduler=true", "clusterd", `"useClusterInfoManager":"true"`},
 		{"scheduler=true clusterd=true presetVirtualDevice=false", "", `"presetVirtualDevice":"false","useClusterInfoManager":"true"`},
 		{"scheduler=true", "otherVolcano", "UpstreamVolcano"},
+		{"scheduler=true clusterd=true", "probedClusterd", map[bool]string{true: "NewerDeployment"}[in.content.Lock.Version == "7.3.0"]},
 		{"operator=true", "", "NoVolcano"},
 		{"clusterd=true", "", "NoVolcano"},
 		{"scheduler=true volcanoVersion=1.7", "", map[bool]string{true: "UnsupportedVolcano"}[in.kubernetes == "v1.34.3"]},

@@ -72,7 +72,7 @@ func operator(ctx context.Context, p *program.Program) error {
 func runJob(ctx context.Context, job *ascendJob) error {
 	meta := func(name string) string {
 		return fmt.Sprintf(`{"name": %q,
-  "ownerReferences": [{"apiVersion": "mindxdl.gitee.com/v1", "kind": "AscendJob", "name": %q, "uid": %q}]}`,
+  "ownerReferences": [{"apiVersion": "mindxdl.gitee.com/v1", "kind": "AscendJob", "name": %q, "uid": %q, "controller": true}]}`,
 			name, job.Metadata.Name, job.Metadata.UID)
 	}
 	home := "/namespaces/" + job.Metadata.Namespace
