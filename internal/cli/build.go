@@ -45,9 +45,9 @@ func newBuildCommand(streams genericiooptions.IOStreams) *cobra.Command {
 node agent. It needs no Docker and no root, and the same inputs give the same
 digest.
 
-RECIPE is a folder, a bundle.yaml, or a built-in name (` + strings.Join(build.Builtins(), ", ") + `). Its
-files are looked for at any depth under --inputs, then beside it, and are then
-downloaded. Downloads and layers are kept in your cache folder, or in
+RECIPE is a folder, a bundle.yaml, or one of: ` + strings.Join(build.Builtins(), ", ") + `.
+Its files are looked for at any depth under --inputs, then beside it, and are
+then downloaded. Downloads and layers are kept in your cache folder, or in
 $` + cache.DirEnv + `.`,
 		Example: `  # From the vendor's zips and base image tars, with no network
   kubectl accel build ascend --inputs ./resources --to ascend.tar

@@ -36,7 +36,7 @@ func newDiffCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		SuggestFor: []string{"plan"},
 		Long: `Show what install would change, given the same arguments: the objects as a diff,
 with the data of Secrets hidden, and the actions on each node. It changes
-nothing, in the cluster or in a registry. Hosts are taken to be as last surveyed.
+nothing, in the cluster or in a registry. It goes by the last survey of hosts.
 
 The exit status is 0 if nothing would change, 1 if something would, and 2 for
 any error. Drift counts as a change, and so does a node or a workload that

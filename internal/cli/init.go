@@ -19,7 +19,8 @@ func newInitCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Long: `Write a recipe to DIR, for editing. Files that are there are never overwritten.
 
 With no NAME the recipe is blank, for a vendor's image and manifests. NAME is a
-built-in recipe (` + strings.Join(build.Builtins(), ", ") + `), which is written out with its manifests.`,
+built-in recipe, which is written out with its manifests. It is one of:
+` + strings.Join(build.Builtins(), ", ") + `.`,
 		Example: `  # Start a recipe for another vendor
   kubectl accel init ./acme
 

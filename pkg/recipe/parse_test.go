@@ -185,7 +185,7 @@ func TestMistakesGiveFileLineAndKey(t *testing.T) {
 		{"leftovers: {nodeLabels: '*'}", `leftovers.nodeLabels[0]: "*" is not a label key`},
 		{"leftovers: {configMaps: 'a/${version}'}", `leftovers.configMaps[0]: "a/${version}" is not namespace/name`},
 		{"platforms: [linux/riscv64]", `platforms[0]: unknown platform "linux/riscv64"`},
-		{"probes: [acme]", `probes[0]: "acme" is not accepted; use one of amd, ascend, nvidia`},
+		{"probes: [habana]", `probes[0]: "habana" is not accepted; use one of amd, ascend, nvidia`},
 		{"---\nname: b", ":6: a recipe is one YAML document"},
 	} {
 		_, err := Parse("bundle.yaml", []byte(header+tc.body))
