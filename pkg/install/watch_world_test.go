@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -75,7 +76,7 @@ func (v *watcher) wantIdle() {
 func (v *watcher) wantAnswer(path string, code int, texts ...string) {
 	v.w.t.Helper()
 	answer := httptest.NewRecorder()
-	v.Handler().ServeHTTP(answer, httptest.NewRequest("GET", path, nil))
+	v.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
 	if answer.Code != code || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(answer.Body.String(), text) }) {
 		v.w.t.Errorf("%s answers %d, want %d with %q\n%s", path, answer.Code, code, texts, answer.Body)
 	}
