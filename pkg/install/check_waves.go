@@ -31,14 +31,25 @@ func sortIntoWaves(e *env, p *checked, wanted []*unstructured.Unstructured) ([]p
 		case err != nil:
 			return nil, err
 		case mapping != nil:
-		case runsPrograms && plan.IsCustom(cluster.Ref(obj)):
+		// The site's objects of the groups that the bundle defines are in another workload.
+		case runsPrograms && plan.IsCustom(cluster.Ref(obj)) && cluster.Ref(obj).Workload != record.SiteObjects:
 			unserved[obj.GroupVersionKind().GroupKind()] = true
 		default:
-			return nil, fmt.Errorf("the cluster does not serve %s %s, which %s needs, so nothing was changed; install its definition first",
-				obj.GetAPIVersion(), obj.GetKind(), cluster.Ref(obj))
+			return nil, &unservedError{cluster.Ref(obj), obj.GroupVersionKind().Group}
 		}
 	}
 	return plan.Waves(&p.in.Revision.Content.Recipe, wanted, unserved), nil
+}
+
+// unservedError is an object whose kind the cluster lacks.
+type unservedError struct {
+	ref   record.ObjectRef
+	group string
+}
+
+func (e *unservedError) Error() string {
+	return fmt.Sprintf("the cluster does not serve %s %s, which %s needs, so nothing was changed; install its definition first",
+		e.ref.APIVersion, e.ref.Kind, e.ref)
 }
 
 // definitionOf returns the one among the objects that defines the kind of obj, or nil.

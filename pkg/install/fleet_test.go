@@ -27,6 +27,9 @@ const (
 	fleetHeader = "apiVersion: kubectl-accel.dev/v1\nkind: Fleet\n"
 	siteMap     = "{apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: example-system}, data: {a: 1.10}}"
 	siteSecret  = "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: hush-object}}"
+	siteKind    = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: rules.site.example}, " +
+		"spec: {group: site.example, scope: Namespaced, names: {kind: Rule, plural: rules}, " +
+		"versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}"
 )
 
 // entry is one line of a file's bundles.
@@ -168,6 +171,34 @@ func TestAMistakeInTheLastBundleStopsTheFirst(t *testing.T) {
 	})
 }
 
+func TestADefinitionInTheFirstBundleHidesNoMistakeInTheLast(t *testing.T) {
+	simulate(t, twoVendors(), func(w *world) {
+		w.givenFile(file(w.entry(example, "1.0", ""), w.entry(other, "1.0", "")))
+		w.Create("{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: default}, data: {a: b}}")
+		for object, want := range map[string]string{
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: default}, data: {a: c}}": "--adopt",
+
+			"{apiVersion: v1, kind: ConfigMapp, metadata: {name: a}}":                    "does not serve",
+			"{apiVersion: alerts.example/v1, kind: PrometheusRule, metadata: {name: a}}": "does not serve",
+		} {
+			text := file(w.entry(example, "2.0", "objects: "+siteKind), w.entry(other, "1.0", "objects: "+object))
+			w.run(w.applyFile(text, install.Options{})).fails("bundles[1]", want).writesNothing()
+		}
+	})
+}
+
+func TestALaterBundleMayCountOnWhatAnEarlierOneBrings(t *testing.T) {
+	simulate(t, twoVendors(), func(w *world) {
+		text := file(w.entry(example, "1.0", "objects: ["+siteMap+", "+siteKind+"]"),
+			w.entry(other, "1.0", "objects: ["+siteMap+", {apiVersion: site.example/v1, kind: Rule, metadata: {name: a}}]"))
+		w.givenFile(text)
+		w.givenFile(strings.ReplaceAll(text, "1.10", "two"))
+		if got := w.Get("ConfigMap", "example-system", "site").(*corev1.ConfigMap).Data["a"]; got != "two" {
+			w.t.Errorf("the object that both have holds %q", got)
+		}
+	})
+}
+
 func TestObjectsTravelWithTheRevision(t *testing.T) {
 	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
 		found := w.state()
@@ -207,6 +238,8 @@ func TestAnObjectOfTheBundlesOwnKindWaitsForItsOperator(t *testing.T) {
 			w.t.Errorf("the site's widget is %q", got)
 		}
 		w.wantIdle(w.applyFile(text, install.Options{}))
+		unknown := strings.Replace(text, "widgets.example/v1", "alerts.example/v1", 1)
+		w.run(w.applyFile(unknown, install.Options{})).fails("does not serve").writesNothing()
 		w.wantIdle(w.applyFile(w.export(false), install.Options{}))
 		w.run(uninstallApp).succeeds()
 	})

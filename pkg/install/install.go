@@ -146,6 +146,8 @@ func carryOut(ctx context.Context, e *env, tasks *nodetask.Runner, a attempt) (*
 // execute runs the phases that write, and turns the plan's outline into the report.
 func execute(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, result *Result) (*Result, error) {
 	if result.Changed {
+		// The client's next bundle may need a kind that this one brings.
+		defer e.cluster.ForgetKinds()
 		if applied, err := apply(ctx, e, p); err != nil {
 			return p.cutShort(result, applied, e.history()), err
 		}

@@ -2,9 +2,12 @@ package install
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -48,12 +51,13 @@ type Intended struct {
 // and reports no progress. It returns one error, which may be nil, for each.
 func (c *Client) Check(ctx context.Context, installs []Intended) []error {
 	errs := make([]error, len(installs))
-	// An install that brings kinds or programs may remove the cluster's objections to a later one.
-	prepared := false
+	var earlier []*Result
 	for i := range installs {
-		result, err := c.quiet().checkOne(ctx, &installs[i], prepared)
+		result, err := c.quiet().checkOne(ctx, &installs[i], earlier)
 		errs[i] = err
-		prepared = prepared || result != nil && result.preparesCluster()
+		if result != nil {
+			earlier = append(earlier, result)
+		}
 	}
 	return errs
 }
@@ -61,12 +65,32 @@ func (c *Client) Check(ctx context.Context, installs []Intended) []error {
 // quiet returns a client for the same cluster that reports no progress.
 func (c *Client) quiet() *Client { return &Client{cluster: c.cluster} }
 
-func (r *Result) preparesCluster() bool {
-	return slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.State == StatePending && len(w.Runs) > 0 }) ||
-		slices.ContainsFunc(r.Objects, func(c Change) bool { return c.Kind == "CustomResourceDefinition" })
+// mayCure reports whether carrying out a plan may remove the cluster's objection to a later install.
+func (r *Result) mayCure(objection error) bool {
+	defines := func(suffix string) bool {
+		return slices.ContainsFunc(r.Objects, func(c Change) bool {
+			return c.Kind == "CustomResourceDefinition" && strings.HasSuffix(c.Name, suffix)
+		})
+	}
+	if unserved, ok := errors.AsType[*unservedError](objection); ok {
+		return defines("." + unserved.group)
+	}
+	if contested, ok := errors.AsType[*objects.ContestedError](objection); ok {
+		return slices.ContainsFunc(r.Objects, func(c Change) bool {
+			return c.Kind == contested.Ref.Kind && c.Namespace == contested.Ref.Namespace && c.Name == contested.Ref.Name
+		})
+	}
+	// Only a definition changes which fields a kind takes.
+	if objects.BreaksSchema(objection) {
+		return defines("")
+	}
+	// Admission may ask a program, or look for a class that a pod names.
+	starts := slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.State == StatePending && len(w.Runs) > 0 })
+	classes := slices.ContainsFunc(r.Objects, func(c Change) bool { return strings.HasSuffix(c.Kind, "Class") })
+	return objects.IsRefusal(objection) && (starts || classes)
 }
 
-func (c *Client) checkOne(ctx context.Context, in *Intended, prepared bool) (*Result, error) {
+func (c *Client) checkOne(ctx context.Context, in *Intended, earlier []*Result) (*Result, error) {
 	opts := in.Options
 	opts.DryRun, opts.Confirm = true, nil
 	var b *bundle.Bundle
@@ -75,7 +99,7 @@ func (c *Client) checkOne(ctx context.Context, in *Intended, prepared bool) (*Re
 			return nil, err
 		}
 		result, err := install(ctx, e, b, &opts)
-		if prepared {
+		if err != nil && slices.ContainsFunc(earlier, func(r *Result) bool { return r.mayCure(err) }) {
 			return result, ctx.Err()
 		}
 		return result, err

@@ -170,8 +170,19 @@ func (m Manager) Compare(ctx context.Context, wanted *unstructured.Unstructured,
 	return change, nil
 }
 
+// ContestedError is an object that another bundle has in another form.
+type ContestedError struct {
+	Ref           record.ObjectRef
+	owner, bundle string
+}
+
+func (e *ContestedError) Error() string {
+	return fmt.Sprintf("%s belongs to bundle %s, and %s wants it otherwise; give it another name in one of the recipes",
+		e.Ref, e.owner, e.bundle)
+}
+
 func (m Manager) contested(ref record.ObjectRef, owner string) error {
-	return fmt.Errorf("%s belongs to bundle %s, and %s wants it otherwise; give it another name in one of the recipes", ref, owner, m.Bundle)
+	return &ContestedError{ref, owner, m.Bundle}
 }
 
 func takeOver(change *Change, adopt bool) error {

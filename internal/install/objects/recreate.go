@@ -62,6 +62,9 @@ func faultsAField(err error) bool {
 	return slices.ContainsFunc(status.ErrStatus.Details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" })
 }
 
+// BreaksSchema reports whether the server has turned an object down for what its kind allows, and not for a policy.
+func BreaksSchema(err error) bool { return faultsAField(err) || isUntyped(err) && !WebhookIsDown(err) }
+
 // dataAtStake says what deleting an object would lose, or is empty if its manifest can bring all of it back.
 func dataAtStake(live *unstructured.Unstructured) string {
 	ref := record.ObjectRef{APIVersion: live.GetAPIVersion(), Kind: live.GetKind()}
