@@ -28,6 +28,13 @@ func holdsCredential(s *redact.Suspicion, name string, node *yaml.Node) bool {
 		return node.ShortTag() == "!!str" && s.Holds(name, node.Value)
 	case yaml.MappingNode:
 		pairs := slices.Collect(slices.Chunk(node.Content, 2))
+		has := func(key string) int {
+			return slices.IndexFunc(pairs, func(pair []*yaml.Node) bool { return pair[0].Value == key })
+		}
+		// A template or a policy may have a Secret inside it.
+		if kind := has("kind"); kind >= 0 && pairs[kind][1].Value == "Secret" && max(has("data"), has("stringData")) >= 0 {
+			return true
+		}
 		label := slices.IndexFunc(pairs, func(pair []*yaml.Node) bool { return pair[0].Value == "name" || pair[0].Value == "path" })
 		return slices.ContainsFunc(pairs, func(pair []*yaml.Node) bool {
 			if pair[0].Value == "value" && label >= 0 {

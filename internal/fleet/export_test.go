@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -98,5 +99,19 @@ func TestAnExportSaysWhereEachBundleIs(t *testing.T) {
 		if text := string(exported.Text); err != nil || !strings.Contains(text, c.has) || strings.Contains(text, c.lacks) {
 			t.Errorf("want %q and no %q (%v):\n%s", c.has, c.lacks, err, text)
 		}
+	}
+}
+
+func TestAnExportKeepsBackASecretInsideAnotherObject(t *testing.T) {
+	const policy = "{apiVersion: a.example/v1, kind: Policy, metadata: {name: %s}, spec: {generate: [{kind: Secret, %s}]}}\n---\n"
+	objects, err := render.ParseObjects("objects", fmt.Appendf(nil, policy+policy, "a", "stringData: {pin: hush}", "b", "name: shown"))
+	must(t, err)
+	rev := revisionOf("example", record.Settings{Source: record.Source{InCluster: true}})
+	rev.Content, err = render.WithObjects(&rev.Content, objects)
+	must(t, err)
+	exported, err := export(&state{revisions: []*record.Revision{rev}}, false)
+	must(t, err)
+	if text := string(exported.Text); strings.Contains(text, "hush") || !strings.Contains(text, "shown") {
+		t.Errorf("got\n%s", text)
 	}
 }

@@ -9,10 +9,13 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/install/inventory"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/signature"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
@@ -63,6 +66,30 @@ func (e *Entry) readFiles() {
 	}
 	e.opts.Patches = readParts(e, "patches", b.Patches, MaxPatchSize, render.ParsePatches)
 	e.opts.Objects = readParts(e, "objects", b.Objects, maxObjectsSize, render.ParseObjects)
+}
+
+// checkSharedObjects refuses an object that two bundles have in different forms. The cluster would tell only in the second one's turn.
+func (f *File) checkSharedObjects() {
+	type claim struct {
+		entry  *Entry
+		object *unstructured.Unstructured
+	}
+	claims := map[string]claim{}
+	for _, e := range f.Entries {
+		for i, file := range e.opts.Objects {
+			objects, _ := render.ParseObjects(file.Name, file.Data) // readParts has reported a mistake, and what is kept has no data.
+			for _, obj := range objects {
+				ref := record.RefTo(obj)
+				key := obj.GroupVersionKind().Group + "/" + ref.String()
+				switch first, claimed := claims[key]; {
+				case !claimed:
+					claims[key] = claim{e, obj}
+				case first.entry != e && !ref.IsNamespace() && !equality.Semantic.DeepEqual(first.object, obj):
+					f.At(e.Path.Key("objects").Index(i), fmt.Errorf("%s has %s too, in another form; keep one", first.entry.Path, ref))
+				}
+			}
+		}
+	}
 }
 
 func checkInputs(dir, source string) error {

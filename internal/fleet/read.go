@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
+	"github.com/kubectl-accel/kubectl-accel/internal/text/suggest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
@@ -81,6 +83,7 @@ func Parse(name, dir string, data []byte) (*File, error) {
 	for _, e := range f.Entries {
 		e.readFiles()
 	}
+	f.checkSharedObjects()
 	if !f.None() {
 		return nil, f.Err()
 	}
@@ -180,6 +183,8 @@ func (e *Entry) convert() {
 	for i, written := range b.Pools {
 		pool := f.convertSettings(e.Path.Key("pools").Index(i), &written.Settings)
 		pool.Name, pool.Selector = written.Name, string(written.Selector)
+		_, err := labels.Parse(pool.Selector)
+		f.At(e.Path.Key("pools").Index(i).Key("selector"), err)
 		e.opts.Pools = append(e.opts.Pools, pool)
 	}
 }
@@ -232,10 +237,22 @@ func (f *File) quantities(path strictyaml.Path, written map[corev1.ResourceName]
 	list := corev1.ResourceList{}
 	for _, name := range slices.Sorted(maps.Keys(written)) {
 		quantity, err := ParseQuantity(written[name])
-		f.At(path.Key(string(name)), err)
+		f.At(path.Key(string(name)), cmp.Or(err, checkResource(string(name), quantity)))
 		list[name] = quantity
 	}
 	return list
+}
+
+// checkResource refuses what the API server would, which sees a DaemonSet only once its nodes have been surveyed.
+func checkResource(name string, amount resource.Quantity) error {
+	standard := []string{"cpu", "ephemeral-storage", "memory"}
+	switch {
+	case !slices.Contains(standard, name) && !strings.Contains(name, "/") && !strings.HasPrefix(name, corev1.ResourceHugePagesPrefix):
+		return fmt.Errorf("a container has no such resource; %s", suggest.Hint(name, standard))
+	case amount.Sign() < 0:
+		return errors.New("give an amount of 0 or more")
+	}
+	return nil
 }
 
 // ParseQuantity reads the amount of a resource.

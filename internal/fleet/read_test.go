@@ -165,6 +165,13 @@ func TestMistakesGiveLineKeyAndCure(t *testing.T) {
 		entry("objects: [site.yaml]"):                   "5: bundles[0].objects[0]: site.yaml:1: expected a Kubernetes object",
 		entry("objects: [.]"):                           "is a folder; give a file",
 		entry("objects:\n  - " + bomb):                  "with its aliases expanded",
+
+		entry("resources: {a: {limits: {memroy: 1}}}"): `limits.memroy: a container has no such resource; did you mean "memory"?`,
+		entry("resources: {a: {limits: {cpu: -1}}}"):   "limits.cpu: give an amount of 0 or more",
+		entry("pools: [{name: a, selector: a b c}]"):   "5: bundles[0].pools[0].selector: unable to parse",
+
+		entry("objects: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n- source: b.tar\n" +
+			"  objects: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {b: c}}"): "7: bundles[1].objects[0]: bundles[0] has",
 	} {
 		_, err := Parse("fleet.yaml", "testdata", []byte(text))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {

@@ -134,13 +134,29 @@ func (d *declaration) fit(t *Target) bool {
 	}
 	checkWorkloads("args", slices.Sorted(maps.Keys(d.opts.Args)))
 	checkWorkloads("resources", slices.Sorted(maps.Keys(d.opts.Resources)))
+	// The rest of a pool is checked against the built bundle, which for a built-in recipe takes a survey and downloads.
+	for i, pool := range d.opts.Pools {
+		key := string(strictyaml.Path("pools").Index(i))
+		for _, name := range slices.Sorted(maps.Keys(pool.Values)) {
+			if !isBuildValue(t.recipe, name) {
+				_, err := t.recipe.Resolve(recipe.StageInstall, map[string]string{name: pool.Values[name]}, nil)
+				check(key+".values."+name, err)
+			}
+		}
+		checkWorkloads(key+".args", slices.Sorted(maps.Keys(pool.Args)))
+		checkWorkloads(key+".resources", slices.Sorted(maps.Keys(pool.Resources)))
+	}
 	return fits
+}
+
+func isBuildValue(r *recipe.Recipe, name string) bool {
+	return slices.ContainsFunc(r.Values, func(v recipe.Value) bool { return v.Name == name && v.Stage == recipe.StageBuild })
 }
 
 // take gives a target one value of a file. A bundle that is built already takes only the build values that it was built with.
 func (t *Target) take(name, setting string) error {
 	stage, values := recipe.StageInstall, t.installValues
-	if slices.ContainsFunc(t.recipe.Values, func(v recipe.Value) bool { return v.Name == name && v.Stage == recipe.StageBuild }) {
+	if isBuildValue(t.recipe, name) {
 		stage, values = recipe.StageBuild, t.buildValues
 	}
 	if stage == recipe.StageBuild && t.builtin == nil {

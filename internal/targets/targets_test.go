@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
@@ -120,6 +121,20 @@ func TestOnlyAPlainRebuildOfASignedInstallIsToldOfDroppingTheKey(t *testing.T) {
 		got := signedRefusal(&c.target, &c.opts).Error()
 		if !strings.Contains(got, c.want) || strings.Contains(got, "--drop-key") != (c.want == "--drop-key") {
 			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
+func TestThePoolsOfABuiltInRecipeAreCheckedBeforeItIsBuilt(t *testing.T) {
+	file, err := fleet.Parse("fleet.yaml", t.TempDir(), []byte(`{apiVersion: kubectl-accel.dev/v1, kind: Fleet, bundles: [
+  {source: ascend, pools: [{name: a, selector: a=b, values: {mixedInsrt: true}, args: {exportr: -v}}]}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = Declared(t.Context(), file, install.Options{}, nil)
+	for _, want := range []string{"2: bundles[0].pools[0].values.mixedInsrt: ", `"mixedInsert"?`, "pools[0].args.exportr: ", `"exporter"?`} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }
