@@ -31,6 +31,7 @@ linters:
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/cli
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/targets
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/fleet
+            - pkg: github.com/kubectl-accel/kubectl-accel/internal/watch
         runs:
           files:
             - "**/internal/{install,cluster,health,record,pack,build,format,oci,text,podspec,nodelabel,agent}/**"
