@@ -86,5 +86,11 @@ func TestAWorkloadIsHealthyOnlyOnceItHasMadeItsSign(t *testing.T) {
 		time.AfterFunc(timeout/2, func() { w.Create("{apiVersion: v1, kind: ConfigMap, metadata: {name: sign, namespace: default}}") })
 		w.run(w.installApp("1-signed", install.Options{})).succeeds().says("waiting for ConfigMap/default/sign").
 			ends("ledger", install.StateReady, "")
+		w.Delete("ConfigMap", "default", "sign")
+		w.settle()
+		findings, err := w.examine(w.Connect()).Examine(w.t.Context())
+		if err != nil || len(findings) != 1 || findings[0].Problem != "NotWorking" {
+			w.t.Errorf("without the sign, doctor finds %+v, %v", findings, err)
+		}
 	})
 }
