@@ -182,4 +182,15 @@ func TestAccess(t *testing.T) {
 		o.watcherGone()
 		o.serves("a", "late")
 	})
+	o.step("a node that joins a pool is moved, in the same revision", func(o operator) {
+		file := filepath.Join(o.TempDir(), "fleet.yaml")
+		must(o.Lab, os.WriteFile(file, []byte(`{apiVersion: kubectl-accel.dev/v1, kind: Fleet, registry: "`+lab.Registry+`/accel", bundles: [{
+  source: "`+archive+`", selector: kubernetes.io/hostname=a, pools: [{name: loud, selector: pool=loud, values: {logLevel: debug}}]}]}`), 0o600))
+		revision := o.result(0, "install", "-f", file, plainHTTP).Revision
+		o.Kubectl("label", "node", "a", "pool=loud").OK()
+		wantText(o.Lab, o.Accel("status", example.Name).Stdout, "POOL", "loud", "PoolChanged")
+		moved := o.result(0, "install")
+		o.equal("the revision and the pool", []any{moved.Revision, o.nodeIn(moved, "a").Pool}, []any{revision, "loud"})
+		o.equal("the plugin's flags", o.plugins()["a"].Spec.Containers[0].Args, []string{"-log-level=debug"})
+	})
 }
