@@ -125,6 +125,12 @@ func (n *Node) planFiles(p *plan, files []protocol.RuntimeFile) error {
 		}
 		p.change.addFile(n, s, replaces)
 	}
+	for _, f := range own {
+		if name, perm := n.exposed(f.Path); name != "" && p.Work != "" {
+			p.refuse(byHand(fmt.Sprintf("%s has %s, so others than root could change what starts containers", name, perm),
+				fmt.Sprintf("run 'chown root %s' and 'chmod go-w %[1]s', then install again", name)))
+		}
+	}
 	return nil
 }
 

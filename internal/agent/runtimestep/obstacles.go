@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/confedit"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/daemon"
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/host"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/survey"
 )
@@ -91,6 +92,23 @@ func (n *Node) unwritable(name string) string {
 		return name + " is immutable (see lsattr)"
 	}
 	return ""
+}
+
+// exposed returns the file, or a folder above it, that others than root can write to, or "". A wrapper runs as root for every
+// container. Huawei's also refuses such a path, but only for a pod with chips, so that no proof would show it.
+func (n *Node) exposed(file string) (string, host.Perm) {
+	const othersWrite = 0o022
+	name, _ := n.Host.Resolve(file) // a path that does not resolve has failed the plan by now
+	for ; len(name) > 1; name = path.Dir(name) {
+		info, err := n.Host.Stat(name)
+		if err != nil {
+			continue
+		}
+		if perm := host.PermOf(info); perm.Mode&othersWrite != 0 || perm.UID != os.Geteuid() {
+			return name, perm
+		}
+	}
+	return "", host.Perm{}
 }
 
 func (n *Node) immutable(name string) bool {

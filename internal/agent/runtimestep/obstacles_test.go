@@ -1,6 +1,7 @@
 package runtimestep_test
 
 import (
+	"os"
 	"os/exec"
 	"testing"
 
@@ -92,6 +93,19 @@ func TestNodesWithNoWayBack(t *testing.T) {
 			spoil(n)
 			n.expect(n.apply(n.wrapper("one")), kept, advice)
 			n.wantRestarts(0)
+		})
+	}
+}
+
+func TestFilesThatOthersCouldChangeAreRefused(t *testing.T) {
+	for _, name := range []string{"/opt", "/opt/vendor", list} {
+		simulate(t, containerd16, files{configTOML: ownConfig, "/opt/vendor/": "", list: "/own"}, func(n *node) {
+			n.must(os.Chmod(n.Root+name, 0o775))
+			untouched := n.rememberAll()
+			n.expect(n.apply(n.wrapper("one")), kept, "chmod go-w "+name+"'")
+			untouched()
+			n.must(os.Chmod(n.Root+name, 0o755))
+			n.expect(n.apply(n.wrapper("one")), changed)
 		})
 	}
 }
