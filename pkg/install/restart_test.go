@@ -273,6 +273,39 @@ func TestARuntimeThatCannotBeRestoredSafelyIsLeftWithTheEditToMake(t *testing.T)
 	})
 }
 
+func TestANodeThatAPurgeCannotRestoreFailsAloneUntilItIsMended(t *testing.T) {
+	for _, c := range []struct {
+		spoil        func(*memcluster.Machine)
+		reason, says string
+	}{
+		{func(m *memcluster.Machine) { m.Down = true }, status.ReasonNodeNotReady, "leave out --purge"},
+		{func(m *memcluster.Machine) { m.Runtime.Manual = "take the handler out by hand" }, "RuntimeNotRestored", "out by hand"},
+	} {
+		simulate(t, smallFleet(), func(w *world) {
+			w.run(w.wrapped(consent())).succeeds()
+			w.Change("a", c.spoil)
+			w.settle()
+			purge := w.uninstall(install.UninstallOptions{Purge: true, RunOptions: consent()})
+			w.run(purge).fails().leaves("a", install.StateFailed, c.reason).leaves("b", install.StateRemoved, "").says(c.says)
+			w.wantRuntimes("a=/opt/one,1 b=,2")
+			w.Change("a", func(m *memcluster.Machine) { m.Down, m.Runtime.Manual = false, "" })
+			w.settle()
+			w.run(purge).succeeds()
+			w.wantRuntimes("a=,2 b=,2")
+		})
+	}
+}
+
+func TestAPurgeSaysThatAPluginWhichIsNotOursNeedsARestart(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		w.givenLegacy()
+		w.run(w.wrappedWith(install.Options{RunOptions: consent(), Adopt: true})).succeeds()
+		w.run(w.rollback(install.RollbackOptions{Revision: new(0)})).succeeds()
+		w.run(w.uninstall(install.UninstallOptions{Purge: true, RunOptions: consent()})).succeeds().says("Restart its pods after the purge")
+		w.wantRuntimes("a=,2 b=,2")
+	})
+}
+
 func TestAnAtomicInstallTakesTheRuntimesBackToo(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.given("1.0", install.Options{})

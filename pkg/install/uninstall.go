@@ -217,6 +217,10 @@ func (r *removal) plan() {
 		if !r.opts.Purge && slices.ContainsFunc(r.nodes, func(node plan.Snapshot) bool { return node.Record.Prepared }) {
 			r.result.Notes = append(r.result.Notes, "The hosts stay as they were prepared; --purge undoes that too.")
 		}
+		if r.latest.Withdrawn() && len(r.restarts()) > 0 {
+			r.result.Notes = append(r.result.Notes, "The device plugin that has the nodes back is not ours, and looks at the container runtime "+
+				"only as it starts. Restart its pods after the purge, or new pods may get no devices.")
+		}
 		if r.history().Find(0) != nil && !r.latest.Withdrawn() {
 			r.result.Notes = append(r.result.Notes, "An adopted DaemonSet that was deleted once every node had left does not come back, "+
 				"and its saved copy goes; 'kubectl accel rollback "+r.name+" 0' before an uninstall restores it.")

@@ -43,7 +43,8 @@ func (r *removal) checkRestarts() error {
 
 // restoreRuntimes undoes the runtime steps, once the bundle's pods are deleted and before the rest of any host is purged.
 func (r *removal) restoreRuntimes(ctx context.Context, tasks *nodetask.Runner) error {
-	restarts := r.restarts()
+	// A node that is down has not tried the change, so it must not stop the others. Its own purge reports it.
+	restarts := slices.DeleteFunc(r.restarts(), func(n *plan.Node) bool { return health.NodeTrouble(r.view.State(n.Name).Node) != nil })
 	if len(restarts) == 0 {
 		return nil
 	}
@@ -69,15 +70,21 @@ func (r *removal) restoreRuntimes(ctx context.Context, tasks *nodetask.Runner) e
 	return round.verdict()
 }
 
-// checkRestored fails a node whose purge met a runtime step that its record did not know of, and tells the record.
+// checkRestored fails a node whose purge has left a step in its runtime, and tells the record.
+// The bundle then stays installed, since only its agent can finish the purge.
 func (r *removal) checkRestored(ctx context.Context, node *corev1.Node, results []protocol.StepResult) error {
 	rec, _ := record.ReadNode(node, r.name) // A damaged record starts afresh.
 	rec.Prepared = true
 	rec.RuntimeSteps = nil
+	next := "run again with --purge --allow-runtime-restart"
 	for _, result := range results {
-		if result.State == protocol.StepNeeded {
-			rec.RuntimeSteps = append(rec.RuntimeSteps, result.Name)
+		switch {
+		case result.Runtime != nil && result.Runtime.Manual != "":
+			next = "make the edit in the note and run again, or leave out --purge"
+		case result.State != protocol.StepNeeded:
+			continue
 		}
+		rec.RuntimeSteps = append(rec.RuntimeSteps, result.Name)
 	}
 	if len(rec.RuntimeSteps) == 0 {
 		return nil
@@ -86,6 +93,5 @@ func (r *removal) checkRestored(ctx context.Context, node *corev1.Node, results 
 	if err := r.cluster.WriteRecord(ctx, node.Name, r.name, rec, nil); err != nil {
 		return err
 	}
-	return health.Failf("RuntimeNotRestored", "its container runtime still has host step %s; run again with --purge --allow-runtime-restart",
-		text.SomeOf(rec.RuntimeSteps))
+	return health.Failf("RuntimeNotRestored", "its container runtime still has host step %s; %s", text.SomeOf(rec.RuntimeSteps), next)
 }

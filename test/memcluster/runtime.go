@@ -129,7 +129,11 @@ func (r *Runtime) purged(task protocol.Task) (results []protocol.StepResult) {
 	}
 	if len(task.Only) == 0 {
 		for _, name := range left {
-			results = append(results, protocol.StepResult{Name: name, State: protocol.StepNeeded})
+			result := protocol.StepResult{Name: name, State: protocol.StepNeeded}
+			if r.Manual != "" {
+				result.State, result.Message, result.Runtime = protocol.StepKept, r.Manual, &protocol.RuntimeStatus{Manual: r.Manual}
+			}
+			results = append(results, result)
 		}
 	}
 	return results

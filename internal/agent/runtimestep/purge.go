@@ -103,7 +103,7 @@ func (n *Node) planRemoval(ctx context.Context, record journal.Runtime) (*plan, 
 	}
 	if p.Manual == "" && c.Config == nil && e.runsOurs(c.After) {
 		p.refuse(byHand(e.name()+" runs "+record.Program+" by someone else's setting",
-			"take that setting out and restart "+e.name()+", then purge again"))
+			"take that setting out and restart "+e.name()+", then run again"))
 	}
 	return p, nil
 }
@@ -152,7 +152,7 @@ func (e *engine) planUndo(ctx context.Context, p *plan, edit journal.RuntimeEdit
 		if e.unreadable == nil {
 			advice = e.advice(settings)
 		}
-		p.refuse(byHand(refusal, advice+"; then purge again"))
+		p.refuse(byHand(refusal, advice+"; then run again"))
 		return
 	}
 	p.Active, p.Work, p.reason = inForce, work, "the edit is to be taken out of "+edit.Config

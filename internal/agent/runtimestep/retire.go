@@ -68,7 +68,7 @@ func (n *Node) retire(
 	}
 	if len(ours) > 0 {
 		if named, err := step.NamedByRuntime(n.Host, needed...); err != nil || named != "" {
-			return true, "left in place: " + named + ". To remove it, take that setting out and restart that runtime, then purge again", err
+			return true, "left in place: " + named + ". To remove it, take that setting out, restart that runtime, then install and purge again", err
 		}
 	}
 	inUse, complete := survey.ContainerPrograms(n.Host)
