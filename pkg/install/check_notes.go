@@ -14,13 +14,19 @@ import (
 // each change of a value that has a caution, whoever or whatever changes it.
 func (p *checked) recipeNotes() []string {
 	r := &p.in.Revision.Content.Recipe
-	if p.in.Revision.Withdrawn() {
-		return nil
+	var notes []string
+	if !p.in.Revision.Withdrawn() {
+		notes, _ = plan.CheckCluster(r, p.in.Values) // A check that stops the run has done so by now.
 	}
-	notes, _ := plan.CheckCluster(r, p.in.Values) // A check that stops the run has done so by now.
 	var groups text.Groups
 	for _, value := range r.Values {
 		for _, n := range p.plan.Nodes {
+			if p.in.Revision.Withdrawn() {
+				if from, known := n.Old.Values[value.Name]; known && n.Moves() && len(n.Old.AdoptedFrom) > 0 {
+					groups.Add(n.Name, fmt.Sprintf("%s is %s, and goes back to what the adopted DaemonSet has. %s", value.Name, from, value.Caution))
+				}
+				continue
+			}
 			to, cautioned := n.Done.Values[value.Name]
 			if !cautioned || !n.Moves() {
 				continue

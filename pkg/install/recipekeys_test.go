@@ -55,6 +55,14 @@ func TestAValueWithACautionNeverChangesUnannounced(t *testing.T) {
 	})
 }
 
+func TestHandingNodesBackAnnouncesAValueWithACaution(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		w.givenLegacy()
+		w.run(w.installEdited(install.Options{Adopt: true}, "default: info,", "default: info, caution: Disks fill.,")).succeeds()
+		w.run(w.rollback(install.RollbackOptions{Revision: new(0)})).succeeds().says("a, b: logLevel is info, and goes back", "Disks fill.")
+	})
+}
+
 func TestACheckOfTheClusterSeesOthersDeploymentsAndNotOurs(t *testing.T) {
 	edits := []string{"workloads:", `cluster:
   [{name: rival, when: {ledger: true}, deployment: {contains: [plugin, registry.test], lacks: tame}}]
