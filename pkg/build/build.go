@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -54,6 +55,15 @@ func Bundle(ctx context.Context, src *Source, opts Options) (*bundle.Bundle, err
 		return nil, err
 	}
 	defer b.silence()
+	built, err := b.bundle(ctx)
+	if err != nil && ctx.Err() == nil && len(b.unasked) > 0 {
+		err = fmt.Errorf("%w\nIf this is about an optional part that you do not need, leave it out with --set NAME=false: %s",
+			err, strings.Join(b.unasked, ", "))
+	}
+	return built, err
+}
+
+func (b *builder) bundle(ctx context.Context) (*bundle.Bundle, error) {
 	// The manifests are read first, so that a mistake in them is reported before any download.
 	workloads, err := b.workloads(ctx)
 	if err != nil {
@@ -97,6 +107,8 @@ type builder struct {
 	vars      recipe.Vars
 	// allImages also has the images that vars rule out.
 	allImages []recipe.Image
+	// unasked names the optional parts that are held only because their files are among the inputs.
+	unasked []string
 
 	plugin    self.Plugin
 	cache     *cache.Cache

@@ -48,8 +48,10 @@ func (b *builder) chooseParts(r *recipe.Recipe, given map[string]string, platfor
 			lacking[value.Name] = nil
 		case refused:
 			lacking[value.Name] = append(found, missing...)
-		case asked || len(missing) == 0:
+		case asked:
 			held = append(held, value.Name)
+		case len(missing) == 0:
+			held, b.unasked = append(held, value.Name), append(b.unasked, value.Name)
 		default:
 			lacking[value.Name] = missing
 			if len(found) > 0 {

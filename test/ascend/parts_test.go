@@ -71,6 +71,12 @@ func TestAPartThatTheBundleLacks(t *testing.T) {
 	}
 	_, err = buildAscend(t, build.Options{Inputs: inputs, Values: pairs{"nodedDaemon": "true"}})
 	wantError(t, err, "downloading", absent)
+
+	if err := os.Truncate(filepath.Join(inputs, ascend.ZipName(ascend.ClusterD, ascend.Newest, "arm64")), 100); err != nil {
+		t.Fatal(err)
+	}
+	_, err = buildAscend(t, build.Options{Inputs: inputs})
+	wantError(t, err, "cut short", "--set NAME=false: clusterd")
 }
 
 func imageNames(lock bundle.Lock) (names []string) {
