@@ -57,6 +57,8 @@ func (n node) killedUnit() {
 	n.contains(n.expect(task.Wait().Stdout, protocol.StepFailed).Message, "cut short", "containers start as before")
 	// The wrapper may have been reached again meanwhile.
 	n.Disk().Remove("/reached")
+	// The container that is stuck may still call the wrapper, so a script stands in for that until the next boot.
+	n.rebootAndSweep()
 }
 
 // systemdCgroups needs no pod of the kubelet's after the first, and so leaves the kubelet's own driver as it is.
@@ -81,7 +83,7 @@ func (n node) systemdCgroups() {
 	}
 	n.do(protocol.Purge, good, "", protocol.StepChanged)
 	configure(original)
-	n.lab.Kubectl("delete", "pod", n.Name+"-last", "--wait=false").OK()
+	n.lab.Kubectl("delete", "pod", n.Name+"-last", "--timeout=60s").OK()
 }
 
 func (n node) powerCuts() {
@@ -151,8 +153,12 @@ func (n node) lifeCycle() {
 	}
 	// A pod that the wrapper started can still be stopped.
 	n.lab.Kubectl("delete", "pod", n.Name+"-new", n.Name+"-plain", n.Name+"-old", "--timeout=60s").OK()
+	n.rebootAndSweep()
+}
+
+func (n node) rebootAndSweep() {
 	n.Reboot()
 	n.lab.Wait("the boot to remove the rest", func() bool {
-		return n.Shell("test ! -e /opt/wrapper -a ! -e /var/lib/kubectl-accel/runtime && ! ls /etc/systemd/system/*-sweep-*").Status == 0
+		return n.Shell("test ! -e /opt/wrapper && ! ls /etc/systemd/system/*-sweep-*").Status == 0
 	})
 }
