@@ -24,7 +24,9 @@ func cautions(ctx context.Context, e *env, p *checked) []string {
 		notes = append(notes, editNote(change, "Its nodes move to an unedited one, a canary first."))
 	}
 	for _, change := range p.changes {
-		switch {
+		switch displaced := change.Displaced(); {
+		case len(displaced) > 0:
+			notes = append(notes, displacedNote(change.Ref, displaced))
 		case len(change.Preserved) > 0 && p.in.Revision.State != record.RevisionDeployed:
 			notes = append(notes, text.Printable(fmt.Sprintf("%s keeps %s, since its resources could otherwise lose data.",
 				change.Ref, strings.Join(change.Preserved, ", and "))))
@@ -58,6 +60,17 @@ func (p *checked) unsearched() []string {
 		}
 	}
 	return names
+}
+
+// displacedNote names the settings that an adoption replaces.
+func displacedNote(ref record.ObjectRef, settings []string) string {
+	const most = 30
+	if len(settings) > most {
+		settings = append(settings[:most], fmt.Sprintf("and %d more", len(settings)-most))
+	}
+	return text.Printable(fmt.Sprintf("%s is taken over, and loses these settings. To keep one, give it with "+
+		"--arg, --resources, --toleration or --patch. The original stays in its annotation %s.\n  %s",
+		ref, record.ReplacedAnnotation, strings.Join(settings, "\n  ")))
 }
 
 func editNote(change objects.Change, how string) string {

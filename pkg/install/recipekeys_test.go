@@ -63,6 +63,15 @@ func TestHandingNodesBackAnnouncesAValueWithACaution(t *testing.T) {
 	})
 }
 
+func TestAnAdoptionNamesTheSettingsThatItReplaces(t *testing.T) {
+	const theirs = "{apiVersion: v1, kind: ConfigMap, metadata: {name: tuned, namespace: default}, data: {conf: mine}}"
+	edits := []string{"data: {mode: fast}\n", "data: {mode: fast}\n---\n" + strings.Replace(theirs, "mine", "plain", 1) + "\n"}
+	simulate(t, smallFleet(), func(w *world) {
+		w.Create(theirs)
+		w.run(w.installEdited(install.Options{Adopt: true}, edits...)).succeeds().says("loses these settings", "conf: mine")
+	})
+}
+
 func TestACheckOfTheClusterSeesOthersDeploymentsAndNotOurs(t *testing.T) {
 	edits := []string{"workloads:", `cluster:
   [{name: rival, when: {ledger: true}, deployment: {contains: [plugin, registry.test], lacks: tame}}]
