@@ -95,7 +95,8 @@ func check(ctx context.Context, env *step.Env, task protocol.Task) (results []pr
 		return nil, nil
 	}
 	runtime := runtimeOf(env, task)
-	env.Facts.Runtime.DefaultProgram = runtime.DefaultProgram(ctx)
+	// The steps compare the files with the running runtime themselves, so they see the facts of the files.
+	defer runtime.Observe(ctx)
 	env.Journal, err = journal.Read(env.Host)
 	for _, s := range task.Steps {
 		switch {
@@ -123,8 +124,8 @@ func apply(ctx context.Context, env *step.Env, task protocol.Task) (results []pr
 		return nil, err
 	}
 	if !task.OnHost && len(env.Facts.Cards) > 0 {
-		// An apply reports facts too, and a runtime step changes this one.
-		defer func() { env.Facts.Runtime.DefaultProgram = runtimeOf(env, task).DefaultProgram(ctx) }()
+		// An apply reports facts too, and a runtime step changes these.
+		defer runtimeOf(env, task).Observe(ctx)
 	}
 	var failed string
 	for _, s := range task.Steps {

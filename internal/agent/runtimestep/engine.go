@@ -121,14 +121,19 @@ func (e *engine) advice(settings []confedit.Setting) string {
 	return survey.EditAdvice(e.Host, e.Facts.Runtime, file.version, file.name, edit)
 }
 
-// DefaultProgram returns the base name of the program that the runtime starts containers with, or "" if it cannot tell.
-func (n *Node) DefaultProgram(ctx context.Context) string {
+// Observe completes the facts with what only the running runtime tells. A runtime that does not answer leaves them as they are.
+func (n *Node) Observe(ctx context.Context) {
 	if !n.supported() {
-		return ""
+		return
 	}
 	e, err := n.inspect(ctx)
 	if err != nil {
-		return ""
+		return
 	}
-	return path.Base(e.config.program(e.running.Handlers[e.running.Default]))
+	r := &n.Facts.Runtime
+	r.DefaultProgram = path.Base(e.config.program(e.running.Handlers[e.running.Default]))
+	// The survey reads the files, and an edit to them gives no pod a device before a restart.
+	if r.CDI == protocol.CDIOn && !e.running.CDI {
+		r.CDI, r.CDIAdvice = protocol.CDIOff, e.advice(nil)
+	}
 }
