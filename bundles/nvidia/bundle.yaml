@@ -98,16 +98,15 @@ labels:
       nvidia.com/cuda.driver.rev: ${nvidia.driverRevision}
     rules:
       - when: {migStrategy: single, nvidia.migUniform: true}
-        set:
-          nvidia.com/gpu.product: ${nvidia.product}-MIG-${nvidia.migProfiles}
-          nvidia.com/gpu.count: ${nvidia.units}
-          nvidia.com/gpu.memory: ""
+        set: {nvidia.com/gpu.count: "${nvidia.units}", nvidia.com/gpu.memory: ""}
+      - when: &oneProfile {migStrategy: single, nvidia.migUniform: true, nvidia.product: {exists: true}}
+        set: {nvidia.com/gpu.product: "${nvidia.product}-MIG-${nvidia.migProfiles}"}
       - when: &sliced {timeSlicing: {atLeast: 2}}
         set: {nvidia.com/gpu.replicas: "${timeSlicing}", nvidia.com/gpu.sharing-strategy: time-slicing}
         rules:
           - when: {renameShared: false, nvidia.product: {exists: true}}
             set: {nvidia.com/gpu.product: "${nvidia.product}-SHARED"}
-          - when: {renameShared: false, migStrategy: single, nvidia.migUniform: true}
+          - when: {<<: *oneProfile, renameShared: false}
             set: {nvidia.com/gpu.product: "${nvidia.product}-MIG-${nvidia.migProfiles}-SHARED"}
 
 checks:
@@ -220,6 +219,10 @@ checks:
     message: >-
       ${nvidia.unbound} of ${device.count} GPUs are not bound to nvidia and are left out;
       look for NVRM in the node's kernel log (dmesg)
+  - when: {nvidia.modelsDiffer: true}
+    action: note
+    reason: ModelsDiffer
+    message: the GPUs are of several models and a pod may get any of them, so the node is not labelled with a product or its memory
   - when: {nvidia.smiError: {exists: true}}
     action: note
     reason: NoSMI
@@ -230,10 +233,10 @@ checks:
     message: >-
       the driver comes from the GPU Operator's driver container. Keep that running, and before it is upgraded,
       label the node kubectl-accel.dev/skip=true and install, since the device plugin holds the driver open
-  - when: {devicePlugin: true, node.runtime.cdi: {notIn: "on"}, node.runtime.defaultProgram: nvidia-container-runtime*}
+  - when: {devicePlugin: true, node.runtime.defaultProgram: nvidia-container-runtime*}
     action: note
     reason: NVIDIARuntime
-    message: pods get GPUs through NVIDIA's runtime, which also gives them to any pod that sets NVIDIA_VISIBLE_DEVICES, as CUDA images do
+    message: NVIDIA's runtime is the default, and gives GPUs to any pod that sets NVIDIA_VISIBLE_DEVICES, as CUDA images do
   - when: &byClass {devicePlugin: true, runtimeClass: {exists: true}, node.runtime.defaultProgram: {notIn: nvidia-container-runtime*}}
     action: note
     reason: NeedsRuntimeClass
@@ -282,14 +285,14 @@ workloads:
         merge:
           spec:
             template:
-              metadata: {annotations: {kubectl-accel.dev/nvidia: "${nvidia.driverVersion} ${nvidia.units} ${nvidia.migProfiles}"}}
+              metadata: {annotations: {kubectl-accel.dev/nvidia: "${nvidia.driverVersion} ${nvidia.units} ${nvidia.migLayout}"}}
         mounts:
           - {name: driver-root, host: "${nvidia.root}", to: /driver-root, type: Directory, readOnly: true, propagation: HostToContainer}
           - &nvml {name: nvml, host: "${nvidia.library}", to: /opt/nvml/libnvidia-ml.so.1, type: File, readOnly: true}
       # A plugin that starts before this device node exists leaves it out of its spec for good. With the mount, the kubelet waits for it.
       - when: {node.runtime.cdi: "on", nvidia.root: /}
         mounts: [{name: uvm, host: /dev/nvidia-uvm, to: /opt/nvml/uvm, type: CharDevice}]
-      - when: {nvidia.ctk: {exists: true, notIn: /usr/bin/nvidia-ctk}}
+      - when: {nvidia.ctk: {exists: true, notIn: /usr/bin/nvidia-ctk}, nvidia.hooks: true}
         args: ["--nvidia-cdi-hook-path=${nvidia.ctk}"]
       # These runtimes drop a spec of version 0.7.0, which device nodes with a group would make it.
       - when:
@@ -339,13 +342,15 @@ workloads:
           # NVIDIA's runtime may be set to accept only the way that the old plugin used.
           - {names: device-list-strategy, env: DEVICE_LIST_STRATEGY, when: *withoutCDI}
           - {names: device-list-strategy, env: DEVICE_LIST_STRATEGY, drop: true}
+          - {names: cdi-annotation-prefix, env: CDI_ANNOTATION_PREFIX, when: *withoutCDI}
+          - {names: cdi-annotation-prefix, env: CDI_ANNOTATION_PREFIX, drop: true}
           - names: [driver-root, nvidia-driver-root, dev-root, nvidia-dev-root, driver-root-ctr-path, container-driver-root,
-                    nvidia-cdi-hook-path, nvidia-ctk-path, cdi-annotation-prefix, mps-root, fail-on-init-error]
+                    nvidia-cdi-hook-path, nvidia-ctk-path, mps-root, fail-on-init-error]
             drop: true
           - names: [pass-device-specs, device-id-strategy, gdrcopy-enabled, gds-enabled, mofed-enabled, device-discovery-strategy,
                     shared-devices-allocation-policy, imex-channel-ids, imex-required, cdi-feature-flags, cdi-disable-hooks]
         dropEnv: [NVIDIA_DRIVER_ROOT, NVIDIA_DEV_ROOT, DRIVER_ROOT_CTR_PATH, CONTAINER_DRIVER_ROOT, NVIDIA_CDI_HOOK_PATH, NVIDIA_CTK_PATH,
-                  CDI_ENABLED, CDI_ANNOTATION_PREFIX, MPS_ROOT, FAIL_ON_INIT_ERROR, NVIDIA_VISIBLE_DEVICES, NVIDIA_DRIVER_CAPABILITIES,
+                  CDI_ENABLED, MPS_ROOT, FAIL_ON_INIT_ERROR, NVIDIA_VISIBLE_DEVICES, NVIDIA_DRIVER_CAPABILITIES,
                   NVIDIA_MIG_MONITOR_DEVICES]
         dropMounts: [/, /run/nvidia*, ConfigMap *]
       - <<: *upstream
@@ -360,7 +365,7 @@ workloads:
     when: {exporter: true}
     container: exporter
     patches:
-      - merge: {spec: {template: {metadata: {annotations: {kubectl-accel.dev/nvidia: "${nvidia.driverVersion} ${nvidia.migProfiles}"}}}}}
+      - merge: {spec: {template: {metadata: {annotations: {kubectl-accel.dev/nvidia: "${nvidia.driverVersion} ${nvidia.migLayout}"}}}}}
         mounts: [*nvml]
       - when: {node.kubeletRoot: {exists: true}}
         merge: {spec: {template: {spec: {volumes: [{name: pod-resources, hostPath: {path: "${node.kubeletRoot}/pod-resources"}}]}}}}

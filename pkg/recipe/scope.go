@@ -40,7 +40,7 @@ func probeFacts() map[string][]string {
 		"nvidia": {
 			"state", "ready", "unbound", "passedThrough", "units", "product", "memory", "smiError", "migGPUs", "migProfiles", "migUniform",
 			"root", "library", "libraryVersion", "driverVersion", "driverMajor", "driverMinor", "driverRevision", "uvm",
-			"ctk", "hooks", "toolkitVersion", "fullToolkit",
+			"ctk", "hooks", "toolkitVersion", "fullToolkit", "modelsDiffer", "migLayout",
 		},
 	}
 }

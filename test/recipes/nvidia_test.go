@@ -26,6 +26,7 @@ const (
 		"nvidia.driverVersion=580.65.06 nvidia.driverMajor=580 nvidia.fullToolkit=false "
 	ownToolkit = "nvidia.fullToolkit=true nvidia.ctk=/usr/bin/nvidia-ctk nvidia.hooks=true "
 	oldToolkit = ownToolkit + "nvidia.hooks=false "
+	twoModels  = "nvidia.modelsDiffer=true nvidia.product= nvidia.memory= "
 	uniformMIG = "nvidia.migGPUs=8 nvidia.migProfiles=1g.10gb nvidia.migUniform=true nvidia.units=56 "
 	mixedMIG   = "nvidia.migGPUs=1 nvidia.migProfiles=1g.10gb,3g.40gb nvidia.migUniform=false nvidia.units=10 "
 
@@ -104,6 +105,7 @@ func TestNVIDIARules(t *testing.T) {
 		{"", "class=040300", []string{"NoDevice"}},
 		{"", "class=068000", []string{"NoDevice"}},
 		{"", "nvidia.passedThrough=2 nvidia.units=6", []string{"Ready() units=6 [2 of 8 GPUs"}},
+		{"timeSlicing=2 migStrategy=single", uniformMIG + twoModels, []string{"Ready", "several models", "!gpu.product", "!gpu.memory"}},
 		{"", ownToolkit + "nvidia.uvm=false", skipped("NoUVM")},
 		{"", "nvidia.root=/run/nvidia/driver", []string{"Ready", "--driver-root=/run/nvidia/driver", "path: /run/nvidia/driver"}},
 
@@ -115,7 +117,7 @@ func TestNVIDIARules(t *testing.T) {
 		{"", "dirs=/run/cdi", []string{"Ready", throughCDI}},
 		{"", "default= runtime=cri-o release=1.29.1", []string{"Ready", throughCDI, "no-additional-gids"}},
 		{"", "release=1.7.15", []string{"Ready", throughCDI, "no-additional-gids"}},
-		{"", "default=nvidia-container-runtime", []string{"Ready", throughCDI}},
+		{"", "default=nvidia-container-runtime", []string{"Ready", throughCDI, "NVIDIA_VISIBLE_DEVICES, as CUDA"}},
 		{"", "cdi=off default=nvidia-container-runtime", []string{"Ready", throughRuntime, "NVIDIA_VISIBLE_DEVICES, as CUDA"}},
 		{"runtimeClass=nvidia", "cdi=off", []string{"Ready", throughRuntime, "  runtimeClassName: nvidia"}},
 
@@ -125,6 +127,7 @@ func TestNVIDIARules(t *testing.T) {
 		{"", oldToolkit + "default=nvidia-container-runtime", []string{"Ready", throughRuntime}},
 		{"toolkit=false", "", skipped("NoToolkit")},
 		{"toolkit=false", "nvidia.ctk=/usr/local/bin/nvidia-ctk nvidia.hooks=true", []string{"Ready", "hook-path=/usr/local/bin/nvidia-ctk"}},
+		{"", "nvidia.ctk=/usr/local/bin/nvidia-ctk nvidia.hooks=false", []string{"Ready", "!hook-path"}},
 		{"", "packages=rpm", skipped("NoToolkit")},
 		{"", "packages=", skipped("NoToolkit")},
 		{"toolkitSource=repository", "packages=rpm", []string{"Ready", throughCDI}},
@@ -154,6 +157,9 @@ func TestNVIDIAPluginRestartsOnlyForAChangedDriver(t *testing.T) {
 	}
 	if hash("") == hash("nvidia.driverVersion=595.10") {
 		t.Error("another driver leaves the pod as it is")
+	}
+	if hash("nvidia.migLayout=aa") == hash("nvidia.migLayout=bb") {
+		t.Error("other MIG devices of the same number and profiles leave the pod as it is")
 	}
 	if hash("") != hash("nvidia.ctk=/usr/bin/nvidia-ctk nvidia.hooks=true nvidia.toolkitVersion=1.20.2") {
 		t.Error("the toolkit that an install adds changes the pod at the next")
@@ -207,6 +213,7 @@ func TestNVIDIATakeOver(t *testing.T) {
     {name: NVIDIA_CDI_HOOK_PATH, value: /usr/local/nvidia/x}]}]}}`
 	configured, mounts := chart("{name: CONFIG_FILE, value: /config/config.yaml}", "{name: sidecar}, "),
 		chart("{name: DEVICE_LIST_STRATEGY, value: volume-mounts}, {name: DEVICE_ID_STRATEGY, value: index}", "")
+	prefixed := chart("{name: DEVICE_LIST_STRATEGY, value: cdi-annotations}, {name: CDI_ANNOTATION_PREFIX, value: nvidia.cdi.k8s.io/}", "")
 	for name, c := range map[string]struct {
 		template, values, node string
 		want                   []string
@@ -216,6 +223,8 @@ func TestNVIDIATakeOver(t *testing.T) {
 			"", "", []string{"Ready", "evict.nvidia", "!fail-on-init"}},
 		"chart on CDI":        {mounts, "", "", []string{"Ready", "evict.nvidia", throughCDI, "!volume-mounts", "value: index", "!MPS_ROOT"}},
 		"chart on a runtime":  {mounts, "", "cdi=off default=nvidia-container-runtime", []string{"strategy=volume-mounts", "!envvar"}},
+		"prefix on CDI":       {prefixed, "", "", []string{"Ready", throughCDI, "!nvidia.cdi.k8s.io"}},
+		"prefix on a runtime": {prefixed, "", "cdi=off default=nvidia-container-runtime", []string{"prefix=nvidia.cdi.k8s.io/"}},
 		"chart with no CDI":   {mounts, "", "cdi=off", []string{"Skipped(NoCDI)", "!evict.nvidia"}},
 		"chart with MIG":      {chart("{name: MIG_STRATEGY, value: mixed}", ""), "", mixedMIG, []string{"Ready", "--mig-strategy=mixed"}},
 		"MIG names change":    {chart("{name: MIG_STRATEGY, value: mixed}", ""), "migStrategy=single", "", []string{"error:", "would rename"}},

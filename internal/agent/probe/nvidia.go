@@ -3,6 +3,8 @@ package probe
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"path"
 	"regexp"
@@ -140,8 +142,12 @@ func askNvidiaSMI(ctx context.Context, h *host.Host, facts map[string]string) er
 	}
 	rows := regexp.MustCompile(`(?m)^(.+), *(.+), *(.+)$`).FindAllStringSubmatch(out, -1)
 	if len(rows) > 0 {
-		// NVIDIA's own labels describe one model too. A GPU that shares the system's memory reports none.
+		// A GPU that shares the system's memory reports none.
 		facts["product"], facts["memory"] = labelText(rows[0][1]), submatch(`^(\d+)$`, rows[0][2])
+	}
+	if slices.ContainsFunc(rows, func(row []string) bool { return row[1] != rows[0][1] }) {
+		// A pod that selects the node by one model could get a GPU of another.
+		facts["product"], facts["memory"], facts["modelsDiffer"] = "", "", "true"
 	}
 	divided := len(slices.DeleteFunc(slices.Clone(rows), func(row []string) bool { return row[3] != "Enabled" }))
 	if divided == 0 {
@@ -157,6 +163,8 @@ func askNvidiaSMI(ctx context.Context, h *host.Host, facts map[string]string) er
 		units++
 	}
 	facts["units"], facts["migProfiles"] = strconv.Itoa(units), strings.Join(slices.Sorted(maps.Keys(profiles)), ",")
+	// Without the UUIDs, nodes that are divided alike can share a DaemonSet.
+	facts["migLayout"] = fmt.Sprintf("%.4x", sha256.Sum256([]byte(regexp.MustCompile(`\(UUID.*`).ReplaceAllString(out, ""))))
 	facts["migUniform"] = strconv.FormatBool(divided == len(rows) && len(profiles) == 1)
 	return nil
 }

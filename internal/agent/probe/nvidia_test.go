@@ -43,7 +43,7 @@ func TestNVIDIAFacts(t *testing.T) {
 	}{
 		"ready": {"nvidia,nvidia", with(hosttest.Files{"/dev/nvidia-uvm": ""}), programs{query: h100 + "Disabled\n" + h100 + "Disabled\n"},
 			"state=ready ready=2 units=2 product=NVIDIA-H100-80GB-HBM3 memory=81559 driverVersion=580.65.06 driverMajor=580 driverMinor=65 " +
-				"driverRevision=06 root=/ library=" + lib + "1 uvm=true migGPUs= smiError= ctk= fullToolkit=false"},
+				"driverRevision=06 root=/ library=" + lib + "1 uvm=true migLayout= modelsDiffer= migGPUs= smiError= ctk= fullToolkit=false"},
 		"no driver":       {"", nil, nil, "state=no-driver unbound=1 driverVersion="},
 		"nouveau":         {"nouveau,vfio-pci", nil, nil, "state=nouveau"},
 		"passthrough":     {"vfio-pci,nvgrace_gpu_vfio_pci", driver, nil, "state=passthrough passedThrough=2"},
@@ -64,12 +64,14 @@ func TestNVIDIAFacts(t *testing.T) {
 
 		"no nvidia-smi": {"nvidia", with(hosttest.Files{"/proc/driver/nvidia/gpus/0000:00:00.0/information": "Model: \t\t Tesla T4\nIRQ: 1\n"}),
 			nil, "state=ready product=Tesla-T4 memory= smiError=failed"},
+		"two models": {"nvidia,nvidia", driver, programs{query: h100 + "Disabled\nTesla T4, 15360, [N/A]\n"},
+			"ready=2 modelsDiffer=true product= memory="},
 		"shared memory": {"nvidia", driver, programs{query: "NVIDIA GB10, [N/A], [N/A]\n"}, "product=NVIDIA-GB10 memory="},
 		"driver container": {"nvidia", hosttest.Files{contained + "1": "-> " + lib + "550.54", contained + "550.54": ""},
 			nil, "state=ready root=/run/nvidia/driver driverVersion=550.54 driverRevision= uvm=false"},
 		"uniform MIG": {"nvidia", driver,
-			programs{query: h100 + "Enabled\n", "nvidia-smi -L": "GPU 0: H100\n  MIG 3g.40gb  Device 0: ()\n  MIG 3g.40gb  Device 1: ()\n"},
-			"ready=1 units=2 migGPUs=1 migProfiles=3g.40gb migUniform=true"},
+			programs{query: h100 + "Enabled\n", "nvidia-smi -L": "GPU 0: H100\n  MIG 3g.40gb  Device 0: (UUID: a)\n  MIG 3g.40gb  Device 1:\n"},
+			"ready=1 units=2 migGPUs=1 migProfiles=3g.40gb migUniform=true migLayout=459ffaca"},
 		"MIG on one GPU": {"nvidia,nvidia", driver,
 			programs{query: h100 + "Enabled\n" + h100 + "Disabled\n", "nvidia-smi -L": "GPU 0: H100\n  MIG 7g.80gb  Device 0: ()\nGPU 1: H100\n"},
 			"units=2 migGPUs=1 migUniform=false"},
