@@ -236,7 +236,7 @@ checks:
   - when: {devicePlugin: true, node.runtime.defaultProgram: nvidia-container-runtime*}
     action: note
     reason: NVIDIARuntime
-    message: NVIDIA's runtime is the default, and gives GPUs to any pod that sets NVIDIA_VISIBLE_DEVICES, as CUDA images do
+    message: pods can get GPUs through NVIDIA's runtime, which gives them to any pod that sets NVIDIA_VISIBLE_DEVICES, as CUDA images do
   - when: &byClass {devicePlugin: true, runtimeClass: {exists: true}, node.runtime.defaultProgram: {notIn: nvidia-container-runtime*}}
     action: note
     reason: NeedsRuntimeClass
