@@ -35,6 +35,8 @@ type Node struct {
 	// A person's run does not write a record for their sake.
 	Boot       string `json:"boot,omitempty" since:"1"`
 	Unattended bool   `json:"unattended,omitempty" since:"1"`
+	// Host is [HostOf] the node at that survey. A record that lacks it is not written for its sake.
+	Host string `json:"host,omitempty" since:"1"`
 
 	// Cards, Resources, Units and Report are what the recipe makes of the facts.
 	Cards []Card `json:"cards,omitempty"`
@@ -188,9 +190,12 @@ func (n Node) StepResult(name string) (protocol.StepResult, bool) {
 	return n.Steps[i], true
 }
 
-// SameAs reports whether two records differ in nothing but the time of their survey.
+// SameAs reports whether two records differ in nothing but the time of their survey, and a Host that other lacks.
 func (n Node) SameAs(other Node) bool {
 	n.SurveyedAt = other.SurveyedAt
+	if other.Host == "" {
+		n.Host = ""
+	}
 	return n.Encode() == other.Encode()
 }
 
@@ -198,6 +203,15 @@ func (n Node) SameAs(other Node) bool {
 func Platform(node *corev1.Node) string {
 	return node.Status.NodeInfo.OperatingSystem + "/" + node.Status.NodeInfo.Architecture
 }
+
+// HostOf is a hash of a node's machine id, OS image and kernel. A new image changes it, and a plain reboot does not.
+func HostOf(node *corev1.Node) string {
+	info := &node.Status.NodeInfo
+	return Hash([]byte(info.MachineID + "\n" + info.OSImage + "\n" + info.KernelVersion))
+}
+
+// HostChanged reports whether a node is known to have another system than at the survey in its record.
+func (n *Node) HostChanged(node *corev1.Node) bool { return n.Host != "" && n.Host != HostOf(node) }
 
 // BundlesOn lists the bundles that have a record on a node.
 func BundlesOn(node *corev1.Node) []string {

@@ -33,10 +33,14 @@ const (
 	ReasonShort          = "Short"
 	ReasonOtherPlugin    = rival.Reason
 	ReasonHostDrift      = "HostDrift"
+	ReasonHostChanged    = "HostChanged"
 	ReasonRestarting     = "RuntimeRestarting"
 	ReasonRuntimeDrift   = "RuntimeDrift"
 	ReasonLabelDrift     = "LabelDrift"
 )
+
+// HostChanged words [ReasonHostChanged].
+const HostChanged = "its machine id, OS image or kernel has changed since its last survey"
 
 const (
 	rerun = "run 'kubectl accel install' again"
@@ -69,6 +73,9 @@ func (j *judge) node(node *corev1.Node, pods []*corev1.Pod) Node {
 		Outcome: j.outcome(node, &rec, pods), ready: health.IsReady(node),
 	}
 	status.Pool, status.Outcome = j.inPool(node, &rec, status.Outcome)
+	if j.restsOnOldHost(node, &rec, status.State) {
+		status.Outcome = outcome(record.Pending, ReasonHostChanged, "%s; %s", HostChanged, rerun)
+	}
 	status.Notes = rec.Notes
 	for _, pod := range pods {
 		for name, n := range cluster.HeldUnits(pod, resources) {
@@ -80,6 +87,12 @@ func (j *judge) node(node *corev1.Node, pods []*corev1.Pod) Node {
 		status.Message = strings.ReplaceAll(status.Message, rerun, rerunAll)
 	}
 	return status
+}
+
+// restsOnOldHost reports whether a state that needs no attention goes by the survey of a system that the node has since lost.
+func (j *judge) restsOnOldHost(node *corev1.Node, rec *record.Node, state record.State) bool {
+	concerned := j.installed() && state == record.Ready || j.covers(node, rec) && (state == record.NoDevice || state == record.Skipped)
+	return concerned && plan.Outdated(&plan.Snapshot{Node: node, Record: *rec}, &j.latest.Content)
 }
 
 func (j *judge) installed() bool { return j.latest != nil && !j.latest.Withdrawn() }

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/status"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
@@ -102,10 +103,25 @@ func (p *checked) foresee(history record.History, result *Result) error {
 	if p.in.LeaveHosts || slices.ContainsFunc(p.in.Nodes, func(node plan.Snapshot) bool { return node.Survey != nil }) {
 		return nil
 	}
+	p.doubtHosts(result)
 	if !result.Changed {
 		result.Notes = append(result.Notes, "The hosts are taken to be as last surveyed; 'kubectl accel status --refresh' surveys them again.")
 	}
 	return p.doubtFacts(result)
+}
+
+// doubtHosts counts, in a dry run, each node as having work whose system is not the one that was surveyed.
+func (p *checked) doubtHosts(result *Result) {
+	outdated := map[string]bool{}
+	for i := range p.in.Nodes {
+		outdated[p.in.Nodes[i].Node.Name] = plan.Outdated(&p.in.Nodes[i], &p.in.Revision.Content)
+	}
+	for i := range result.Nodes {
+		if node := &result.Nodes[i]; outdated[node.Name] && node.State != StateUnknown {
+			node.State, node.Reason, node.Message = StatePending, status.ReasonHostChanged, status.HostChanged
+			node.Actions, result.Changed = append(node.Actions, "survey it again, and prepare it if needed"), true
+		}
+	}
 }
 
 // addDiffs compares each object that changes with what it is now, and each DaemonSet with those that its nodes leave.

@@ -17,7 +17,7 @@ import (
 type Recalled struct {
 	// Detected is what [Client.Detect] would find, by the facts last recorded.
 	Detected
-	// Whole says that no node which could be surveyed lacks such facts.
+	// Whole says that no node which could be surveyed lacks such facts, or has had another system since.
 	Whole bool
 	// Digest is that of the installed bundle, and Built its recipe, which has the platforms and the values of its build.
 	Digest string
@@ -51,6 +51,7 @@ func (c *Client) Recall(ctx context.Context, r *recipe.Recipe, opts Options) (*R
 			node := &picked.covered[i]
 			if facts := node.Record.Facts; facts != nil {
 				node.Survey = &plan.Survey{Summary: &protocol.Summary{Facts: facts}}
+				recalled.Whole = recalled.Whole && !plan.Outdated(node, content)
 			} else if plan.Unsurveyable(node, content).State == "" {
 				recalled.Whole = false
 			}

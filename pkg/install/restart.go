@@ -176,7 +176,7 @@ func (r *runtimeRound) run(ctx context.Context, nodes []*plan.Node) error {
 		// The labels and the outcome in the plan's record are for the second round.
 		rec := n.Old
 		rec.Facts, rec.Steps, rec.SurveyedAt, rec.Cards = n.Done.Facts, n.Done.Steps, n.Done.SurveyedAt, n.Done.Cards
-		rec.RuntimeSteps, rec.Restarts = n.Done.RuntimeSteps, n.Done.Restarts
+		rec.RuntimeSteps, rec.Restarts, rec.Host = n.Done.RuntimeSteps, n.Done.Restarts, n.Done.Host
 		outcome := r.restarter.Restart(ctx, n.Name, rec, n.Restart)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -73,5 +74,52 @@ func TestARunSaysWhereItCouldNotLookForAnotherPlugin(t *testing.T) {
 		}
 		w.Change("b", func(m *memcluster.Machine) { m.OldAgent = true })
 		w.runIdle(w.reconcile(install.Options{})).succeeds().says(note + "b.")
+	})
+}
+
+func TestAHostWithANewSystemNeedsWorkAndARebootedOneDoesNot(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		diff := w.reconcile(install.Options{RunOptions: dryRun()})
+		wantChanged := func(want ...string) {
+			w.t.Helper()
+			w.settle()
+			var got []string
+			for _, node := range w.examine(w.Connect()).Report.Bundles[0].Nodes {
+				if !node.Sound() {
+					got = append(got, node.Name)
+				}
+			}
+			r := w.run(diff).succeeds().writesNothing()
+			if !slices.Equal(got, want) || r.result.NeedsWork() != (len(want) > 0) {
+				w.t.Errorf("status finds work on %q, want %q\n%s", got, want, r)
+			}
+			for _, node := range want {
+				r.leaves(node, install.StatePending, "HostChanged")
+			}
+		}
+		setInfo := func(node, key string) {
+			w.Patch("Node", "", node, `{"status": {"nodeInfo": {"`+key+`": "new"}}}`)
+		}
+		w.given("1.0", install.Options{})
+		w.Change("a", func(m *memcluster.Machine) { m.Boot = "second" })
+		wantChanged()
+
+		w.reimage("a")
+		setInfo("a", "machineID")
+		setInfo("b", "kernelVersion")
+		setInfo("plain", "osImage")
+		wantChanged("a", "b", "plain")
+		w.run(w.reconcile(install.Options{})).succeeds()
+		w.wantPrepared(true, "a")
+		wantChanged()
+
+		// The first release keeps no host, and a refresh adds it.
+		w.editRecord("a", func(rec *record.Node) { rec.Host = "" })
+		wantChanged()
+		w.wantIdle(w.reconcile(install.Options{}))
+		_, err := w.client().Refresh(w.t.Context(), example, install.RefreshOptions{})
+		check(w.t, err)
+		setInfo("a", "osImage")
+		wantChanged("a")
 	})
 }

@@ -111,6 +111,11 @@ func Unsurveyable(s *Snapshot, content *record.Content) record.Outcome {
 	return record.Outcome{}
 }
 
+// Outdated reports whether a node's recorded facts are those of a system that it has since lost, and a survey could renew them.
+func Outdated(s *Snapshot, content *record.Content) bool {
+	return s.Record.HostChanged(s.Node) && Unsurveyable(s, content).State == ""
+}
+
 // assess decides what the node should end up with.
 func (p *planner) assess(d *draft) error {
 	if !p.learnFacts(d) {
@@ -172,6 +177,7 @@ func (p *planner) learnFacts(d *draft) bool {
 		d.rec.Step = record.StepSurvey
 	case d.Survey != nil:
 		d.rec.Facts, d.rec.SurveyedAt, d.rec.Steps = d.Survey.Summary.Facts, p.Now, nil
+		d.rec.Host = record.HostOf(d.Node)
 		d.rec.RuntimeSteps = slices.Sorted(slices.Values(d.Survey.Summary.RuntimeSteps))
 		for _, result := range d.Survey.Summary.Steps {
 			d.rec.Steps = append(d.rec.Steps, Settled(result))

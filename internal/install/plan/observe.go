@@ -31,7 +31,7 @@ func Observe(in Input, installed bool) ([]*Node, error) {
 		}
 		rec := d.Record
 		rec.Facts, rec.Steps, rec.SurveyedAt = d.rec.Facts, d.rec.Steps, d.rec.SurveyedAt
-		rec.RuntimeSteps = d.rec.RuntimeSteps
+		rec.RuntimeSteps, rec.Host = d.rec.RuntimeSteps, d.rec.Host
 		// The rest of a served node's record speaks of the bundle that it runs, which may be another.
 		if installed || rec.Revision == 0 {
 			rec.Cards, rec.Units, rec.Report, rec.Drift = d.rec.Cards, d.rec.Units, d.rec.Report, d.rec.Drift
