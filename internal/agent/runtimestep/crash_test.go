@@ -42,6 +42,39 @@ func TestInterruptionAtEachStage(t *testing.T) {
 	}
 }
 
+func TestTheWayBackGoesByWhatTheRuntimeHasLoaded(t *testing.T) {
+	own := func() files { return files{configTOML: ownConfig} }
+	for _, c := range []struct {
+		setup
+		wrapper, refuse string
+		loads           bool
+		restarts        int
+	}{
+		{setup{"it has not read the new file", containerd16, own()}, "one", "\x00", false, 0},
+		{setup{"it runs a broken wrapper", containerd16, own()}, "broken", "\x00", true, 1},
+		{setup{"it runs a wrapper that works", containerd2, nil}, "one", "\x00", true, 1},
+		{setup{"it has failed on the new file", containerd16, own()}, "one", "vendor", true, 1},
+		{setup{"Docker", docker, files{daemonJSON: "{}"}}, "broken", "\x00", true, 1},
+	} {
+		c.run(t, func(n *node) {
+			untouched := n.remember("/etc", "/opt")
+			n.refuse = c.refuse
+			n.watch = func(line string) {
+				if strings.HasSuffix(line, "replaced "+configTOML) || strings.HasSuffix(line, "replaced "+daemonJSON) {
+					if c.loads {
+						n.load()
+					}
+					panic(killed{})
+				}
+			}
+			n.expect(n.apply(n.wrapper(c.wrapper)), failed, "containers start as before")
+			n.wantRestarts(c.restarts)
+			n.must(n.Prove(n.t.Context(), daemon.Proof{}))
+			untouched()
+		})
+	}
+}
+
 // interrupt ends an install or a purge at a line of its log, and reports whether there was such a line.
 func (n *node) interrupt(text string, purge bool, at int, end any) (reached bool) {
 	untouched, wrapper := n.rememberAll(), n.wrapper(text)

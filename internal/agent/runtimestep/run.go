@@ -165,6 +165,9 @@ func (n *Node) restore(c *change) (note string, err error) {
 
 func (n *Node) proveBack(ctx context.Context, c *change) error {
 	want, rebooted := daemon.State{Default: c.BackDefault}, c.Boot != bootID(n.Host)
+	if c.Stage == swapping && c.restarts() && !rebooted && n.mayRunNew(ctx, c) {
+		c.Stage = restarting
+	}
 	if !c.restarts() || c.Stage != restarting {
 		want = daemon.State{}
 	}
@@ -186,6 +189,18 @@ func (n *Node) proveBack(ctx context.Context, c *change) error {
 		return err
 	}
 	return n.prove(ctx, c.Daemon, c.plainProof())
+}
+
+// mayRunNew reports whether the runtime has the new settings although the unit never restarted it, as when it
+// restarted by itself while the new file was in place. One that does not answer may have failed on that file.
+func (n *Node) mayRunNew(ctx context.Context, c *change) bool {
+	if n.await(ctx, c.Daemon, settleTime, daemon.State{}, "") != nil {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTime)
+	defer cancel()
+	state, err := n.connect(c.Daemon).State(ctx)
+	return err != nil || lacks(state, c.Want, c.Gone) == nil
 }
 
 // tidy removes what an ended change has laid out, and last the unit. It can be run twice.
