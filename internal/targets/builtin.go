@@ -219,6 +219,7 @@ func within(some, all []string) bool {
 func (in *Installer) optionsOfBuild(t *Target, found install.Detected) build.Options {
 	opts := in.buildOptions()
 	opts.Inputs, opts.Values, opts.Platforms = in.Inputs, maps.Clone(t.buildValues), found.Platforms
+	opts.Parts = t.wantedParts()
 	systems := systemsOf(t.recipe).Name
 	if _, given := opts.Values[systems]; !given && len(found.Platforms) > 0 && systems != "" {
 		opts.Values[systems] = strings.Join(narrowed(t, found).Systems, ",")

@@ -31,6 +31,8 @@ type Target struct {
 	declared *declaration
 	// recalled is nil unless it is a built-in recipe that is installed.
 	recalled *install.Recalled
+	// earlier is the last install of a built-in recipe that has optional parts, unless its values are forgotten.
+	earlier install.Revision
 
 	buildValues, installValues map[string]string
 }

@@ -61,6 +61,9 @@ func recallBuildValues(ctx context.Context, client *install.Client, builtins []*
 			return err
 		}
 		t.recall(earlier)
+		if err := recallParts(ctx, client, t); err != nil {
+			return err
+		}
 	}
 	return nil
 }

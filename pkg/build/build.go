@@ -34,6 +34,9 @@ type Options struct {
 	Inputs string
 	// Values gives build values by name.
 	Values map[string]string
+	// Parts names optional parts that an install will turn on. Such a part is held if its files are among the inputs,
+	// even if an image must be pulled for it.
+	Parts []string
 	// Platforms narrows the recipe's platforms. The node agent is always built for all.
 	Platforms []string
 	// Registry says how to reach the registries of images. Its CA and proxy also serve downloads.
@@ -149,6 +152,7 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 	b.inputs = &inputs.Finder{Inputs: under, Recipe: beside, Cache: b.cache, Client: web.HTTPClient(), Progress: b.progress, Warn: b.warn}
 	b.manifests = &manifests.Loader{Folder: beside}
 	b.layers = layer.NewMaker(b.cache)
+	b.origins = &origin.Finder{Inputs: b.inputs, Layers: b.layers}
 
 	if b.vars, err = b.resolveValues(src.Recipe, opts.Values, platforms); err != nil {
 		return nil, err
@@ -156,7 +160,7 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 	if packsPlugin(src.Recipe) {
 		platforms = b.pluginPlatforms(platforms)
 	}
-	if err := b.narrow(src.Recipe, opts.Values, platforms); err != nil {
+	if err := b.narrow(ctx, src.Recipe, opts, platforms); err != nil {
 		return nil, err
 	}
 	r.InsecureHost = cmp.Or(r.InsecureHost, b.insecureHost())
@@ -164,7 +168,7 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 	if err != nil {
 		return nil, err
 	}
-	b.origins = &origin.Finder{Inputs: b.inputs, Layers: b.layers, Remote: client.RemoteOptions(ctx)}
+	b.origins.Remote = client.RemoteOptions(ctx)
 	return b, nil
 }
 

@@ -1,15 +1,17 @@
 package build
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // narrow makes the recipe that the bundle stores, which names the files of each part that it lacks.
-func (b *builder) narrow(r *recipe.Recipe, given map[string]string, platforms []string) error {
-	lacking, err := b.chooseParts(r, given, platforms)
+func (b *builder) narrow(ctx context.Context, r *recipe.Recipe, opts Options, platforms []string) error {
+	lacking, err := b.chooseParts(ctx, r, opts, platforms)
 	if err != nil {
 		return err
 	}
@@ -26,9 +28,10 @@ func (b *builder) narrow(r *recipe.Recipe, given map[string]string, platforms []
 }
 
 // chooseParts turns off the optional parts that the bundle will not hold, and returns their files by the name of their switch.
-// A part is held if its files are at hand, or if the user turned it on: only then is anything downloaded for it.
-func (b *builder) chooseParts(r *recipe.Recipe, given map[string]string, platforms []string) (map[string][]string, error) {
+// A part is held if all that it needs is at hand, or if the user asked for it: only then is anything downloaded for it.
+func (b *builder) chooseParts(ctx context.Context, r *recipe.Recipe, opts Options, platforms []string) (map[string][]string, error) {
 	lacking := map[string][]string{}
+	askedFor := r.PartsOn(opts.Values)
 	var held []string
 	for _, value := range r.Values {
 		if value.Part == nil {
@@ -38,20 +41,20 @@ func (b *builder) chooseParts(r *recipe.Recipe, given map[string]string, platfor
 		if err != nil {
 			return nil, fmt.Errorf("value %s: %w", value.Name, err)
 		}
-		_, asked := given[value.Name]
+		asked := slices.Contains(askedFor, value.Name)
 		_, refused := b.vars[value.Name]
 		switch possible := value.Part.When.Holds(b.vars); {
-		case !possible && asked && !refused:
+		case !possible && asked:
 			return nil, fmt.Errorf("with these build values, %s cannot hold the part %s; 'kubectl accel inspect' says what it needs",
 				r.Name, value.Name)
 		case !possible:
 			lacking[value.Name] = nil
 		case refused:
 			lacking[value.Name] = append(found, missing...)
-		case asked:
+		case asked, len(missing) == 0 && slices.Contains(opts.Parts, value.Name):
 			held = append(held, value.Name)
 		case len(missing) == 0:
-			held, b.unasked = append(held, value.Name), append(b.unasked, value.Name)
+			b.unasked = append(b.unasked, value.Name)
 		default:
 			lacking[value.Name] = missing
 			if len(found) > 0 {
@@ -63,6 +66,10 @@ func (b *builder) chooseParts(r *recipe.Recipe, given map[string]string, platfor
 	for name := range lacking {
 		b.vars[name] = []string{"false"}
 	}
+	if err := b.dropPulling(ctx, r, opts.Values, platforms, lacking); err != nil {
+		return nil, err
+	}
+	held = append(held, b.unasked...)
 	if len(held) > 0 {
 		b.progress("the bundle holds optional parts, which 'install --set NAME=true' turns on: " + strings.Join(held, ", "))
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 )
 
 // Part makes a bool install value the switch of an optional part. A bundle holds the part only if the build finds its files.
@@ -21,6 +23,28 @@ const off = "false"
 
 // Lacking reports whether v is the switch of a part that a built bundle does not hold.
 func (v *Value) Lacking() bool { return v.Part != nil && len(v.Choices) > 0 }
+
+// follows reports whether v is the switch of a part whose default is the named value, which so stands for several parts.
+func (v *Value) follows(name string) bool {
+	return v.Part != nil && slices.Equal(v.Default, Strings{"${" + name + "}"})
+}
+
+// PartsOn names the optional parts that the settings turn on: by their own switch, or by the value that is its default.
+func (r *Recipe) PartsOn(set map[string]string) []string {
+	var names []string
+	for _, v := range r.Values {
+		setting, given := set[v.Name]
+		for name, shared := range set {
+			if !given && v.follows(name) {
+				setting = shared
+			}
+		}
+		if on, _ := strictyaml.ParseBool(setting); on && v.Part != nil {
+			names = append(names, v.Name)
+		}
+	}
+	return names
+}
 
 func (p *Part) validate() error {
 	if len(p.Files) == 0 {

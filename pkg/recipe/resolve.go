@@ -49,7 +49,7 @@ func (r *Recipe) Resolve(stage Stage, set map[string]string, facts Vars) (Vars, 
 		if err != nil {
 			return nil, fmt.Errorf("value %s: %w", value.Name, err)
 		}
-		if !early || slices.Equal(elements, []string{off}) {
+		if !early || value.Part != nil && slices.Equal(elements, []string{off}) {
 			vars[value.Name] = elements
 		}
 	}
@@ -70,7 +70,8 @@ func (r *Recipe) value(name string) (Value, bool) {
 func (r *Recipe) checkSettable(stage Stage, name string) error {
 	value, ok := r.value(name)
 	switch {
-	case ok && (value.Stage == stage || value.Part != nil):
+	case ok && (value.Stage == stage || value.Part != nil),
+		stage == StageBuild && ok && slices.ContainsFunc(r.Values, func(v Value) bool { return v.follows(name) }):
 		return nil
 	case ok && value.Stage == StageBuild:
 		return fmt.Errorf("value %s was fixed when the bundle was built; give --set %s=... to 'kubectl accel build'", name, name)

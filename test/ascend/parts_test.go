@@ -79,6 +79,36 @@ func TestAPartThatTheBundleLacks(t *testing.T) {
 	wantError(t, err, "cut short", "--set NAME=false: clusterd")
 }
 
+func TestAnUnaskedPartPullsNothing(t *testing.T) {
+	inputs := writeInputs(t, ascend.Inputs{Parts: []string{ascend.Volcano, ascend.NodeD}}, ascend.Inputs{Version: "7.3.0", Runtime: true})
+	otherRelease := must(filepath.Glob(filepath.Join(inputs, "*7.3.0*.zip")))(t)
+	for _, name := range append(otherRelease, filepath.Join(inputs, "alpine_latest_aarch64.tar")) {
+		if err := os.Remove(name); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var warnings []string
+	content := stored(t, build.Options{Inputs: inputs, Warn: func(w string) { warnings = append(warnings, w) }})
+	wantWords(t, "the images", imageNames(content.Lock), "accel-agent ascend-k8sdeviceplugin noded npu-exporter")
+	const tar = "tar of docker.io/library/alpine:latest for linux/arm64 under --inputs"
+	if len(warnings) != 1 || !strings.Contains(warnings[0], tar) {
+		t.Errorf("the build warned %q", warnings)
+	}
+	_, err := install{content: content, set: pairs{"scheduler": "true"}}.plan(server{name: "a", cards: "d802"})
+	wantError(t, err, tar)
+
+	for _, opts := range []build.Options{
+		{Values: pairs{"scheduler": "true"}},
+		{Values: pairs{"dl": "true", "operator": "false", "clusterd": "false", "runtime": "false"}},
+		{Values: pairs{"volcanoBase": "docker.io/library/alpine:latest"}},
+		{Parts: []string{"scheduler"}},
+	} {
+		opts.Inputs = inputs
+		_, err := buildAscend(t, opts)
+		wantError(t, err, "base docker.io/library/alpine:latest", "404")
+	}
+}
+
 func imageNames(lock bundle.Lock) (names []string) {
 	for _, image := range lock.Images {
 		names = append(names, image.Name)

@@ -76,6 +76,22 @@ func (f *Finder) Find(ctx context.Context, image string, archives []string, plat
 	return found, nil
 }
 
+// AtHand reports whether [Finder.Find] would take the image from the inputs. It asks no registry.
+func (f *Finder) AtHand(ctx context.Context, image string, archives []string, platform string) bool {
+	if IsInput(image) {
+		_, err := f.findInput(ctx, image, platform)
+		return err == nil
+	}
+	ref, err := name.ParseReference(strings.TrimPrefix(image, "oci://"))
+	if err != nil {
+		return false
+	}
+	// An input that cannot be read, or that another contradicts, is not at hand.
+	held, _, _ := f.search(ctx, archives)
+	found, _ := choose(slices.DeleteFunc(held, func(found *Found) bool { return !found.answersTo(ref) }), platform)
+	return found != nil
+}
+
 // offlineAdvice says how to give ref as a file, when none of the images in held answers to it. Docker's classic image
 // store saves no name for an image that was pulled by digest, and gives it a new manifest, so nothing ties it to ref.
 func offlineAdvice(ref name.Reference, held []*Found, archives []string, platform string) string {
