@@ -95,6 +95,9 @@ func (in *Installer) install(ctx context.Context, targets []*Target, report *Rep
 func (in *Installer) installEach(ctx context.Context, targets []*Target, report *Report) {
 	for _, t := range targets {
 		opts := in.optionsFor(t)
+		if opts.DryRun {
+			opts.After = report.Bundles
+		}
 		var result *install.Result
 		var err error
 		switch {

@@ -3,6 +3,7 @@ package install
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,6 +32,8 @@ func sortIntoWaves(e *env, p *checked, wanted []*unstructured.Unstructured) ([]p
 		case err != nil:
 			return nil, err
 		case mapping != nil:
+		case e.run.earlierDefinition(obj) != "":
+			unserved[obj.GroupVersionKind().GroupKind()] = true
 		// The site's objects of the groups that the bundle defines are in another workload.
 		case runsPrograms && plan.IsCustom(cluster.Ref(obj)) && cluster.Ref(obj).Workload != record.SiteObjects:
 			unserved[obj.GroupVersionKind().GroupKind()] = true
@@ -74,9 +77,18 @@ func compareObject(ctx context.Context, e *env, p *checked, obj *unstructured.Un
 	listed := slices.ContainsFunc(e.history(), func(rev *record.Revision) bool { return slices.ContainsFunc(rev.Objects, ref.Same) })
 	change, err := e.objects.Compare(ctx, obj, p.in.Adopt || listed && len(p.in.Saved) > 0)
 	needs := ""
+	if _, contested := errors.AsType[*objects.ContestedError](err); contested {
+		// The object is its owner's to change, and that plan shows the diff.
+		if needs = e.run.earlierPlan(func(r *Result) bool { return r.writes(ref) }); needs != "" {
+			err = nil
+		}
+	}
 	switch {
 	case err != nil && ctx.Err() == nil:
 		needs = p.mayCure(err, obj, earlier)
+		if needs == "" && objects.BreaksSchema(err) {
+			needs = e.run.earlierDefinition(obj)
+		}
 		if needs == "" || !e.objects.Postpone(&change) {
 			return change, err
 		}

@@ -18,6 +18,9 @@ const DefaultTimeout = 5 * time.Minute
 type RunOptions struct {
 	// DryRun only plans, from the facts last recorded, and writes nothing.
 	DryRun bool
+	// After holds, for a dry run, the plans of the bundles that would be installed just before.
+	// The run counts on the kinds that they define, and on their changes to objects that it shares with them.
+	After []*Result
 	// Timeout bounds each step on each node, and each wait for a workload. The default is [DefaultTimeout].
 	Timeout time.Duration
 	// MaxParallel is how many nodes are worked on at once, after the canaries.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
@@ -67,27 +69,47 @@ func (c *Client) quiet() *Client { return &Client{cluster: c.cluster} }
 
 // mayCure reports whether carrying out a plan may remove the cluster's objection to a later install.
 func (r *Result) mayCure(objection error) bool {
-	defines := func(suffix string) bool {
-		return slices.ContainsFunc(r.Objects, func(c Change) bool {
-			return c.Kind == "CustomResourceDefinition" && strings.HasSuffix(c.Name, suffix)
-		})
-	}
 	if unserved, ok := errors.AsType[*unservedError](objection); ok {
-		return defines("." + unserved.group)
+		return r.defines("." + unserved.group)
 	}
 	if contested, ok := errors.AsType[*objects.ContestedError](objection); ok {
-		return slices.ContainsFunc(r.Objects, func(c Change) bool {
-			return c.Kind == contested.Ref.Kind && c.Namespace == contested.Ref.Namespace && c.Name == contested.Ref.Name
-		})
+		return r.writes(contested.Ref)
 	}
 	// Only a definition changes which fields a kind takes.
 	if objects.BreaksSchema(objection) {
-		return defines("")
+		return r.defines("")
 	}
 	// Admission may ask a program, or look for a class that a pod names.
 	starts := slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.State == StatePending && len(w.Runs) > 0 })
 	classes := slices.ContainsFunc(r.Objects, func(c Change) bool { return strings.HasSuffix(c.Kind, "Class") })
 	return objects.IsRefusal(objection) && (starts || classes)
+}
+
+// defines reports whether a plan changes a definition whose name has the suffix.
+func (r *Result) defines(suffix string) bool {
+	return slices.ContainsFunc(r.Objects, func(c Change) bool {
+		return c.Kind == "CustomResourceDefinition" && strings.HasSuffix(c.Name, suffix)
+	})
+}
+
+// writes reports whether a plan changes an object.
+func (r *Result) writes(ref record.ObjectRef) bool {
+	return slices.ContainsFunc(r.Objects, func(c Change) bool {
+		return c.Kind == ref.Kind && c.Namespace == ref.Namespace && c.Name == ref.Name
+	})
+}
+
+// earlierPlan words the first plan of [RunOptions.After] that passes a test, or is empty.
+func (o *RunOptions) earlierPlan(test func(*Result) bool) string {
+	if i := slices.IndexFunc(o.After, test); i >= 0 && o.DryRun {
+		return "the install of " + o.After[i].Name
+	}
+	return ""
+}
+
+// earlierDefinition is earlierPlan for one that changes a definition in the group of obj.
+func (o *RunOptions) earlierDefinition(obj *unstructured.Unstructured) string {
+	return o.earlierPlan(func(r *Result) bool { return r.defines("." + obj.GroupVersionKind().Group) })
 }
 
 func (c *Client) checkOne(ctx context.Context, in *Intended, earlier []*Result) (*Result, error) {
