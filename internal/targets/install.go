@@ -15,6 +15,9 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
 
+// watcherRecipe is the built-in recipe that runs 'install --watch'.
+const watcherRecipe = "watcher"
+
 // Installer runs targets on one cluster.
 type Installer struct {
 	Client *install.Client
@@ -31,10 +34,21 @@ type Installer struct {
 // The targets come from [Named], [Implied] or [Declared], and there is at least one.
 func (in *Installer) Install(ctx context.Context, targets []*Target) *Report {
 	report := new(Report)
-	if err := in.install(ctx, targets, report); err != nil {
+	if err := in.install(ctx, watcherLast(targets), report); err != nil {
 		report.Add(nil, err)
 	}
 	return report
+}
+
+// watcherLast keeps the targets' order, but for the watcher. That knows only the installed bundles,
+// and would take the start-up taint off a node whose cards are a later one's.
+// The other bundles without devices keep their place, since they may bring what a later one needs.
+func watcherLast(targets []*Target) []*Target {
+	i := slices.IndexFunc(targets, func(t *Target) bool { return t.recipe != nil && t.recipe.Name == watcherRecipe })
+	if i < 0 {
+		return targets
+	}
+	return slices.Concat(targets[:i], targets[i+1:], targets[i:i+1])
 }
 
 // install returns an error that stops all targets. The results of single targets go into report.
