@@ -42,7 +42,10 @@ func gather(ctx context.Context, e *env, req *request) (in plan.Input, picked se
 // planInput gathers what the plan needs to know of the cluster, apart from the nodes.
 func planInput(ctx context.Context, e *env, rev *record.Revision) (plan.Input, error) {
 	in := plan.Input{Revision: rev, Now: now()}
-	var err error
+	err := checkOverlaid(ctx, e)
+	if err != nil {
+		return in, err
+	}
 	if in.Cluster, err = clusterFacts(ctx, e, rev); err != nil {
 		return in, err
 	}

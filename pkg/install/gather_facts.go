@@ -49,8 +49,15 @@ func clusterFact(ctx context.Context, e *env, fact recipe.ClusterFact) (bool, er
 	found, err := e.cluster.Deployments(ctx, want.Namespace, want.Name)
 	return slices.ContainsFunc(found, func(live appsv1.Deployment) bool {
 		d := apartFrom(e.name, &live)
-		return d != nil && (len(want.Contains) == 0 || mentions(d, want.Contains)) && !mentions(d, want.Lacks)
+		return d != nil && describes(fact, d)
 	}), err
+}
+
+// describes reports whether a fact about Deployments is true of this one.
+func describes(fact recipe.ClusterFact, d *appsv1.Deployment) bool {
+	want := fact.Deployment
+	return (want.Name == "" || want.Name == d.Name) && (want.Namespace == "" || want.Namespace == d.Namespace) &&
+		(len(want.Contains) == 0 || mentions(d, want.Contains)) && !mentions(d, want.Lacks)
 }
 
 // apartFrom returns a Deployment as the cluster would have it without the bundle: nil if the bundle made it, and the original

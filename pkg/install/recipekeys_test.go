@@ -7,8 +7,10 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 	"github.com/kubectl-accel/kubectl-accel/test/memcluster"
 )
@@ -90,6 +92,30 @@ workloads:`}
 		w.runIdle(w.installApp("1-checked", install.Options{Adopt: true})).fails("Rival: remove it")
 		unasked := install.Options{Values: map[string]string{"ledger": "false"}}
 		w.run(w.installApp("1-checked", unasked)).succeeds()
+	})
+}
+
+func TestAnotherBuildThatWasAppliedOverOursIsNeitherOverwrittenNorDeleted(t *testing.T) {
+	edits := []string{"workloads:", "cluster: [{name: rival, deployment: {contains: upstream, lacks: tame}}]\nworkloads:"}
+	simulate(t, onePlainNode(), func(w *world) {
+		w.run(w.installApp("1-overlaid", install.Options{}, edits...)).succeeds()
+		ours := memcluster.All[*appsv1.Deployment](w.Cluster)[0]
+		container := ours.Spec.Template.Spec.Containers[0].Name
+		w.Patch("Deployment", ours.Namespace, ours.Name,
+			`{"spec": {"template": {"spec": {"containers": [{"name": "`+container+`", "image": "upstream"}]}}}}`)
+		w.settle()
+		for _, run := range []command{
+			w.installApp("1-overlaid", install.Options{Adopt: true}),
+			w.installApp("1-overlaid", install.Options{Values: map[string]string{"ledger": "false"}}),
+			uninstallApp,
+		} {
+			w.runIdle(run).fails(ours.Name + " has been applied over ours")
+		}
+		w.Patch("Deployment", ours.Namespace, ours.Name, `{"metadata": {"labels": {"`+record.BundleLabel+`": null}}}`)
+		w.run(uninstallApp).succeeds()
+		if w.Get("Deployment", ours.Namespace, ours.Name) == nil {
+			t.Error("the other build is gone")
+		}
 	})
 }
 

@@ -78,7 +78,7 @@ func uninstall(ctx context.Context, e *env, tasks *nodetask.Runner, opts Uninsta
 	}
 	rest := plan.Unused(e.history(), nil)
 	all := slices.Concat(daemonSets, rest)
-	refusal := errors.Join(r.checkFormats(), r.checkUnused(ctx), r.checkPurgeable(), r.checkRestarts())
+	refusal := errors.Join(r.checkFormats(), r.checkUnused(ctx), r.checkPurgeable(), r.checkRestarts(), checkOverlaid(ctx, e))
 	if e.run.DryRun {
 		// A dry run shows the plan as well as what stands in its way.
 		planned, err := r.preview(ctx, all)
