@@ -11,7 +11,8 @@ values:
   - {name: exporterVersion, type: string, stage: build, default: 4.6.0-4.8.3-distroless, description: Tag of dcgm-exporter's image}
   - {name: imageRepository, type: string, stage: build, default: nvcr.io/nvidia,
      description: Registry and namespace that hold NVIDIA's images}
-  - {name: toolkitVersion, type: string, stage: build, default: 1.20.2, description: "Version of the container toolkit, 1.18 or later"}
+  - {name: toolkitVersion, type: string, stage: build, default: 1.20.2, atLeast: "1.18",
+     description: "Version of the container toolkit, 1.18 or later"}
   - {name: packageKinds, type: list, stage: build, default: [deb, rpm], choices: [deb, rpm],
      description: Kinds of system whose toolkit packages travel in the bundle}
   - {name: nvidiaRepository, type: string, stage: build, default: &repository "https://nvidia.github.io/libnvidia-container/stable",

@@ -76,7 +76,7 @@ func (b *builder) base(ctx context.Context, source recipe.Source, platform strin
 	}
 	found, err := b.origins.Find(ctx, source.Image, source.Archives, platform)
 	if err != nil {
-		return nil, err
+		return nil, &baseError{err, source.Image, platform}
 	}
 	b.progress(fmt.Sprintf("base %s for %s comes from %s", source.Image, platform, found.Where))
 	child, _ := found.For(platform)

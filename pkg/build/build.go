@@ -5,7 +5,6 @@ package build
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -252,5 +251,5 @@ func runAll(ctx context.Context, jobs []func() error) error {
 	if group.Wait() != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return errors.Join(errs...)
+	return joinOnce(errs)
 }

@@ -140,6 +140,9 @@ func (v Value) parse(text string) ([]string, error) {
 		if len(v.Choices) > 0 && !v.Lacking() && !slices.Contains(v.Choices, element) {
 			return nil, fmt.Errorf("%q is not accepted; use one of %s", element, strings.Join(v.Choices, ", "))
 		}
+		if element != "" && !(Match{AtLeast: v.AtLeast}).passes([]string{element}, nil) {
+			return nil, fmt.Errorf("%q is not accepted; use version %s or a later one", element, v.AtLeast)
+		}
 		elements[i] = element
 	}
 	if v.Name == versionVar {

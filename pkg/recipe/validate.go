@@ -100,7 +100,9 @@ func (v *Value) validate() error {
 	); err != nil {
 		return err
 	}
-	switch {
+	switch _, isVersion := parseVersion(v.AtLeast); {
+	case v.AtLeast != "" && !isVersion:
+		return atKey("atLeast", fmt.Errorf("%q is not a version, which starts with a number", v.AtLeast))
 	case !regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`).MatchString(v.Name):
 		return atKey("name", fmt.Errorf("%q must start with a letter, and have only letters, digits, - and _", v.Name))
 	case v.Name == "arch" || v.Name == "machine":

@@ -20,6 +20,8 @@ type Value struct {
 	Detect Strings `json:"detect,omitempty" scope:"platform"`
 	// Choices, if given, are the only accepted settings.
 	Choices Strings `json:"choices,omitempty" scope:"literal"`
+	// AtLeast, if given, is the oldest version that is accepted as a setting.
+	AtLeast string `json:"atLeast,omitempty" scope:"literal" since:"1"`
 	// Caution says what a change of the value does to users. The plan and the report of such a change print it.
 	Caution string `json:"caution,omitempty" scope:"literal" since:"1"`
 	// Part makes the value the switch of an optional part, which a bundle holds only if its files are among the inputs.

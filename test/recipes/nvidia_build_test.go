@@ -19,6 +19,17 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/test/standin/nvidia"
 )
 
+func TestNVIDIARefusesAToolkitThatIsTooOld(t *testing.T) {
+	source, err := build.LoadBuiltin("nvidia")
+	check(t, err)
+	for version, accepted := range map[string]bool{"1.17.8": false, "1.9.0-1": false, "1.18": true, "1.18.0-1": true, "2.0.0": true} {
+		_, err := source.Recipe.Resolve(recipe.StageBuild, map[string]string{"toolkitVersion": version}, nil)
+		if (err == nil) != accepted {
+			t.Errorf("%s: got the error %v", version, err)
+		}
+	}
+}
+
 func TestNVIDIAToolkitComesFromItsRepositories(t *testing.T) {
 	key, err := packaging.NewKey()
 	check(t, err)

@@ -73,7 +73,7 @@ func Open(open func() (File, error), size int64) (*Archive, error) {
 	case formatTar:
 		err = a.listTar(io.NewSectionReader(f, 0, size), open)
 	default:
-		err = ErrFormat
+		err = fmt.Errorf("%w, nor a makeself installer; a download may have saved a web page in its place, so fetch it again", ErrFormat)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, zip.ErrFormat) || errors.Is(err, tar.ErrHeader) {
 		err = fmt.Errorf("it is damaged or cut short (%w); fetch it again", err)

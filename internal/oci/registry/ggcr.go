@@ -1,7 +1,10 @@
 package registry
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
 
@@ -29,6 +32,13 @@ func (c *Client) serveGGCR(req *http.Request) (*http.Response, error) {
 	resp, err := c.Do(req.WithContext(access.Scope(req.Context())))
 	if err != nil {
 		return nil, access.Explain(err)
+	}
+	if resp.StatusCode >= http.StatusBadRequest {
+		// The library puts any body into its error. One that is not JSON, such as a proxy's HTML page, leaves only the status.
+		var reasons json.RawMessage
+		_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&reasons)
+		discard(resp)
+		resp.Body = io.NopCloser(bytes.NewReader(reasons))
 	}
 	return resp, nil
 }
