@@ -123,7 +123,7 @@ func (c *paperCluster) prepare(rev *record.Revision, names ...string) *checked {
 	}
 	p.plan, err = plan.Make(p.in)
 	c.must(err)
-	p.compare(c.history)
+	c.must(p.compare(c.history))
 	return p
 }
 

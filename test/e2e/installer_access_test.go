@@ -185,7 +185,8 @@ func TestAccess(t *testing.T) {
 	o.step("a node that joins a pool is moved, in the same revision", func(o operator) {
 		file := filepath.Join(o.TempDir(), "fleet.yaml")
 		must(o.Lab, os.WriteFile(file, []byte(`{apiVersion: kubectl-accel.dev/v1, kind: Fleet, registry: "`+lab.Registry+`/accel", bundles: [{
-  source: "`+archive+`", selector: kubernetes.io/hostname=a, pools: [{name: loud, selector: pool=loud, values: {logLevel: debug}}]}]}`), 0o600))
+  source: "`+archive+`", selector: kubernetes.io/hostname=a,
+  pools: [{name: loud, selector: pool=loud, values: {logLevel: debug}}]}]}`), 0o600))
 		revision := o.result(0, "install", "-f", file, plainHTTP).Revision
 		o.Kubectl("label", "node", "a", "pool=loud").OK()
 		wantText(o.Lab, o.Accel("status", example.Name).Stdout, "POOL", "loud", "PoolChanged")
