@@ -21,15 +21,19 @@ func Exercise(t *testing.T, l *lab.Lab, name, agent string) {
 	untouched := n.remember(n.files())
 
 	for _, stage := range []struct {
-		name string
-		run  func(node)
+		name   string
+		run    func(node)
+		docker bool
 	}{
-		{"a wrapper that starts no container is taken back", node.brokenWrapper},
-		{"a unit that is killed takes its change back", node.killedUnit},
-		{"a power cut at each stage is taken back", node.powerCuts},
-		{"install, upgrade and purge", node.lifeCycle},
-		{"systemd's cgroup driver", node.systemdCgroups},
+		{"a wrapper that starts no container is taken back", node.brokenWrapper, true},
+		{"a unit that is killed takes its change back", node.killedUnit, false},
+		{"a power cut at each stage is taken back", node.powerCuts, true},
+		{"install, upgrade and purge", node.lifeCycle, true},
+		{"systemd's cgroup driver", node.systemdCgroups, false},
 	} {
+		if l.RunsDocker() && !stage.docker {
+			continue
+		}
 		if !t.Run(stage.name, func(t *testing.T) { stage.run(newNode(t, l, name)) }) {
 			return
 		}
@@ -45,11 +49,8 @@ func (n node) brokenWrapper() {
 	stillRuns()
 }
 
-// killedUnit leaves Docker out, which would take long to give up on the container that is stuck.
+// killedUnit is not for Docker, which would take long to give up on the container that is stuck.
 func (n node) killedUnit() {
-	if n.lab.RunsDocker() {
-		return
-	}
 	n.startPod("old")
 	task := n.lab.Background(n.Command(agentPath, n.task(protocol.Apply, stuck, "")))
 	n.lab.Wait("the proof", func() bool { return n.Run("rm", "/reached").Status == 0 })
@@ -63,9 +64,6 @@ func (n node) killedUnit() {
 
 // systemdCgroups needs no pod of the kubelet's after the first, and so leaves the kubelet's own driver as it is.
 func (n node) systemdCgroups() {
-	if n.lab.RunsDocker() {
-		return
-	}
 	n.startPod("last")
 	original := n.Run("cat", n.config).OK()
 	configure := func(text string) {
