@@ -6,9 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/text/strictyaml"
 	"github.com/kubectl-accel/kubectl-accel/test/yamlschema"
@@ -37,10 +35,7 @@ func readFile(t testing.TB, name string) []byte {
 func TestGeneratedSchema(t *testing.T) { makeSchema(t).Check(t, schemaFile) }
 
 func TestSchemaAgreesWithParser(t *testing.T) {
-	compiled, err := jsonschema.NewCompiler().Compile(schemaFile)
-	if err != nil {
-		t.Fatal(err)
-	}
+	validate := yamlschema.Validator(t, schemaFile)
 	for text, good := range map[string]bool{
 		string(readFile(t, "testdata/fleet.yaml")):                       true,
 		header + "bundles: [amd]":                                        true,
@@ -51,12 +46,8 @@ func TestSchemaAgreesWithParser(t *testing.T) {
 		header + "bundles: [{source: amd, tolerations: [{effect: No}]}]": false,
 		header + "bundles: [{source: amd, resources: {a: {limit: {}}}}]": false,
 	} {
-		var document any
-		if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-			t.Fatal(err)
-		}
 		_, parseErr := Parse("fleet.yaml", "testdata", []byte(text))
-		if schemaErr := compiled.Validate(document); (parseErr == nil) != good || (schemaErr == nil) != good {
+		if schemaErr := validate([]byte(text)); (parseErr == nil) != good || (schemaErr == nil) != good {
 			t.Errorf("%s\nthe parser says %v, and the schema %v", text, parseErr, schemaErr)
 		}
 	}

@@ -8,9 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-accel/kubectl-accel/test/yamlschema"
 )
@@ -45,17 +43,7 @@ func readFile(t *testing.T, name string) []byte {
 func TestGeneratedSchema(t *testing.T) { makeSchema(t).Check(t, schemaFile) }
 
 func TestSchemaAgreesWithParser(t *testing.T) {
-	compiled, err := jsonschema.NewCompiler().Compile(schemaFile)
-	if err != nil {
-		t.Fatal(err)
-	}
-	validate := func(text []byte) error {
-		var document any
-		if err := yaml.Unmarshal(text, &document); err != nil {
-			t.Fatal(err)
-		}
-		return compiled.Validate(document)
-	}
+	validate := yamlschema.Validator(t, schemaFile)
 	builtins, _ := filepath.Glob("../../bundles/*/bundle.yaml")
 	equal(t, "built-in recipes", len(builtins) > 0, true)
 	for _, name := range append(builtins, "testdata/full.yaml") {
