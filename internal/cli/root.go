@@ -5,15 +5,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"path/filepath"
 	"strings"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/klog/v2"
 )
 
 // Run executes the command line in argv and returns the exit status.
@@ -28,7 +25,7 @@ func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl_complete-") {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
-	root.SetArgs(args)
+	root.SetArgs(withVerbosityLevel(root, args))
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
@@ -93,21 +90,6 @@ A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
 	walk(root, requireSubcommand)
 	walk(root, checkFlagsAsUsage)
 	return root
-}
-
-// addVerbosityFlag adds kubectl's -v, which has client-go log its requests.
-func addVerbosityFlag(root *cobra.Command) {
-	var logging flag.FlagSet
-	klog.InitFlags(&logging)
-	// client-go logs the orderly end of a stream as an error. Real failures are returned to us, so its log is off without -v.
-	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
-		if !cmd.Flags().Changed("v") {
-			klog.SetLogger(logr.Discard())
-		}
-	}
-	level := logging.Lookup("v")
-	level.Usage = "Log `level`, as in kubectl: 6 shows each request to the cluster"
-	root.PersistentFlags().AddGoFlag(level)
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
