@@ -1,0 +1,123 @@
+package nodes
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
+	"github.com/kubectl-accel/kubectl-accel/internal/health"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/test/demo"
+	"github.com/kubectl-accel/kubectl-accel/test/lab"
+	"github.com/kubectl-accel/kubectl-accel/test/standin/amd"
+)
+
+const amdBundle = lab.Registry + "/accel/amd:1"
+
+// BenchmarkThreeNodes installs the AMD bundle on three of the demo's nodes, of which one has AMD's cards.
+//
+// It times a run with nothing to do against the survey's pods alone. Then it times a first install, from command to allocatable,
+// against a kubectl apply of the device plugin alone, and against the floor: the survey's pods and then that apply.
+func BenchmarkThreeNodes(b *testing.B) {
+	spec := demo.Spec()
+	spec.Nodes = spec.Nodes[:3]
+	r := start(b, spec, demo.AMDResource, demo.AMDNode)
+	inputs, err := amd.Inputs(b.Context(), r.TempDir(), lab.Registry)
+	r.check(err)
+	r.Accel(append([]string{"build", "amd", "--to", amdBundle, plainHTTP}, inputs...)...).OK()
+	r.Accel("install", amdBundle, plainHTTP).OK()
+	plugin, survey := r.barePlugin(), r.surveyPods()
+
+	r.nothingToDo(survey)
+	r.uninstall("amd")
+
+	var install, apply timings
+	var floor []time.Duration
+	installs, applies := newSweep(), newSweep()
+	for range *rounds {
+		r.awaitTurn(installs)
+		r.toAllocatable(&install, r.install(amdBundle, plainHTTP))
+		r.uninstall("amd")
+
+		r.awaitTurn(applies)
+		r.toAllocatable(&apply, r.apply(plugin))
+		r.deleteBarePlugin()
+
+		floor = append(floor, r.runBare(survey)+apply.even[len(apply.even)-1])
+		r.reset()
+	}
+	r.compare("install/apply", install.even, apply.even)
+	r.compare("install/apply-as-seen", install.seen, apply.seen)
+	r.compare("install/floor", install.even, floor)
+}
+
+// nothingToDo takes three times the rounds, since they are short and the kubelets' relisting adds up to a second to each.
+func (r *rig) nothingToDo(survey []*corev1.Pod) {
+	var ours, bare []time.Duration
+	turns := 3 * *rounds
+	for turn := range turns {
+		// A run ends as a kubelet relists its containers, which it does each second. The pauses cover that second evenly.
+		pause := time.Second + time.Second*time.Duration(turn)/time.Duration(turns)
+		time.Sleep(pause)
+		began := time.Now()
+		r.finish(r.Background(r.install(amdBundle, plainHTTP)))
+		ours = append(ours, time.Since(began))
+		time.Sleep(pause)
+		bare = append(bare, r.runBare(survey))
+	}
+	r.compare("nothing-to-do/survey", ours, bare)
+}
+
+// surveyPods runs an install, and returns its survey's pods in a form that needs nothing else of it.
+func (r *rig) surveyPods() (pods []*corev1.Pod) {
+	made, err := r.Client.CoreV1().Pods(record.Namespace).Watch(r.b.Context(),
+		metav1.ListOptions{LabelSelector: record.TaskLabel + "=" + nodetask.TaskSurvey})
+	r.check(err)
+	defer made.Stop()
+	process := r.Background(r.install(amdBundle, plainHTTP))
+	for event := range made.ResultChan() {
+		if pod, ok := event.Object.(*corev1.Pod); ok && event.Type == watch.Added {
+			pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "", ""
+			pods = append(pods, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "survey-"}, Spec: pod.Spec})
+		}
+		if len(pods) == len(r.nodes) {
+			break
+		}
+	}
+	process.Wait().OK()
+	return pods
+}
+
+// runBare makes the pods, and returns how long it takes until all have ended. Then it deletes them.
+func (r *rig) runBare(pods []*corev1.Pod) time.Duration {
+	client, ctx := r.Client.CoreV1().Pods(metav1.NamespaceDefault), r.b.Context()
+	began := time.Now()
+	var group errgroup.Group
+	for _, pod := range pods {
+		group.Go(func() error {
+			made, err := client.Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})
+			if err != nil {
+				return err
+			}
+			return r.view.Await(ctx, pod.Spec.NodeName, func(state cluster.NodeState) (bool, error) {
+				i := slices.IndexFunc(state.Pods, func(p *corev1.Pod) bool { return p.UID == made.UID && health.HasEnded(p) })
+				if i >= 0 && !health.Succeeded(state.Pods[i]) {
+					return false, fmt.Errorf("the bare survey failed: %s", health.HowItEnded(state.Pods[i]))
+				}
+				return i >= 0, nil
+			})
+		})
+	}
+	r.check(group.Wait())
+	elapsed := time.Since(began)
+	r.check(client.DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}))
+	return elapsed
+}
