@@ -12,12 +12,14 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // apply records the intent, and takes over from other installers. No pod starts or stops yet: that is for [runWaves].
 // It returns how many of the result's objects it has changed.
 func apply(ctx context.Context, e *env, p *checked) (applied int, err error) {
+	defer steptime.Begin(ctx, "record the revision")()
 	if err := recordIntent(ctx, e, p); err != nil {
 		return 0, err
 	}

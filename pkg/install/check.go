@@ -15,6 +15,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // checked is a plan that the cluster has been asked about, and that nothing stands in the way of.
@@ -47,6 +48,7 @@ type checked struct {
 
 // check plans, and finds whatever would make the plan fail halfway. It writes nothing.
 func check(ctx context.Context, e *env, a attempt) (*checked, error) {
+	defer steptime.Begin(ctx, "plan and check")()
 	p := &checked{attempt: a}
 	if !a.secondRound {
 		p.in.AllowRestart, p.unfinished = e.run.AllowRuntimeRestart, e.unfinished()

@@ -13,10 +13,12 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // conclude prunes what no node uses, and records how far the revision got.
 func conclude(ctx context.Context, e *env, p *checked, result *Result) error {
+	defer steptime.Begin(ctx, "prune and conclude")()
 	rev := p.in.Revision
 	state := record.RevisionFailed
 	switch {
@@ -155,6 +157,7 @@ func handBack(ctx context.Context, e *env, result *Result) error {
 
 // tidy follows a change to the bundle's history. It trims the store, and ends what [Client.Detect] began.
 func tidy(ctx context.Context, e *env) error {
+	defer steptime.Begin(ctx, "tidy the store")()
 	if err := e.supplier.Tidy(ctx, e.history()); err != nil {
 		return err
 	}

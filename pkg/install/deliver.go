@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // delivery is a revision that the nodes can pull.
@@ -29,6 +30,7 @@ type delivery struct {
 
 // deliver brings the bundle within the reach of the nodes. A dry run only finds out what that would change.
 func deliver(ctx context.Context, e *env, req *request, nodes []plan.Snapshot) (delivery, error) {
+	defer steptime.Begin(ctx, "deliver the bundle")()
 	d, err := stage(ctx, e, req)
 	if err != nil {
 		return d, err

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // env is what the phases of one run on one bundle share. No phase changes it: what a phase learns, it returns.
@@ -54,6 +55,7 @@ func (c *Client) withEnv(ctx context.Context, name string, run RunOptions, right
 	locked := ctx
 	defer func() { err = e.ending.finish(ctx, whyStopped(ctx, locked, withWayOut(ctx, e, err))) }()
 
+	started := steptime.Begin(ctx, "lock and watch the cluster")
 	if e.version, err = c.cluster.Version(ctx); err != nil {
 		return nil, err
 	}
@@ -91,6 +93,7 @@ func (c *Client) withEnv(ctx context.Context, name string, run RunOptions, right
 	if err := e.view.WatchPods(watching, cluster.PodQuery{LabelSelector: record.Selector(name)}); err != nil {
 		return nil, err
 	}
+	started()
 	return do(locked, e)
 }
 
@@ -228,6 +231,7 @@ func (end *ending) add(cleanUp func(context.Context) error) {
 
 // finish runs the clean-ups, last first, and adds the first failure among them to the run's error.
 func (end *ending) finish(ctx context.Context, err error) error {
+	defer steptime.Begin(ctx, "clean up")()
 	patience := 10 * time.Minute // Thousands of pods take a while to delete.
 	if ctx.Err() != nil {
 		patience = 10 * time.Second

@@ -16,11 +16,13 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/status"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 )
 
 // gather reads what the plan must know of the cluster, and picks the nodes in scope.
 func gather(ctx context.Context, e *env, req *request) (in plan.Input, picked selection, err error) {
+	defer steptime.Begin(ctx, "read the cluster")()
 	if in, err = planInput(ctx, e, &req.rev); err != nil {
 		return in, picked, err
 	}

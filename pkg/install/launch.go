@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // launch returns the runner of the delivered revision's agent, or nil in a dry run. An undo passes the runner
@@ -67,6 +68,7 @@ func borrow(ctx context.Context, e *env, req source.Request, values map[string]s
 }
 
 func openRunner(ctx context.Context, e *env, launcher nodetask.Launcher) (*nodetask.Runner, error) {
+	defer steptime.Begin(ctx, "set up the agent")()
 	tasks := &nodetask.Runner{Cluster: e.cluster, View: e.view, Bundle: e.name, Launcher: launcher, Timeout: e.run.timeout()}
 	e.ending.add(tasks.Close)
 	return tasks, tasks.Open(ctx)

@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/rollout"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // writeWindow is how many nodes are patched at once.
@@ -51,6 +52,7 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 		Progress:  func(node string, step record.Step) { e.emit(Event{Bundle: e.name, Node: node, Step: Step(step)}) },
 	}
 	e.begin(StepPlace, len(work))
+	defer steptime.Begin(ctx, "move the nodes")()
 	resources := rev.Content.Resources()
 	policy := rollout.Policy{MaxParallel: e.run.MaxParallel, MaxFailures: e.run.MaxFailures, Proven: e.run.named}
 	held := rollout.Run(ctx, work, policy, func(n *plan.Node) bool {
@@ -86,6 +88,7 @@ func labelNodes(ctx context.Context, e *env, p *checked) map[string]error {
 	}
 	if len(writes) > 0 {
 		e.begin(StepLabel, len(writes))
+		defer steptime.Begin(ctx, "label the nodes")()
 	}
 	return writeNodes(ctx, e, writes)
 }

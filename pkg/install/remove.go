@@ -13,11 +13,15 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // remove deletes or restores those of the objects that are ours, and adds them to the result.
 // If the result is a plan, it changes nothing. What a controller holds is gone before that controller goes.
 func remove(ctx context.Context, e *env, refs []record.ObjectRef, result *Result) error {
+	if len(refs) > 0 && !result.Planned {
+		defer steptime.Begin(ctx, "remove objects")()
+	}
 	changes, err := removals(ctx, e, refs)
 	if err != nil {
 		return err

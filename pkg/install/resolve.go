@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/redact"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -24,6 +25,7 @@ import (
 
 // openBundle opens a bundle, and refuses what is wrong with it or with the user's choices before the cluster is touched.
 func openBundle(ctx context.Context, from bundle.Location, opts *Options) (*bundle.Bundle, error) {
+	defer steptime.Begin(ctx, "open the bundle")()
 	opts.forgetIfComplete()
 	b, err := bundle.Open(ctx, from, bundle.OpenOptions{Registry: opts.Registry, PublicKey: opts.PublicKey})
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/rollout"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/status"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 )
 
@@ -161,6 +162,7 @@ func (r *runtimeRound) finish(ctx context.Context, unfinished []plan.Snapshot, m
 
 // run changes the nodes' runtimes, up to the first that fails.
 func (r *runtimeRound) run(ctx context.Context, nodes []*plan.Node) error {
+	defer steptime.Begin(ctx, "change the runtimes")()
 	if len(nodes) == 0 {
 		return nil
 	}

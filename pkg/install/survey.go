@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 )
 
@@ -48,6 +49,7 @@ func askAgents(ctx context.Context, e *env, tasks *nodetask.Runner, task protoco
 
 // askEach is [askAgents] with a task for each node.
 func askEach(ctx context.Context, e *env, tasks *nodetask.Runner, task func(node string) protocol.Task, nodes []*plan.Snapshot) error {
+	defer steptime.Begin(ctx, "survey")()
 	const window = 250 // survey pods under way at once
 	e.begin(StepSurvey, len(nodes))
 	var group errgroup.Group

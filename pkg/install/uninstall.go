@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/status"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // UninstallOptions configures an uninstall. The zero value works.
@@ -244,6 +245,7 @@ func (r *removal) purges(node *plan.Snapshot) bool {
 }
 
 func (r *removal) clearNodes(ctx context.Context, tasks *nodetask.Runner) {
+	defer steptime.Begin(ctx, "clear the nodes")()
 	if len(r.nodes) > 0 {
 		r.begin(StepRemove, len(r.nodes))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 )
 
@@ -76,6 +77,9 @@ func (r *waveRun) run(ctx context.Context, wave *plan.Wave) error {
 	// The watches of a wave end with it.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if len(wave.Workloads) > 0 {
+		defer steptime.Begin(ctx, "apply "+text.SomeOf(wave.Workloads))()
+	}
 	r.announce(wave)
 	foundation := slices.Clone(r.p.changesOf(wave.Foundation))
 	for i := range foundation {

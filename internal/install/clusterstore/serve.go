@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
@@ -75,6 +76,7 @@ func (s *Store) newRun(ctx context.Context, b *bundle.Bundle) (r *run, err error
 }
 
 func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
+	defer steptime.Begin(ctx, "start the store")()
 	keeper, err := r.place(ctx, nodes)
 	if err != nil {
 		return err
@@ -241,6 +243,7 @@ func (r *run) noNode() error {
 
 // fill sends the bundle, and clears away what the store's earlier pods and places needed.
 func (r *run) fill(ctx context.Context) error {
+	defer steptime.Begin(ctx, "fill the store")()
 	wanted := holdingsOf(r.histories, r.bundle)
 	if err := r.send(ctx, r.execStreamer(r.server), r.bundle, wanted); err != nil {
 		return err

@@ -8,11 +8,13 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // Allocatable asks a node's kubelet how many healthy devices it has now. An error means that
 // there is no answer to be had this way, as with an agent that does not know the question.
 func (r *Runner) Allocatable(ctx context.Context, node *corev1.Node, await protocol.Await) (int64, error) {
+	defer steptime.Begin(ctx, node.Name+": ask the kubelet")()
 	// An older kubelet does not answer by default, and if made to, it counts the devices of a plugin that is gone.
 	kubelet, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion)
 	if err != nil || kubelet.LessThan(version.MajorMinor(1, 23)) {

@@ -21,6 +21,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // The values of [record.TaskLabel].
@@ -111,6 +112,7 @@ func (r *Runner) Survey(ctx context.Context, node *corev1.Node, task protocol.Ta
 
 // Pull puts images on a node.
 func (r *Runner) Pull(ctx context.Context, node *corev1.Node, images []string) error {
+	defer steptime.Begin(ctx, node.Name+": pull")()
 	spec, err := r.pullPod(node, images)
 	if err != nil {
 		return err
@@ -139,6 +141,7 @@ func (r *Runner) runPod(ctx context.Context, kind string, spec corev1.PodSpec) (
 
 // Job runs a task that changes the host. It returns the summary even when a step failed.
 func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task) (*protocol.Summary, error) {
+	defer steptime.Begin(ctx, node.Name+": host Job")()
 	r.awaitEarlierJob(ctx, node.Name)
 	node = r.awaitRuntime(ctx, node)
 	// A host is not changed while we could not see how that ends.

@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 const (
@@ -125,6 +126,7 @@ func (v *verifier) askKubelet(ctx context.Context, s sight, due time.Time) (coun
 
 // awaitReport waits for the kubelet to write a status. notAsked is why it could not be asked for one.
 func (v *verifier) awaitReport(ctx context.Context, plugins []*corev1.Pod, done func(sight) bool, notAsked error) (sight, error) {
+	defer steptime.Begin(ctx, v.node.Name+": wait for a report")()
 	wait, cancel := context.WithTimeout(ctx, reportPatience)
 	defer cancel()
 	s, err := v.await(wait, plugins, done)

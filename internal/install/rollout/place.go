@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 
 // place gives the node a placement, and sees the pods go that it has no room for.
 func (mv *move) place(ctx context.Context, to record.Placement) error {
+	defer steptime.Begin(ctx, mv.node.Name+": place")()
 	if err := mv.shift(ctx, to); err != nil {
 		return err
 	}

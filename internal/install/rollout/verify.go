@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // goal is what a node must show.
@@ -74,6 +75,7 @@ var (
 // nothing, since a broken plugin idles, and neither does a count that the
 // previous plugin may have left behind.
 func (mv *move) verify(ctx context.Context, g goal) error {
+	defer steptime.Begin(ctx, mv.node.Name+": verify")()
 	if len(g.plugins) == 0 {
 		g.plugins = g.keys
 	}
