@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 )
@@ -25,7 +26,8 @@ func (r *Remote) referrers(ctx context.Context, subject digest.Digest, add func(
 		var listed []ocispec.Descriptor
 		listed, address, err = r.referrersPage(ctx, address)
 		refusal, refused := registry.AsStatusError(err)
-		switch unknown := errors.Is(err, ErrNotFound) || refused && refusal.Unsupported(); {
+		unknown := errors.Is(err, ErrNotFound) || refused && (refusal.Unsupported() || lacksSubject(refusal))
+		switch {
 		case unknown && page == 1:
 			return false, nil
 		case unknown:
@@ -44,6 +46,11 @@ func (r *Remote) referrers(ctx context.Context, subject digest.Digest, add func(
 		}
 	}
 	return true, nil
+}
+
+// lacksSubject recognises Quay's answer about a subject that it does not hold, such as one that is yet to be pushed.
+func lacksSubject(refusal *registry.StatusError) bool {
+	return refusal.Status == http.StatusBadRequest && refusal.HasCode(errcode.ErrorCodeManifestInvalid, errcode.ErrorCodeManifestUnknown)
 }
 
 // referrersPage returns the entries of one page, and the address of the next if there is one.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote/errcode"
@@ -27,6 +28,8 @@ type remoteSink struct {
 	currentDigest func() (string, error)
 	// damaged holds the digests that the registry has with the wrong content.
 	damaged sync.Map
+	// bodyLimit is shared by the uploads: see [chunking].
+	bodyLimit atomic.Int64
 }
 
 func openRemoteSink(ctx context.Context, loc Location, opts SinkOptions) (*remoteSink, error) {

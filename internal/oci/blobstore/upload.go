@@ -7,27 +7,18 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 
 	orasregistry "oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote/auth"
-	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 )
 
-const (
-	// wholeAttempts is how often a blob starts over in one request before it is sent in chunks.
-	wholeAttempts = 2
-	minChunkSize  = 1 << 20
-	// maxLostSessions is how often an upload starts over because the registry has lost its session.
-	maxLostSessions = 3
-)
-
 // upload sends one blob. It does so in one request, since no chunk size suits every registry. After a break it goes on
-// from the offset that the registry reports. If the registry keeps nothing of a broken request, it falls back to chunks
-// of half the length that got through. oras-go cannot resume an upload.
+// from the offset that the registry reports. Its [chunking] says when to use chunks. oras-go cannot resume an upload.
 // See https://github.com/opencontainers/distribution-spec/blob/v1.1.1/spec.md#pushing-a-blob-in-chunks.
 type upload struct {
 	sink     *remoteSink
@@ -35,17 +26,17 @@ type upload struct {
 	content  io.ReadSeeker
 	mayMount bool
 
-	session   *url.URL
-	offset    int64
-	chunkSize int64
+	session *url.URL
+	offset  int64
+	chunks  chunking
 	// body is that of the latest request that had one.
 	body *LentBody
 }
 
 func (u *upload) run(ctx context.Context) (Outcome, error) {
 	backoff := u.sink.client.Backoff()
-	var best int64
-	for restarts, lost := 0, 0; ; {
+	u.chunks.bodyLimit = &u.sink.bodyLimit
+	for best := int64(0); ; {
 		if u.session == nil {
 			mounted, err := u.start(ctx)
 			if err != nil {
@@ -55,20 +46,26 @@ func (u *upload) run(ctx context.Context) (Outcome, error) {
 				return Mounted, nil
 			}
 		}
-		err := u.send(registry.WithoutRetry(ctx))
+		last, err := u.send(registry.WithoutRetry(ctx))
 		sent, sourceErr := u.body.Finish()
 		if err == nil || sourceErr != nil {
 			return Copied, sourceErr
 		}
-		if u.sessionLost(err) && lost < maxLostSessions {
-			lost++
+		switch u.chunks.afterRefusal(last, err) {
+		case startOver:
 			u.session = nil
 			continue
+		case goOn:
+			if !u.locate(ctx) {
+				u.session = nil
+			}
+			continue
+		case noRemedy:
 		}
 		if err := backoff.Wait(ctx, err); err != nil {
-			return Copied, u.sink.access.Explain(err)
+			return Copied, u.chunks.explain(u.sink.access.Explain(err))
 		}
-		if u.locate(ctx) {
+		if !u.chunks.refused && u.locate(ctx) {
 			if u.offset > best {
 				best = u.offset
 				backoff.Reset()
@@ -79,22 +76,9 @@ func (u *upload) run(ctx context.Context) (Outcome, error) {
 		if u.mayMount && u.sink.Stat(ctx, u.piece.Descriptor) == nil {
 			return Copied, nil
 		}
-		if _, answered := registry.AsStatusError(err); !answered {
-			restarts++
-			if restarts >= wholeAttempts {
-				u.chunkSize = max(sent/2, minChunkSize)
-			}
-		}
+		u.chunks.afterLoss(last, sent, err)
 		u.session = nil
 	}
-}
-
-// sessionLost reports whether the registry has lost track of the session, so that only a new one can help.
-func (u *upload) sessionLost(err error) bool {
-	refusal, ok := registry.AsStatusError(err)
-	return ok && (refusal.Status == http.StatusRequestedRangeNotSatisfiable ||
-		refusal.HasCode(errcode.ErrorCodeBlobUploadUnknown, errcode.ErrorCodeBlobUploadInvalid) ||
-		u.offset > 0 && refusal.HasCode(errcode.ErrorCodeDigestInvalid))
 }
 
 // start opens a session, or mounts the blob from another repository of the same registry.
@@ -118,22 +102,24 @@ func (u *upload) start(ctx context.Context) (mounted bool, err error) {
 	return false, err
 }
 
-// send writes the blob from offset on, and closes the session.
-func (u *upload) send(ctx context.Context) error {
-	for (u.offset > 0 || u.chunkSize > 0) && u.offset < u.piece.Size {
-		length := u.piece.Size - u.offset
-		if u.chunkSize > 0 {
-			length = min(length, u.chunkSize)
+// send writes the blob from offset on, and closes the session. It returns the last request that it made.
+func (u *upload) send(ctx context.Context) (span, error) {
+	for {
+		length := u.chunks.next(u.offset, u.piece.Size)
+		if length == 0 {
+			break
 		}
 		if _, err := u.do(ctx, http.MethodPatch, u.session.String(), length); err != nil {
-			return err
+			return span{offset: u.offset, length: length, chunked: true}, err
 		}
 		u.offset += length
+		u.chunks.accepted = max(u.chunks.accepted, length)
 	}
 	closing := *u.session
 	closing.RawQuery = strings.TrimPrefix(closing.RawQuery+"&digest="+url.QueryEscape(u.piece.Digest.String()), "&")
-	_, err := u.do(ctx, http.MethodPut, closing.String(), u.piece.Size-u.offset)
-	return err
+	last := span{offset: u.offset, length: u.piece.Size - u.offset, chunked: u.offset > 0}
+	_, err := u.do(ctx, http.MethodPut, closing.String(), last.length)
+	return last, err
 }
 
 // locate asks how much of the blob the session holds, and reports whether it can go on.
@@ -175,7 +161,8 @@ func (u *upload) do(ctx context.Context, method, address string, length int64) (
 	}
 	if method == http.MethodPatch {
 		req.Header.Set("Content-Range", fmt.Sprintf("%d-%d", u.offset, u.offset+length-1))
-		req.Close = true // a proxy that cuts long requests may count the bytes of a whole connection
+		// A proxy that cuts long requests may count the bytes of a whole connection. One that answers 413 does not.
+		req.Close = u.sink.bodyLimit.Load() == 0
 	}
 	resp, err := u.sink.client.Do(req)
 	if err != nil {
@@ -185,6 +172,9 @@ func (u *upload) do(ctx context.Context, method, address string, length int64) (
 		return answer{}, registry.ReadStatusError(resp)
 	}
 	defer resp.Body.Close()
+	if least, err := strconv.ParseInt(resp.Header.Get("OCI-Chunk-Min-Length"), 10, 64); err == nil {
+		u.chunks.least = least
+	}
 	if next, err := resp.Location(); err == nil {
 		// A proxy that does not pass the Host header on makes the registry name an address that only the proxy can reach.
 		if strings.HasPrefix(next.Path, "/v2/"+u.sink.loc.Repository+"/blobs/uploads/") {

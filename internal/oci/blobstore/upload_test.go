@@ -75,6 +75,7 @@ func TestUploadRecovers(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	piece := NewPiece("application/octet-stream", data, "layer")
 	const lost, busy = "404 BLOB_UPLOAD_UNKNOWN", "503 UNAVAILABLE"
+	const tooLarge, noPatch = "413 SIZE_INVALID", "405 UNSUPPORTED"
 	for name, c := range map[string]struct {
 		faults      []string
 		want, fails string
@@ -93,7 +94,16 @@ func TestUploadRecovers(t *testing.T) {
 		"no retry left": {
 			faults: []string{busy, busy, busy}, want: "POST PUT4 GET HEAD POST PUT4 GET HEAD POST PUT4", fails: "503",
 		},
-		"a final refusal": {faults: []string{"413 SIZE_INVALID"}, want: "POST PUT4", fails: "upload limit"},
+		"a final refusal":     {faults: []string{"403 DENIED"}, want: "POST PUT4", fails: "403"},
+		"a limit on the body": {faults: []string{tooLarge, tooLarge}, want: "POST PUT4 GET POST PATCH2 GET POST PATCH1 PATCH1 PATCH1 PATCH1 PUT"},
+		"a limit on the blob": {faults: []string{tooLarge, "", tooLarge}, want: "POST PUT4 GET POST PATCH2 PATCH2", fails: "upload limit"},
+		"a limit, and no chunks": {
+			faults: []string{tooLarge, noPatch, tooLarge}, want: "POST PUT4 GET POST PATCH2 POST PUT4", fails: "does not accept chunks",
+		},
+		"chunks that are refused": {
+			faults: []string{"drop", "drop", noPatch}, want: "POST PUT4 GET HEAD POST PUT4 GET HEAD POST PATCH2 POST PUT4",
+		},
+		"a resumed upload that is refused": {faults: []string{"keep", noPatch, "keep"}, want: "POST PUT4 GET PATCH2 POST PUT4 HEAD POST PUT4"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -97,6 +97,9 @@ func temporary(err error) bool {
 	return errors.As(err, &linkError{})
 }
 
+// Temporary reports whether the same request may succeed later.
+func (e *StatusError) Temporary() bool { return temporaryStatus(e.Status) }
+
 func temporaryStatus(status int) bool {
 	switch status {
 	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,

@@ -88,8 +88,11 @@ func (e *StatusError) HasCode(codes ...string) bool {
 // Unsupported reports whether the answer to a well-formed request says that the registry has no such endpoint,
 // in one of the ways other than the 404 of the specification. Artifactory's is 406 (google/go-containerregistry#1962).
 func (e *StatusError) Unsupported() bool {
-	return e.Status == http.StatusMethodNotAllowed || e.Status == http.StatusNotAcceptable ||
-		e.Status == http.StatusBadRequest && (len(e.codes) == 0 || e.HasCode(errcode.ErrorCodeUnsupported))
+	switch e.Status {
+	case http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusUnsupportedMediaType, http.StatusNotImplemented:
+		return true
+	}
+	return e.Status == http.StatusBadRequest && (len(e.codes) == 0 || e.HasCode(errcode.ErrorCodeUnsupported))
 }
 
 // Denied reports whether the answer is about rights.
