@@ -18,6 +18,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/format"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/buildrecord"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
@@ -26,6 +27,9 @@ import (
 // maxInlineSize is how much of the files is repeated inside the artifact's
 // manifest, which lets a bundle be opened and compared without reading a blob.
 const maxInlineSize = 1 << 20
+
+// epoch is the creation time of each manifest. Without one, oras-go stamps the current time.
+const epoch = "1970-01-01T00:00:00Z"
 
 // Contents is what goes into a bundle.
 type Contents struct {
@@ -37,6 +41,9 @@ type Contents struct {
 	Packages  []bundle.Package
 	HostFiles []bundle.HostFile
 	Inputs    []bundle.Input
+	// BuiltBy is the version of kubectl accel. Record says how it came by the inputs, and does not change the digest.
+	BuiltBy string
+	Record  buildrecord.Record
 }
 
 // Image is an image to pack. The fields but Index are those of [bundle.Image].
@@ -58,6 +65,7 @@ func Bundle(ctx context.Context, contents Contents) (*bundle.Bundle, error) {
 		Packages:  contents.Packages,
 		HostFiles: contents.HostFiles,
 		Inputs:    contents.Inputs,
+		BuiltBy:   contents.BuiltBy,
 	}}
 	src := newSource(nil)
 	for _, image := range contents.Images {
@@ -80,7 +88,7 @@ func Bundle(ctx context.Context, contents Contents) (*bundle.Bundle, error) {
 	if err := writeRoot(ctx, b, src, recipeJSON); err != nil {
 		return nil, fmt.Errorf("packing the bundle: %w", err)
 	}
-	return b, nil
+	return b, src.attachRecord(ctx, contents.Record)
 }
 
 // writeRoot makes the artifact and the root from b's fields, and opens the result as any bundle is opened.
@@ -151,9 +159,8 @@ func packArtifact(ctx context.Context, b *bundle.Bundle, src *source, recipeJSON
 		add(graph.MediaTypeManifests, "manifests/"+name+".yaml", b.Manifests[name])[graph.AnnotationWorkload] = name
 	}
 	packed, err := oras.PackManifest(ctx, src, oras.PackManifestVersion1_1, graph.ArtifactType, oras.PackManifestOptions{
-		Layers: layers,
-		// Without this, oras-go stamps the current time.
-		ManifestAnnotations: map[string]string{ocispec.AnnotationCreated: "1970-01-01T00:00:00Z"},
+		Layers:              layers,
+		ManifestAnnotations: map[string]string{ocispec.AnnotationCreated: epoch},
 	})
 	packed.Annotations = nil
 	return packed, err

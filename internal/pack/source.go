@@ -25,6 +25,8 @@ type source struct {
 	held   map[digest.Digest][]byte
 	layers map[digest.Digest]v1.Image
 	older  blobstore.Source
+	// attached lists the referrers of root that are made here.
+	attached []blobstore.Attachment
 }
 
 func newSource(older blobstore.Source) *source {
@@ -163,12 +165,17 @@ func (s *source) Stat(ctx context.Context, desc ocispec.Descriptor) error {
 	return r.Close()
 }
 
-// Attachments returns the older bundle's attachments to the manifests that both bundles have.
+// Attachments returns the referrers that are made here, and the older bundle's attachments to the manifests that both bundles have.
 func (s *source) Attachments(ctx context.Context, subjects []ocispec.Descriptor) ([]blobstore.Attachment, error) {
-	if s.older == nil {
-		return nil, nil
+	var own []blobstore.Attachment
+	if slices.ContainsFunc(subjects, func(subject ocispec.Descriptor) bool { return subject.Digest == s.root.Digest }) {
+		own = slices.Clone(s.attached)
 	}
-	return s.older.Attachments(ctx, subjects)
+	if s.older == nil {
+		return own, nil
+	}
+	older, err := s.older.Attachments(ctx, subjects)
+	return append(own, older...), err
 }
 
 // Close does nothing, since the caller owns the older bundle.

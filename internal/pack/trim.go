@@ -56,7 +56,11 @@ func Trim(ctx context.Context, b *bundle.Bundle, platforms []string) (*bundle.Bu
 		return nil, fmt.Errorf("the source is a delta on top of %s: trim the whole bundle, and make the delta in the same command", delta.Base)
 	}
 	// The recipe keeps the bytes that were read, so that keys which this release does not know are kept.
-	return trimmed, writeRoot(ctx, trimmed, newSource(g.Source), g.Files.Recipe)
+	src := newSource(g.Source)
+	if err := writeRoot(ctx, trimmed, src, g.Files.Recipe); err != nil {
+		return nil, err
+	}
+	return trimmed, src.keepRecords(ctx, g)
 }
 
 func trimImage(image *bundle.Image, keep map[string]bool) error {

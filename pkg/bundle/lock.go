@@ -18,7 +18,8 @@ const (
 	PackagesImage = "accel-packages"
 )
 
-// Lock records exactly what a bundle holds. It has no local path, time or credential.
+// Lock records exactly what a bundle holds. It has no local path, time or credential,
+// and is the same whether an input was fetched or supplied.
 type Lock struct {
 	FormatVersion int        `json:"formatVersion"`
 	Name          string     `json:"name"`
@@ -28,13 +29,15 @@ type Lock struct {
 	Packages      []Package  `json:"packages,omitempty"`
 	HostFiles     []HostFile `json:"hostFiles,omitempty" since:"2"`
 	Inputs        []Input    `json:"inputs,omitempty"`
+	// BuiltBy is the version of kubectl accel that built the bundle. The first release leaves it empty.
+	BuiltBy string `json:"builtBy,omitempty" since:"1"`
 }
 
 // Image is one image of a bundle.
 type Image struct {
 	// Name is what the workloads' manifests call the image.
 	Name string `json:"name"`
-	// Source is the reference that a "from" image was taken from.
+	// Source is what the recipe names under "from". The image may have been supplied in a file.
 	Source string `json:"source,omitempty"`
 	// SourceDigest is the digest at Source, where narrowing or wrapping gave the image a new one.
 	SourceDigest digest.Digest `json:"sourceDigest,omitempty"`
@@ -54,6 +57,8 @@ type ImagePlatform struct {
 	Digest   digest.Digest `json:"digest"`
 	// Size is the sum of the manifest, its config and its layers.
 	Size int64 `json:"size"`
+	// Origin is set only in a [Summary], and only for a "from" image.
+	Origin Origin `json:"origin,omitzero" since:"1"`
 }
 
 // Package is a system package in [PackagesImage].
@@ -67,10 +72,12 @@ type Package struct {
 	Version  string `json:"version"`
 	// Path is the file's place in the image.
 	Path string `json:"path"`
-	// Source is the URL that it came from, or its name among the inputs.
+	// Source is its name among the inputs. In a [Summary], and in a lock of the first release, a fetched package has its URL here.
 	Source string        `json:"source"`
 	Size   int64         `json:"size"`
 	Digest digest.Digest `json:"digest"`
+	// Origin is set only in a [Summary].
+	Origin Origin `json:"origin,omitzero" since:"1"`
 }
 
 // HostFile is a file in [PackagesImage] that a runtime step puts on nodes.
@@ -91,8 +98,12 @@ func (f HostFile) Source() string { return "/files/" + f.Step + f.Path }
 // Input is a file or base image that went into the build.
 type Input struct {
 	Name string `json:"name"`
-	// Source is the URL or image reference that the recipe gives for it, if any.
+	// Source is the URL or image reference that the recipe gives for it, if any. The bytes may have been supplied in a file.
 	Source string        `json:"source,omitempty"`
 	Size   int64         `json:"size"`
 	Digest digest.Digest `json:"digest"`
+	// Pinned says that the recipe gives a checksum or a digest for it. A build refuses other bytes.
+	Pinned bool `json:"pinned,omitempty" since:"1"`
+	// Origin is set only in a [Summary].
+	Origin Origin `json:"origin,omitzero" since:"1"`
 }
