@@ -25,7 +25,7 @@ type signResult struct {
 	Name    string        `json:"name"`
 	Version string        `json:"version"`
 	Digest  digest.Digest `json:"digest"`
-	// Added is false if the key had signed the bundle before.
+	// Added is false if the key had signed the bundle and all its manifests before.
 	Added bool `json:"added"`
 }
 
@@ -38,9 +38,10 @@ func newSignCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sign BUNDLE --key FILE",
 		Short: "Sign a bundle with a cosign key",
-		Long: `Sign a bundle's digest, offline, and store the signature beside the bundle in
-cosign's format. The digest does not change, and mirror carries the signature
-along. An archive is written anew, which takes as much space again for a while.
+		Long: `Sign a bundle and each of its images, offline. The signatures are stored beside
+the bundle in cosign's format. The digest does not change, and mirror copies the
+signatures with the bundle. A second run adds only the signatures that are
+missing. An archive is written again, which needs as much free space as its size.
 
 The key's password comes from COSIGN_PASSWORD, or else is asked for.`,
 		Example: `  cosign generate-key-pair

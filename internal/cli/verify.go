@@ -26,8 +26,9 @@ func newVerifyCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:   "verify BUNDLE",
 		Short: "Check that a bundle is whole, and who signed it",
 		Long: `Read every manifest and blob of a bundle and name each one that is missing or
-damaged. With --key, first check that the key has signed the bundle; both of
-cosign's signature formats are accepted, and nothing is asked of the internet.`,
+damaged. With --key, first check that the key has signed the bundle, and then
+name each image that has no signature of its own. Both of cosign's signature
+formats are accepted. The command does not use the internet.`,
 		Example: `  kubectl accel verify ascend.tar --key cosign.pub
   kubectl accel verify harbor.example/accel/ascend:7.3.0 --quick`,
 		Args:              positional(0, "BUNDLE"),
@@ -53,6 +54,9 @@ cosign's signature formats are accepted, and nothing is asked of the internet.`,
 			write := func(w io.Writer) { display.Verification(w, report, opts.Quick) }
 			if err := printResult(streams.Out, output, report, write); err != nil {
 				return err
+			}
+			if len(report.Unsigned) > 0 && len(report.Faults) == 0 {
+				display.NeedsImageSignatures(streams.ErrOut, loc, len(report.Unsigned))
 			}
 			return faultsError(loc, report.Faults)
 		},

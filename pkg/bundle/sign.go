@@ -5,6 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
@@ -15,7 +19,7 @@ import (
 
 // SignOptions configures [Bundle.Sign].
 type SignOptions struct {
-	// Registry is used to write the signature.
+	// Registry is used to write the signatures.
 	Registry RegistryOptions
 	// PrivateKey is a key in PEM form, such as the cosign.key that cosign makes.
 	PrivateKey []byte
@@ -23,10 +27,10 @@ type SignOptions struct {
 	Password func() ([]byte, error)
 }
 
-// Sign stores a cosign signature of the bundle's digest beside the bundle,
-// which keeps its digest and its other signatures. An archive is replaced by a
-// new one. Sign reports false if the key has signed already, and then only
-// finishes what an interrupted run has left to do.
+// Sign stores cosign signatures beside the bundle: of its digest, and of every manifest that this digest
+// covers, so that a policy which demands signed images accepts its pods. The bundle keeps its digest and
+// its other signatures. An archive is replaced by a new one. Sign reports false if the key has signed
+// all of them already, and then only finishes what an interrupted run has left to do.
 func (b *Bundle) Sign(ctx context.Context, opts SignOptions) (added bool, err error) {
 	signer, err := signature.NewSigner(opts.PrivateKey, opts.Password)
 	if err != nil {
@@ -38,36 +42,65 @@ func (b *Bundle) Sign(ctx context.Context, opts SignOptions) (added bool, err er
 		return false, err
 	}
 	defer g.Source.Close()
-	err = signer.Verifier.Verify(ctx, g.Source, g.Root)
-	if errors.Is(err, ErrUntrusted) {
-		added, err = true, b.rewrite(ctx, g, opts.Registry, func(tree *graph.Tree) error {
-			layer, err := signer.Sign(cmp.Or(b.Location.Name(), g.Name()), g.Root.Digest)
-			if err != nil {
-				return err
-			}
-			return tree.AddSignature(layer)
-		})
-	} else if err == nil && g.Source.Info().Unfinished {
-		err = b.rewrite(ctx, g, opts.Registry, func(*graph.Tree) error { return nil })
-	}
-	if err != nil {
+	if added, err = b.sign(ctx, g, signer, opts.Registry); err != nil {
 		return false, fmt.Errorf("signing %s: %w", b.Location, err)
 	}
 	return added, nil
 }
 
-// rewrite changes the bundle's attachments, and writes it back to where it is.
-func (b *Bundle) rewrite(ctx context.Context, g *graph.Graph, opts RegistryOptions, change func(*graph.Tree) error) error {
+func (b *Bundle) sign(ctx context.Context, g *graph.Graph, signer *signature.Signer, opts RegistryOptions) (added bool, err error) {
 	if err := g.ReadFiles(ctx); err != nil {
-		return err
+		return false, err
 	}
 	tree, err := g.Walk(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if err := change(tree); err != nil {
-		return err
+	// A signature in cosign's newer format does not count here, so that one cosign command verifies every manifest.
+	missing, err := unsigned(ctx, tree, func(ctx context.Context, subject digest.Digest) error {
+		tagged := slices.DeleteFunc(tree.AttachedTo(subject), func(a blobstore.Attachment) bool {
+			return a.Tag != blobstore.DigestTag(subject, blobstore.SignatureSuffix)
+		})
+		return signer.Verifier.VerifyAmong(ctx, g.Source, subject, tagged)
+	})
+	if err != nil || len(missing) == 0 && !g.Source.Info().Unfinished {
+		return false, err
 	}
+	for _, p := range missing {
+		layer, err := signer.Sign(cmp.Or(b.Location.Name(), g.Name()), p.Digest)
+		if err != nil {
+			return false, err
+		}
+		if err := tree.AddSignature(p, layer); err != nil {
+			return false, err
+		}
+	}
+	return len(missing) > 0, b.writeBack(ctx, g, tree, opts)
+}
+
+// unsigned returns the manifests that the root covers and for which check returns [ErrUntrusted]. It checks many at once.
+func unsigned(ctx context.Context, tree *graph.Tree, check func(context.Context, digest.Digest) error) ([]*blobstore.Piece, error) {
+	manifests := tree.Covered()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(blobstore.Lookups)
+	for i, p := range manifests {
+		group.Go(func() error {
+			if err := check(ctx, p.Digest); err == nil {
+				manifests[i] = nil
+			} else if !errors.Is(err, ErrUntrusted) {
+				return fmt.Errorf("%s: %w", p, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(manifests, func(p *blobstore.Piece) bool { return p == nil }), nil
+}
+
+// writeBack writes the bundle's changed attachments to where the bundle is.
+func (b *Bundle) writeBack(ctx context.Context, g *graph.Graph, tree *graph.Tree, opts RegistryOptions) error {
 	// No tag is written to a registry: it may have moved on since the bundle was opened.
 	dst := blobstore.Location(b.Location)
 	dst.Tag = ""
@@ -77,6 +110,6 @@ func (b *Bundle) rewrite(ctx context.Context, g *graph.Graph, opts RegistryOptio
 	sink := blobstore.SinkOptions{
 		Registry: registry.Options(opts), Name: g.Name(), Amends: g.Root.Digest, PartSize: g.Source.Info().PartSize,
 	}
-	_, err = transfer.Run(ctx, tree, dst, transfer.Options{Sink: sink, KeepDelta: true})
+	_, err := transfer.Run(ctx, tree, dst, transfer.Options{Sink: sink, KeepDelta: true})
 	return err
 }

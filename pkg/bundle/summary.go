@@ -28,6 +28,8 @@ type Summary struct {
 	Base string `json:"base,omitempty"`
 	// Signatures counts those attached to the bundle. Only a key tells whether they are good.
 	Signatures int `json:"signatures"`
+	// ImageSignatures counts the signatures of its images and of its other manifests.
+	ImageSignatures int `json:"imageSignatures,omitempty"`
 	// Referrers counts all other attachments, of the bundle and of its images.
 	Referrers int            `json:"referrers"`
 	Images    []ImageSummary `json:"images"`
@@ -83,10 +85,13 @@ func (b *Bundle) Inspect(ctx context.Context) (*Summary, error) {
 	}
 	slices.Sort(s.Blobs)
 	for _, p := range tree.Attachments {
-		if count := len(signature.Layers(p.Data)); count > 0 && p.Subject == b.Digest {
-			s.Signatures += count
-		} else {
+		switch count := len(signature.Layers(p.Data)); {
+		case count == 0:
 			s.Referrers++
+		case p.Subject == b.Digest:
+			s.Signatures += count
+		default:
+			s.ImageSignatures += count
 		}
 	}
 	return s, nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/signature"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/transfer"
 )
 
@@ -31,6 +32,9 @@ type Report struct {
 	Digest  digest.Digest `json:"digest"`
 	// Verified is set if a key was given, and has signed the bundle.
 	Verified bool `json:"verified"`
+	// Unsigned names the manifests that the key has not signed one by one, such as the images of a bundle that the
+	// first release signed. That is no fault: the bundle's signature covers them, and [Bundle.Sign] adds their own.
+	Unsigned []string `json:"unsigned,omitempty"`
 	// Pieces and Size count the manifests and blobs that were checked.
 	Pieces int   `json:"pieces"`
 	Size   int64 `json:"size"`
@@ -115,5 +119,26 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 	if report.Unindexed, err = g.Unindexed(ctx); err != nil {
 		return nil, err
 	}
-	return report, nil
+	if opts.PublicKey != nil {
+		report.Unsigned, err = unsignedNames(ctx, g, tree, opts.PublicKey)
+	}
+	return report, err
+}
+
+func unsignedNames(ctx context.Context, g *graph.Graph, tree *graph.Tree, publicKey []byte) (names []string, err error) {
+	verifier, err := signature.NewVerifier(publicKey)
+	if err != nil {
+		return nil, err
+	}
+	missing, err := unsigned(ctx, tree, func(ctx context.Context, subject digest.Digest) error {
+		err := verifier.VerifyAmong(ctx, g.Source, subject, tree.AttachedTo(subject))
+		if blobstore.IsFault(err) {
+			return ErrUntrusted // the report names the faulty piece
+		}
+		return err
+	})
+	for _, p := range missing {
+		names = append(names, p.Name)
+	}
+	return names, err
 }

@@ -60,6 +60,9 @@ func (v Summary) header(w io.Writer) {
 	} else if v.Signatures > 0 {
 		signatures = fmt.Sprintf("%d, not checked (pass --key)", v.Signatures)
 	}
+	if v.ImageSignatures > 0 {
+		signatures += fmt.Sprintf("; %d of its images and other manifests", v.ImageSignatures)
+	}
 	if v.Referrers > 0 {
 		signatures += "; " + countOf(v.Referrers, "other referrer")
 	}
@@ -100,8 +103,14 @@ func Verification(w io.Writer, r *bundle.Report, quick bool) {
 	if r.Verified {
 		signature = "verified with the key"
 	}
+	if r.Verified && len(r.Unsigned) == 0 {
+		signature += ", for the bundle and for each image"
+	}
 	fmt.Fprintf(w, "%s %s\n", text.Line(r.Name+" "+r.Version), state)
 	fmt.Fprintf(w, "Digest:    %s\nChecked:   %s\nSignature: %s\n", r.Digest, checked, signature)
+	if len(r.Unsigned) > 0 {
+		fmt.Fprintf(w, "Unsigned:  %s\n", text.Line(text.SomeOf(r.Unsigned)))
+	}
 	if r.Omitted > 0 {
 		fmt.Fprintf(w, "Needs:     %s of %s\n", countOf(r.Omitted, "blob"), r.Base)
 	}
@@ -142,6 +151,12 @@ func Mirrored(w io.Writer, name, version string, r *mirror.Result) {
 func NeedsSignature(w io.Writer, trimmed bundle.Location) {
 	fmt.Fprintln(w, "Trimming changed the digest, so the result needs a new signature:")
 	fmt.Fprintf(w, "  kubectl accel sign %s --key cosign.key\n", withoutDigest(trimmed))
+}
+
+// NeedsImageSignatures tells the user how to sign the manifests that have no signature of their own.
+func NeedsImageSignatures(w io.Writer, loc bundle.Location, unsigned int) {
+	fmt.Fprintf(w, "The key has signed the bundle, but not %d of its manifests. A policy for signed images may refuse them.\n", unsigned)
+	fmt.Fprintf(w, "To add their signatures, run this with the private key:\n  kubectl accel sign %s --key cosign.key\n", loc)
 }
 
 // withoutDigest shortens a location that has a tag or a path to go by.

@@ -2,6 +2,7 @@ package clusterstore
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
 
 // attachment is a signature or another referrer of a bundle. The store has no tags, so the record says what each is about.
@@ -34,6 +36,24 @@ func contentOf(tree *graph.Tree, known []attachment) ([]*blobstore.Piece, []atta
 		}
 	}
 	return graph.Flatten(tops...), known
+}
+
+// bundleChanges words what the store would gain from a bundle, which may be nil.
+func (s *Store) bundleChanges(ctx context.Context, b *bundle.Bundle) ([]string, error) {
+	if b == nil {
+		return nil, nil
+	}
+	if !s.Holds(b.Digest.String()) {
+		return []string{"send the bundle to the store"}, nil
+	}
+	tree, err := graph.Of(b).Walk(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", b.Location, err)
+	}
+	if all, err := tree.AttachedIn(ctx, withAttachments{list: s.state.Attached[b.Digest.String()]}); all || err != nil {
+		return nil, err
+	}
+	return []string{"send the bundle's new signatures and other referrers to the store"}, nil
 }
 
 // withAttachments is the store as a source, with the attachments that the record lists.

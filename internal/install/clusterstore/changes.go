@@ -69,9 +69,11 @@ func (s *Store) Changes(ctx context.Context, b *bundle.Bundle, nodes []*corev1.N
 	if len(lacking) > 0 {
 		changes = append(changes, "start the store's forwarder on "+text.SomeOf(lacking))
 	}
-	if b != nil && !r.Holds(b.Digest.String()) {
-		changes = append(changes, "send the bundle to the store")
+	sends, err := r.bundleChanges(ctx, b)
+	if err != nil {
+		return nil, err
 	}
+	changes = append(changes, sends...)
 	for _, node := range r.state.Former {
 		if live := r.view.State(node).Node; live != nil && health.IsReady(live) {
 			changes = append(changes, "copy what the store lacks from node "+node+", and remove its data there")

@@ -38,7 +38,7 @@ func holdingsFor(bundles ...*bundle.Bundle) holdings {
 func signed(t *testing.T, b *bundle.Bundle) *bundle.Bundle {
 	tree, err := graph.Of(b).Walk(t.Context())
 	must(t, err)
-	must(t, tree.AddSignature(blobstore.NewPiece("application/vnd.dev.cosign.simplesigning.v1+json", []byte("payload"), "").Descriptor))
+	must(t, tree.AddSignature(tree.Root, blobstore.NewPiece("text/plain", []byte("payload"), "").Descriptor))
 	dir := t.TempDir()
 	_, err = transfer.Run(t.Context(), tree, blobstore.Location{Path: dir, Tag: "1"}, transfer.Options{})
 	must(t, err)

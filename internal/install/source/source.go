@@ -96,11 +96,26 @@ func (s *Supplier) holders(ctx context.Context, latest *record.Revision, req Req
 	if last.InCluster || last.PushRepository == held[0] {
 		return held
 	}
-	// A registry that does not answer may have lost the bundle.
-	if s.ReadOnly || probe(ctx, last.PushRepository, latest.Content.Digest, req.Registry) == nil {
+	if s.ReadOnly || hasAll(ctx, latest, req) {
 		held = append(held, last.PushRepository)
 	}
 	return held
+}
+
+// hasAll reports whether a revision's repository has the request's bundle, with all its signatures and other referrers.
+// A registry that does not answer may have lost them.
+func hasAll(ctx context.Context, rev *record.Revision, req Request) bool {
+	there, err := Open(ctx, rev, bundle.OpenOptions{Registry: req.Registry})
+	if err != nil {
+		return false
+	}
+	defer there.Close()
+	tree, err := graph.Of(req.Bundle).Walk(ctx)
+	if err != nil {
+		return false
+	}
+	all, err := tree.AttachedIn(ctx, graph.Of(there).Source)
+	return all && err == nil
 }
 
 // stage is Stage for a bundle that is at hand.

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
@@ -20,13 +19,17 @@ import (
 
 // subjects returns the manifests that something may be attached to, the root first.
 func (t *Tree) subjects() []ocispec.Descriptor {
-	return descriptors(slices.Concat([]*blobstore.Piece{t.Root}, t.Root.Children, t.Indexes, t.Attachments))
+	return subjectsAmong(slices.Concat([]*blobstore.Piece{t.Root}, t.Root.Children, t.Indexes, t.Attachments))
 }
 
-func descriptors(pieces []*blobstore.Piece) []ocispec.Descriptor {
+// subjectsAmong leaves out cosign's manifests of signatures. Such a manifest gets another digest with each new
+// signature, so nothing can stay attached to it, and looking would cost requests for every signed manifest.
+func subjectsAmong(pieces []*blobstore.Piece) []ocispec.Descriptor {
 	var all []ocispec.Descriptor
 	for _, p := range pieces {
-		all = append(all, p.Plain())
+		if !isSignature(p) {
+			all = append(all, p.Plain())
+		}
 	}
 	return all
 }
@@ -71,10 +74,11 @@ func (t *Tree) attach(ctx context.Context, src blobstore.Source, found []blobsto
 				return err
 			}
 		}
-		if len(level) == 0 {
+		subjects := subjectsAmong(level)
+		if len(subjects) == 0 {
 			return ctx.Err()
 		}
-		if found, err = src.Attachments(ctx, descriptors(level)); err != nil {
+		if found, err = src.Attachments(ctx, subjects); err != nil {
 			return err
 		}
 	}
@@ -93,7 +97,7 @@ func (t *Tree) addAttachments(src blobstore.Source, found []blobstore.Attachment
 		if a.Tag != "" {
 			kind = "cosign " + strings.TrimPrefix(path.Ext(a.Tag), ".")
 		}
-		p, isNew, err := t.add(a.Descriptor, fmt.Sprintf("%s of %.19s manifest", kind, a.Subject), src)
+		p, isNew, err := t.add(a.Descriptor, fmt.Sprintf("%s of %s manifest", kind, t.subjectName(a.Subject)), src)
 		if err != nil {
 			return nil, err
 		}
@@ -103,6 +107,14 @@ func (t *Tree) addAttachments(src blobstore.Source, found []blobstore.Attachment
 		}
 	}
 	return fresh, nil
+}
+
+// subjectName names a part of the bundle in words, and the root or an attachment by its digest.
+func (t *Tree) subjectName(subject digest.Digest) string {
+	if p := t.known[pieceKey{subject, true}]; p != nil && p != t.Root && p.Subject == "" {
+		return strings.TrimSuffix(p.Name, " manifest")
+	}
+	return fmt.Sprintf("%.19s", subject)
 }
 
 // deleted reports whether a missing referrer was removed on purpose. That is assumed if only a fallback index lists it.
@@ -144,13 +156,6 @@ func (t *Tree) merge(earlier, later *blobstore.Piece) (*blobstore.Piece, error) 
 	if err := cmp.Or(json.Unmarshal(earlier.Data, &a), json.Unmarshal(later.Data, &b)); err != nil {
 		return nil, err
 	}
-	lacks := func(layers, others []ocispec.Descriptor) []ocispec.Descriptor {
-		return slices.DeleteFunc(slices.Clone(others), func(other ocispec.Descriptor) bool {
-			return slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool {
-				return layer.Digest == other.Digest && maps.Equal(layer.Annotations, other.Annotations)
-			})
-		})
-	}
 	switch added := lacks(a.Layers, b.Layers); {
 	case len(lacks(b.Layers, a.Layers)) == 0:
 		return later, nil
@@ -161,40 +166,33 @@ func (t *Tree) merge(earlier, later *blobstore.Piece) (*blobstore.Piece, error) 
 	}
 }
 
-// AddSignature attaches a cosign signature to the root, beside those that it has. The layer holds its Data.
-func (t *Tree) AddSignature(layer ocispec.Descriptor) error {
-	payload := t.intern(blobstore.NewPiece(layer.MediaType, layer.Data, "signature payload"))
-	payload.Data, layer.Data = layer.Data, nil
-	p, err := t.cosignManifest(t.Root.Digest, blobstore.DigestTag(t.Root.Digest, blobstore.SignatureSuffix), []ocispec.Descriptor{layer})
-	if err != nil {
-		return err
-	}
-	return t.enter(p)
+// lacks returns those of others that are not among the layers. Signatures of one payload differ only in their annotations.
+func lacks(layers, others []ocispec.Descriptor) []ocispec.Descriptor {
+	return slices.DeleteFunc(slices.Clone(others), func(other ocispec.Descriptor) bool {
+		return slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool {
+			return layer.Digest == other.Digest && maps.Equal(layer.Annotations, other.Annotations)
+		})
+	})
 }
 
-// cosignManifest makes the image in which cosign keeps signatures. The tree must have the layers.
-func (t *Tree) cosignManifest(subject digest.Digest, tag string, layers []ocispec.Descriptor) (*blobstore.Piece, error) {
-	image := ocispec.Image{RootFS: ocispec.RootFS{Type: "layers"}}
-	for _, layer := range layers {
-		image.RootFS.DiffIDs = append(image.RootFS.DiffIDs, layer.Digest)
+// AttachedIn reports whether another store lists all the tree's attachments, so that writing the tree there would add none.
+func (t *Tree) AttachedIn(ctx context.Context, other blobstore.Source) (bool, error) {
+	if len(t.Attachments) == 0 {
+		return true, nil
 	}
-	data, err := json.Marshal(image)
+	found, err := other.Attachments(ctx, t.subjects())
 	if err != nil {
-		return nil, err
+		return false, err
 	}
-	config := t.intern(blobstore.NewPiece(ocispec.MediaTypeImageConfig, data, "signature config"))
-	config.Data = data
-	data, err = json.Marshal(ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2},
-		MediaType: ocispec.MediaTypeImageManifest,
-		Config:    config.Plain(),
-		Layers:    layers,
-	})
-	if err != nil {
-		return nil, err
+	for _, p := range t.Attachments {
+		covers := func(a blobstore.Attachment) bool {
+			var ours, theirs node
+			return a.Tag == p.Tag && (a.Descriptor.Digest == p.Digest || p.Tag != "" && json.Unmarshal(p.Data, &ours) == nil &&
+				json.Unmarshal(a.Descriptor.Data, &theirs) == nil && len(lacks(theirs.Layers, ours.Layers)) == 0)
+		}
+		if p.Err == nil && !slices.ContainsFunc(found, covers) {
+			return false, nil
+		}
 	}
-	p := t.intern(blobstore.NewPiece(ocispec.MediaTypeImageManifest, data, "signature manifest"))
-	p.Subject, p.Tag, p.Essential, p.Children, p.Data, p.Err = subject, tag, true, nil, data, nil
-	_, err = t.link(p)
-	return p, err
+	return true, nil
 }

@@ -28,12 +28,22 @@ type Graph struct {
 	// inline holds the content of the files by digest.
 	inline map[digest.Digest][]byte
 	images []imageIndex
+	// sbom is the digest of the SBOM's blob, if the lock names one.
+	sbom digest.Digest
 }
 
 // Files are what the bundle's artifact holds.
 type Files struct {
 	Lock, Recipe []byte
 	Manifests    map[string][]byte
+}
+
+// lockFile has the fields of bundle.Lock that lead to pieces.
+type lockFile struct {
+	Images []imageIndex `json:"images"`
+	SBOM   struct {
+		Digest digest.Digest `json:"digest"`
+	} `json:"sbom"`
 }
 
 // imageIndex has the fields of bundle.Image that are needed to put an image's index into a registry.
@@ -141,22 +151,20 @@ func (g *Graph) ReadFiles(ctx context.Context) error {
 	if size := max(len(files.Lock), len(files.Recipe)); size > MaxJSONSize {
 		return fmt.Errorf("its lock or recipe has %d bytes, and the limit is %d", size, MaxJSONSize)
 	}
-	images, err := g.readImages(files.Lock)
+	var lock lockFile
+	if err := json.Unmarshal(files.Lock, &lock); err != nil {
+		return fmt.Errorf("its lock: %w", err)
+	}
+	images, err := g.readImages(lock)
 	if err != nil {
 		return fmt.Errorf("its lock: %w", err)
 	}
-	g.Files, g.artifact, g.inline, g.images = files, data, inline, images
+	g.Files, g.artifact, g.inline, g.images, g.sbom = files, data, inline, images, lock.SBOM.Digest
 	return nil
 }
 
 // readImages returns the indexes in the lock. It refuses one that lists a manifest that the root does not.
-func (g *Graph) readImages(data []byte) ([]imageIndex, error) {
-	var lock struct {
-		Images []imageIndex `json:"images"`
-	}
-	if err := json.Unmarshal(data, &lock); err != nil {
-		return nil, err
-	}
+func (g *Graph) readImages(lock lockFile) ([]imageIndex, error) {
 	if len(lock.Images) > MaxEntries {
 		return nil, fmt.Errorf("it has %d images, and the limit is %d", len(lock.Images), MaxEntries)
 	}

@@ -6,21 +6,34 @@ import (
 	"fmt"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 )
 
 // salvage returns the attachments that src has whole. From a cosign manifest that has lost signatures, it keeps the others.
 func (t *Tree) salvage(ctx context.Context, src blobstore.Source, attachments []*blobstore.Piece) (kept []*blobstore.Piece, err error) {
-	for _, p := range attachments {
-		ok, err := whole(ctx, src, p)
-		if !ok && err == nil && p.Tag != "" && p.Err == nil {
-			p, err = t.withWholeLayers(ctx, src, p)
+	intact := make([]bool, len(attachments))
+	group, inGroup := errgroup.WithContext(ctx)
+	group.SetLimit(blobstore.Lookups)
+	for i, p := range attachments {
+		group.Go(func() (err error) {
+			intact[i], err = whole(inGroup, src, p)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for i, p := range attachments {
+		ok := intact[i]
+		if !ok && p.Tag != "" && p.Err == nil {
+			if p, err = t.withWholeLayers(ctx, src, p); err != nil {
+				return nil, err
+			}
 			ok = p != nil
 		}
-		if err != nil {
-			return nil, err
-		} else if ok {
+		if ok {
 			kept = append(kept, p)
 		}
 	}

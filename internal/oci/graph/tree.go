@@ -222,7 +222,11 @@ func (t *Tree) link(p *blobstore.Piece) (unread []*blobstore.Piece, err error) {
 			unread = append(unread, child)
 		}
 	}
-	return unread, nil
+	if isSignature(p) {
+		// The config of our own signatures follows from the layers, which saves a request for each.
+		_, err = t.cosignConfig(n.Layers)
+	}
+	return unread, err
 }
 
 // isForeign recognises Windows base layers, which clients fetch from their maker and registries do not hold.

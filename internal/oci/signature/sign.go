@@ -4,6 +4,8 @@ package signature
 import (
 	"bytes"
 	"crypto"
+	"crypto/ecdsa"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
@@ -28,6 +30,7 @@ var ErrPassword = errors.New("it cannot be decrypted with that password")
 
 // Signer signs with a private key.
 type Signer struct {
+	key    crypto.PrivateKey
 	signer sigstore.Signer
 	// Verifier checks this key's signatures.
 	Verifier *Verifier
@@ -54,7 +57,7 @@ func NewSigner(key []byte, password func() ([]byte, error)) (*Signer, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	s := &Signer{}
+	s := &Signer{key: private}
 	if s.signer, err = sigstore.LoadSigner(private, crypto.SHA256); err != nil {
 		return nil, err
 	}
@@ -76,9 +79,19 @@ func (s *Signer) Sign(identity string, subject digest.Digest) (ocispec.Descripto
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}
-	signed, err := s.signer.SignMessage(bytes.NewReader(data))
+	signed, err := s.signMessage(data)
 	return ocispec.Descriptor{
 		MediaType: mediaTypeSimpleSigning, Digest: digest.FromBytes(data), Size: int64(len(data)), Data: data,
 		Annotations: map[string]string{annotationSignature: base64.StdEncoding.EncodeToString(signed)},
 	}, err
+}
+
+// signMessage gives the same signature each time, by RFC 6979 for ECDSA; RSA and Ed25519 do so anyway. The releases of a
+// bundle share images, and random signatures would add a layer to such an image's signatures with every release.
+func (s *Signer) signMessage(data []byte) ([]byte, error) {
+	if key, ok := s.key.(*ecdsa.PrivateKey); ok {
+		sum := sha256.Sum256(data)
+		return key.Sign(nil, sum[:], crypto.SHA256)
+	}
+	return s.signer.SignMessage(bytes.NewReader(data))
 }

@@ -74,14 +74,19 @@ func (v *Verifier) Verify(ctx context.Context, src blobstore.Source, root ocispe
 	if err != nil {
 		return err
 	}
+	return v.VerifyAmong(ctx, src, root.Digest, attachments)
+}
+
+// VerifyAmong is [Verifier.Verify] for any manifest whose attachments are known already.
+func (v *Verifier) VerifyAmong(ctx context.Context, src blobstore.Source, subject digest.Digest, found []blobstore.Attachment) error {
 	seen, reader := 0, reader{src: src}
-	for _, a := range attachments {
+	for _, a := range found {
 		for _, layer := range Layers(reader.manifest(ctx, a)) {
 			seen++
 			if seen > maxSignatures {
 				return fmt.Errorf("%w: none of its first %d signatures, which is the limit, is by this key", ErrUntrusted, maxSignatures)
 			}
-			if v.signs(layer, reader.read(ctx, layer), root.Digest) {
+			if v.signs(layer, reader.read(ctx, layer), subject) {
 				return nil
 			}
 		}
@@ -91,12 +96,12 @@ func (v *Verifier) Verify(ctx context.Context, src blobstore.Source, root ocispe
 	case reader.failed != nil:
 		return fmt.Errorf("reading a signature: %w", reader.failed)
 	case reader.lost != nil:
-		return fmt.Errorf("%w: %s has no whole signature by this key, and %s: %s", ErrUntrusted, root.Digest, reader.lost.Error(), remedy)
+		return fmt.Errorf("%w: %s has no whole signature by this key, and %s: %s", ErrUntrusted, subject, reader.lost.Error(), remedy)
 	case seen == 0:
 		return fmt.Errorf("%w: %s has no signature; it was never signed, was altered since, "+
-			"or was copied by a tool that leaves signatures behind: %s", ErrUntrusted, root.Digest, remedy)
+			"or was copied by a tool that leaves signatures behind: %s", ErrUntrusted, subject, remedy)
 	}
-	return fmt.Errorf("%w: %s is signed, but not by this key: check that it is the publisher's public key", ErrUntrusted, root.Digest)
+	return fmt.Errorf("%w: %s is signed, but not by this key: check that it is the publisher's public key", ErrUntrusted, subject)
 }
 
 // reader reads signatures, and keeps its errors for the end. A broken signature
