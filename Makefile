@@ -7,13 +7,11 @@ with-tools := PATH="$$(go run ./test/tools/fetch -bin):$$PATH"
 # golangci-lint's cache finds results by content, but holds them under absolute paths. Shared with a
 # clone that has since moved or gone, it reports what that clone's nolint comments excused.
 own-lint-cache := GOLANGCI_LINT_CACHE="$$PWD/bin/_lint/$$(pwd | cksum | cut -d ' ' -f 1)"
-# These packages start labs, and take turns so that no cluster is starved of CPU.
-# Docker's lab runs with no other. It comes first, so that it is over before the slow kubelets start theirs.
-lab-packages := ./test/docker ./test/lab ./test/e2e
-# This one only waits for kubelets that report once a minute, so it runs beside them.
-idle-package := ./test/slowkubelet
+# These packages start labs. Docker's lab waits until no other lab runs.
+other-labs := ./test/docker ./test/lab ./test/slowkubelet
+lab-packages := ./test/e2e $(other-labs)
 # The node agent is for Linux only.
-other-packages = $(filter-out $(shell go list $(lab-packages) $(idle-package) $(if $(filter linux,$(shell go env GOOS)),,./internal/agent/...)),$(shell go list ./...))
+other-packages = $(filter-out $(shell go list $(lab-packages) $(if $(filter linux,$(shell go env GOOS)),,./internal/agent/...)),$(shell go list ./...))
 
 # make lint runs the whole of go vet.
 go-test := go test -vet=off -timeout 60m
@@ -22,7 +20,7 @@ TESTFLAGS ?=
 # CI sets this to test-race.
 QUICK ?= test-quick
 
-.PHONY: help build install demo test test-lab test-idle test-quick test-race test-setup lint generate tools bench bench-scale dist clean
+.PHONY: help build install demo test test-lab labs-first labs-other labs-last test-quick test-race test-setup lint generate tools bench bench-scale dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -39,14 +37,20 @@ demo: ## Build and install the three vendors' bundles on a local cluster
 
 # A cluster spends half its time waiting, and the other tests run in that half.
 test: ## Run every test, those on a cluster included
-	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-lab $(QUICK) test-idle
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-lab $(QUICK)
 	@go run ./test/tools/fetch -left-out
 
+# Two labs run at a time. More would starve each other of CPU on a machine with two cores.
 test-lab: test-setup ## Run the tests on a cluster
-	@$(go-test) -p 1 -count 1 $(TESTFLAGS) $(lab-packages)
+	@MAKEFLAGS= $(MAKE) --no-print-directory --keep-going --jobs 2 labs-first labs-other labs-last
 
-test-idle: test-setup ## Run the tests on a cluster with slow kubelets
-	@$(go-test) -count 1 $(TESTFLAGS) $(idle-package)
+# The first of these three takes as long as the other two together. They use -skip, so that TESTFLAGS can have -run.
+labs-first:
+	@$(go-test) -count 1 -skip '^Test[^A-L]' $(TESTFLAGS) ./test/e2e
+labs-other:
+	@$(go-test) -count 1 -p 1 $(TESTFLAGS) $(other-labs)
+labs-last:
+	@$(go-test) -count 1 -skip '^Test[A-L]' $(TESTFLAGS) ./test/e2e
 
 test-quick: test-setup ## Run the tests that need no cluster
 	@nice $(go-test) $(TESTFLAGS) $(other-packages)

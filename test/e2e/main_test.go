@@ -1,4 +1,4 @@
-// Package e2e tests the plugin from outside, against the lab. Its tests run one at a time.
+// Package e2e tests kubectl accel from outside, against the lab. One process runs one lab at a time.
 package e2e
 
 import (

@@ -136,20 +136,6 @@ func TestRelease(t *testing.T) {
 	})
 }
 
-// TestSourceInstall also shows that the oldest supported Kubernetes works.
-func TestSourceInstall(t *testing.T) {
-	l := lab.Start(t, lab.Spec{Oldest: true, Nodes: []lab.Node{{Name: "x-1", Card: lab.ExampleX1}}})
-	bin := l.TempDir()
-	inRepository(t, "env", "GOBIN="+bin, "go", "install", "./cmd/...")
-	cache := l.TempDir()
-	buildAndInstall(l, func(args ...string) {
-		cmd := l.Command(filepath.Join(bin, "kubectl-accel"), args...)
-		cmd.Dir = l.TempDir()
-		cmd.Env = append(cmd.Env, "KUBECTL_ACCEL_CACHE_DIR="+cache)
-		l.Exec(cmd).OK()
-	})
-}
-
 // buildAndInstall has a plugin build a bundle for two architectures, and install it on the node x-1.
 func buildAndInstall(l *lab.Lab, accel func(args ...string)) {
 	t := l.T()

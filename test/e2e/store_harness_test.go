@@ -21,10 +21,12 @@ const (
 func storeLab(t *testing.T, spec lab.Spec) *lab.Lab {
 	l := lab.Start(t, spec)
 	l.Daemon(lab.RegistryDaemon).Stop()
-	// A kubelet lists its images when it starts, and then not for 30 seconds.
-	l.Node(spec.Nodes[0].Name).Run("systemctl", "restart", "kubelet").OK()
+	listImages(l, spec.Nodes[0].Name)
 	return l
 }
+
+// listImages has a node report its pause image. A kubelet lists its images when it starts, and then not for 30 seconds.
+func listImages(l *lab.Lab, node string) { l.Node(node).Run("systemctl", "restart", "kubelet").OK() }
 
 // storeArchive builds a release of the made-up vendor into a file, and returns it with its size.
 func storeArchive(l *lab.Lab, version string, ballast int) (string, int64) {
