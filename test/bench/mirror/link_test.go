@@ -1,6 +1,8 @@
 package mirror_test
 
 import (
+	"crypto/tls"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -19,6 +21,9 @@ type link struct {
 	delay time.Duration
 	// cutAfter ends each connection once it has carried so many bytes to the client.
 	cutAfter int64
+	// certificate turns on TLS, with HTTP/2 for those who want it, and token logins.
+	// A new connection then waits for two delays, as the handshakes of TCP and TLS would.
+	certificate *tls.Certificate
 }
 
 // traffic is what has crossed a link.
@@ -28,7 +33,7 @@ type traffic struct {
 
 func (l link) open(registry string) (host string, counted *traffic, closeLink func()) {
 	counted = new(traffic)
-	upstream := &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}
+	upstream := &http.Transport{MaxIdleConnsPerHost: 128, DisableCompression: true}
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry})
 	proxy.Transport, proxy.ErrorLog = upstream, log.New(io.Discard, "", 0)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -40,15 +45,58 @@ func (l link) open(registry string) (host string, counted *traffic, closeLink fu
 			counted.blobReads.Add(1)
 		}
 		time.Sleep(l.delay)
-		proxy.ServeHTTP(w, r)
+		if l.certificate == nil || admit(w, r) {
+			proxy.ServeHTTP(w, r)
+		}
 	}))
+	server.Config.ErrorLog = proxy.ErrorLog
 	server.Listener = meteredListener{server.Listener, l.cutAfter, counted}
-	server.Start()
+	if l.certificate == nil {
+		server.Start()
+	} else {
+		server.EnableHTTP2 = true
+		server.TLS = &tls.Config{
+			Certificates: []tls.Certificate{*l.certificate}, NextProtos: []string{"h2", "http/1.1"},
+			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+				time.Sleep(2 * l.delay)
+				return nil, nil
+			},
+		}
+		server.StartTLS()
+	}
 	return server.Listener.Addr().String(), counted, func() {
 		server.CloseClientConnections()
 		server.Close()
 		upstream.CloseIdleConnections()
 	}
+}
+
+// The login that a link with TLS wants.
+const user, password = "bench", "secret"
+
+// admit is a token service, and the check of its tokens. A token is the list of the scopes that it grants.
+// See https://distribution.github.io/distribution/spec/auth/token/.
+func admit(w http.ResponseWriter, r *http.Request) bool {
+	if r.URL.Path == "/token" {
+		if name, secret, _ := r.BasicAuth(); name != user || secret != password {
+			w.WriteHeader(http.StatusUnauthorized)
+		} else {
+			fmt.Fprintf(w, `{"token":%q,"expires_in":300}`, strings.Join(r.URL.Query()["scope"], "+"))
+		}
+		return false
+	}
+	needed, actions := "pull", "pull"
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		needed, actions = "push", "pull,push"
+	}
+	if token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !isBearer || !strings.Contains(token, needed) {
+		w.Header().Set("Www-Authenticate",
+			fmt.Sprintf(`Bearer realm="https://%s/token",service="bench",scope="repository:%s:%s"`, r.Host, repository, actions))
+		w.WriteHeader(http.StatusUnauthorized)
+		return false
+	}
+	r.Header.Set("X-Forwarded-Proto", "https")
+	return true
 }
 
 type meteredListener struct {

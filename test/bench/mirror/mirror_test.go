@@ -3,24 +3,30 @@
 package mirror_test
 
 import (
-	"flag"
+	"cmp"
+	"context"
 	"fmt"
 	"os"
-	"slices"
+	"sync/atomic"
 	"testing"
 	"text/tabwriter"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
+	"github.com/kubectl-accel/kubectl-accel/test/bench/ratio"
 	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
 )
 
-var rounds = flag.Int("rounds", 5, "how often each tool does each piece of work")
-
 const (
+	ours    = "kubectl-accel"
 	latency = 50 * time.Millisecond
-	// raised is the concurrency of the second set of runs.
-	raised = "16"
+
+	ourCopy  = ours + " mirror {from}:v1 {to}:v1"
+	orasCopy = "oras cp --from-plain-http --to-plain-http {from}:v1 {to}:v1"
+	// raise gives oras, or kubectl accel, a concurrency of 16.
+	raise = " --concurrency 16"
 )
 
 func TestMain(m *testing.M) { os.Exit(registrytest.WithoutLogins(m)) }
@@ -29,104 +35,120 @@ func TestMain(m *testing.M) { os.Exit(registrytest.WithoutLogins(m)) }
 func fewLarge() packtest.Options  { return packtest.Options{Layers: 5, LayerSize: 366_000_000 / 10} }
 func manySmall() packtest.Options { return packtest.Options{Layers: 32, LayerSize: 61_000_000 / 64} }
 
-// contestant is a tool with its flags. The arguments take the source and the destination.
-type contestant struct {
-	tool   string
-	raised bool
-	args   []string
-}
-
-func (c contestant) String() string {
-	if c.raised {
-		return c.tool + ", " + raised + " at once"
+// betweenRegistries returns kubectl accel, then the three peers as they come, then those at concurrency 16, and the floor.
+func betweenRegistries() []*contestant {
+	const (
+		crane  = "crane copy {from}:v1 {to}:v1"
+		skopeo = "skopeo copy --insecure-policy --all --preserve-digests --src-tls-verify=false --dest-tls-verify=false " +
+			"docker://{from}:v1 docker://{to}:v1"
+	)
+	return []*contestant{
+		command(string(own), own, ourCopy),
+		command("oras", peers, orasCopy),
+		command("crane", peers, crane),
+		command("skopeo", peers, skopeo),
+		command("oras, 16 at once", raisedPeers, orasCopy+raise),
+		command("crane, 16 at once", raisedPeers, crane+" --jobs 16"),
+		command("skopeo, 16 at once", raisedPeers, skopeo+" --image-parallel-copies 16"),
+		bareCopy("bare GETs and PUTs", (*bare).get, (*bare).put),
 	}
-	return c.tool
 }
 
-func contestants() []contestant {
-	var defaults, tuned []contestant
-	for _, c := range []struct {
-		tool, concurrency string
-		args              []string
-	}{
-		{ours, "--concurrency", []string{"mirror", "{from}", "{to}"}},
-		{"oras", "--concurrency", []string{"cp", "--from-plain-http", "--to-plain-http", "{from}", "{to}"}},
-		{"crane", "--jobs", []string{"copy", "{from}", "{to}"}},
-		{"skopeo", "--image-parallel-copies", []string{
-			"copy", "--insecure-policy", "--all", "--preserve-digests", "--src-tls-verify=false", "--dest-tls-verify=false",
-			"docker://{from}", "docker://{to}",
-		}},
-	} {
-		defaults = append(defaults, contestant{c.tool, false, c.args})
-		tuned = append(tuned, contestant{c.tool, true, append(slices.Clone(c.args), c.concurrency, raised)})
+func BenchmarkLoopback(b *testing.B) {
+	all := betweenRegistries()
+	oras := all[1]
+	oras.stays = true
+	r := newTrack(b, fewLarge(), link{}).race(11, all...)
+	var hashing []time.Duration
+	for range oras.cpu {
+		hashing = append(hashing, hashTime(r.size))
 	}
-	return append(defaults, tuned...)
+	r.report(r.against(peers, 0.95), r.against(raisedPeers, 1), r.against(floor, 0),
+		row{"CPU time against oras", ratio.Paired(all[0].cpu, oras.cpu), 1.3},
+		row{"of that, SHA-256 alone", ratio.Paired(hashing, oras.cpu), 0})
 }
 
-func BenchmarkLoopback(b *testing.B)          { race(b, fewLarge(), 0, 1.1) }
-func BenchmarkLatency(b *testing.B)           { race(b, fewLarge(), latency, 0.9) }
-func BenchmarkLatencyManyLayers(b *testing.B) { race(b, manySmall(), latency, 0.7) }
+func BenchmarkLatency(b *testing.B) {
+	r := newTrack(b, fewLarge(), link{delay: latency}).race(9, betweenRegistries()...)
+	r.report(r.against(peers, 0.75), r.against(raisedPeers, 0.95), r.against(floor, 0))
+}
 
-// race has every contestant copy the bundle into an empty registry, in turns, and prints the medians.
-func race(b *testing.B, work packtest.Options, delay time.Duration, target float64) {
-	track := newTrack(b, work)
-	all := contestants()
-	runs := make([][]cost, len(all))
-	for round := range *rounds {
-		for turn := range all {
-			i := (turn + round) % len(all) // no one always goes first
-			dest, stop := track.emptyRegistry()
-			spent, err := track.copy(all[i], dest, link{delay: delay})
-			track.must(err)
-			track.wantWhole(dest)
-			stop()
-			runs[i] = append(runs[i], spent)
+func BenchmarkLatencyManyLayers(b *testing.B) {
+	// By default more than 16 small blobs move at once, so this one shows how much of the lead is owed to that.
+	limited := command("kubectl accel, 16 at once", "limited", ourCopy+raise)
+	r := newTrack(b, manySmall(), link{delay: latency}).race(6, append(betweenRegistries(), limited)...)
+	r.report(r.against(peers, 0.35), r.against(raisedPeers, 0.7), r.against(floor, 0),
+		row{"the same at concurrency 16, against that peer", ratio.Paired(limited.wall, r.fastest(raisedPeers).wall), 0})
+}
+
+// BenchmarkSigned copies a signed bundle over TLS, with token logins. `oras cp -r` takes the referrers, such as the SBOM,
+// and leaves the signatures, which are found by tag. The target is for that smaller job all the same.
+func BenchmarkSigned(b *testing.B) {
+	const oras = "oras cp --from-ca-file {ca} --to-ca-file {ca} "
+	const recursive = oras + "-r {from}:v1 {to}:v1"
+	t := newTrack(b, fewLarge(), link{delay: latency})
+	t.secure()
+	self := command(string(own), own, ourCopy+" --registry-ca-file {ca}")
+	self.copiesSignatures = true
+	// The same job takes one more command for each signature. They all run at once, and are told their tags.
+	whole := &contestant{name: "oras cp -r, 16 at once, then each signature", class: "whole", copiesSignatures: true}
+	whole.run = func(ctx context.Context, t *track, l lap) (time.Duration, error) {
+		first, err := t.execute(ctx, l, recursive+raise)
+		var rest atomic.Int64
+		var group errgroup.Group
+		for _, tag := range t.signatures {
+			group.Go(func() error {
+				cpu, err := t.execute(ctx, l, oras+"{from}:"+tag+" {to}:"+tag)
+				rest.Add(int64(cpu))
+				return err
+			})
 		}
+		err = cmp.Or(err, group.Wait())
+		return first + time.Duration(rest.Load()), err
 	}
-
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "%s: median of %d\nTOOL\tSECONDS\tRANGE\tCPU\tOURS/THIS\n", b.Name(), *rounds)
-	own, fastest := median(runs[0]).wall, map[bool]time.Duration{}
-	for i, c := range all {
-		mid := median(runs[i])
-		fmt.Fprintf(table, "%s\t%.2f\t%.2f-%.2f\t%.2f\t%.2f\n", c, mid.wall.Seconds(),
-			runs[i][0].wall.Seconds(), runs[i][len(runs[i])-1].wall.Seconds(), mid.cpu.Seconds(), float64(own)/float64(mid.wall))
-		if best, known := fastest[c.raised]; c.tool != ours && (!known || mid.wall < best) {
-			fastest[c.raised] = mid.wall
-		}
-	}
-	track.must(table.Flush())
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(own)/float64(fastest[false]), "of-fastest-peer")
-	b.ReportMetric(float64(own)/float64(fastest[true]), "of-fastest-raised-peer")
-	b.ReportMetric(target, "target")
+	r := t.race(6, self, command("oras cp -r", "oras cp -r", recursive), whole, bareCopy("bare GETs and PUTs", (*bare).get, (*bare).put))
+	r.report(r.against("oras cp -r", 0.7),
+		row{"against " + whole.name, ratio.Paired(self.wall, whole.wall), 0}, r.against(floor, 0))
 }
 
-// median sorts the runs by their length, and returns the middle one.
-func median(runs []cost) cost {
-	slices.SortFunc(runs, func(a, b cost) int { return int(a.wall - b.wall) })
-	return runs[len(runs)/2]
+func BenchmarkArchiveToRegistry(b *testing.B) {
+	const oras = "oras cp --from-oci-layout --to-plain-http {archive}@{digest} {to}:v1"
+	t := newTrack(b, fewLarge(), link{})
+	t.save()
+	r := t.race(11, command(string(own), own, ours+" mirror {archive} {to}:v1"),
+		command("oras", "oras", oras), bareCopy("bare PUTs", (*bare).readFile, (*bare).put))
+	r.report(r.against("oras", 1), r.against(floor, 0))
+}
+
+// BenchmarkRegistryToArchive has oras write a folder, which tar then packs: this oras writes no archive.
+func BenchmarkRegistryToArchive(b *testing.B) {
+	const oras = "oras cp --from-plain-http --to-oci-layout {from}:v1 {home}/out:v1"
+	self := command(string(own), own, ours+" mirror {from}:v1 {home}/out.tar")
+	packed := command("oras and tar", "oras and tar", oras, "tar -cf {home}/out.tar -C {home}/out .")
+	unpacked := command("oras to a folder", "oras to a folder", oras)
+	self.writes, packed.writes, unpacked.writes = "out.tar", "out.tar", "out"
+	r := newTrack(b, fewLarge(), link{}).race(11, self, packed, unpacked, bareCopy("bare GETs and fsync", (*bare).get, (*bare).writeFile))
+	r.report(r.against(packed.class, 1), r.against(unpacked.class, 0), r.against(floor, 0))
 }
 
 // BenchmarkCutConnections ends each connection to the source after 20 MB.
 func BenchmarkCutConnections(b *testing.B) {
-	track := newTrack(b, fewLarge())
+	track := newTrack(b, fewLarge(), link{cutAfter: 20_000_000})
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "%s\nTOOL\tFINISHED\tSECONDS\tREAD/SIZE\n", b.Name())
-	for _, c := range contestants() {
-		if c.raised {
+	fmt.Fprintf(table, "\n%s\nTOOL\tFINISHED\tSECONDS\tREAD/SIZE\n", b.Name())
+	for _, c := range betweenRegistries() {
+		if c.class != own && c.class != peers {
 			continue
 		}
 		dest, stop := track.emptyRegistry()
-		spent, err := track.copy(c, dest, link{cutAfter: 20_000_000})
+		spent, err := track.copy(c, dest)
+		stop()
 		share := float64(spent.source.sent.Load()) / float64(track.size)
-		fmt.Fprintf(table, "%s\t%t\t%.2f\t%.3f\n", c, err == nil, spent.wall.Seconds(), share)
-		if c.tool == ours {
+		fmt.Fprintf(table, "%s\t%t\t%.2f\t%.3f\n", c.name, err == nil, spent.wall.Seconds(), share)
+		if c.class == own {
 			track.must(err)
-			track.wantWhole(dest)
 			b.ReportMetric(share, "read/size")
 		}
-		stop()
 	}
 	track.must(table.Flush())
 	b.ReportMetric(0, "ns/op")
@@ -135,18 +157,19 @@ func BenchmarkCutConnections(b *testing.B) {
 
 // BenchmarkAgain mirrors a bundle that the destination has.
 func BenchmarkAgain(b *testing.B) {
-	track := newTrack(b, fewLarge())
+	track := newTrack(b, fewLarge(), link{delay: time.Nanosecond}) // a link, so that requests are counted
 	dest, stop := track.emptyRegistry()
 	defer stop()
-	var runs []cost
-	for range 1 + *rounds {
-		spent, err := track.copy(contestants()[0], dest, link{delay: time.Nanosecond}) // a link, so that requests are counted
+	var again cost
+	var times []time.Duration
+	for range 1 + cmp.Or(*rounds, 9) {
+		var err error
+		again, err = track.copy(betweenRegistries()[0], dest)
 		track.must(err)
-		runs = append(runs, spent)
+		times = append(times, again.wall)
 	}
-	again := median(runs[1:])
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(again.wall.Seconds(), "seconds")
+	ratio.Seconds(times[1:]).Report(b, "seconds")
 	b.ReportMetric(float64(again.source.requests.Load()+again.dest.requests.Load()), "requests")
 	b.ReportMetric(float64(again.source.writes.Load()+again.dest.writes.Load()), "writes")
 	b.ReportMetric(float64(again.source.blobReads.Load()+again.dest.blobReads.Load()), "blob-reads")
