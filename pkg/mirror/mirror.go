@@ -60,6 +60,8 @@ type Result struct {
 	Base    string `json:"base,omitempty"`
 	// Manifests counts the manifests and tags that were written.
 	Manifests int `json:"manifests"`
+	// Warning, for people, is set if the registry refuses Docker's image format, and holds some manifests in another form.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Copy makes dst hold the bundle, and writes only what dst lacks. It checks
@@ -100,7 +102,10 @@ func copyTo(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts O
 	if dst.IsRegistry() && from.Name() == dst.Name() && cmp.Or(from.Tag, "latest") == target.Tag && from.Digest != g.Root.Digest {
 		return nil, fmt.Errorf("the source's own tag %s would move to the trimmed bundle: name another tag", target.Tag)
 	}
-	done, err := transfer.Run(ctx, tree, target, opts.transferOptions(g.Name()))
+	var substitutions blobstore.Substitutions
+	moving := opts.transferOptions(g.Name())
+	moving.Sink.Substitutions = &substitutions
+	done, err := transfer.Run(ctx, tree, target, moving)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +114,7 @@ func copyTo(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts O
 		dst.Tag = target.Tag
 	}
 	return &Result{
-		Location: dst, Digest: dst.Digest, Base: done.Base, Manifests: done.Manifests,
+		Location: dst, Digest: dst.Digest, Base: done.Base, Manifests: done.Manifests, Warning: substitutions.Warning(dst.Name()),
 		Copied: Count(done.Copied), Mounted: Count(done.Mounted), Present: Count(done.Present), Omitted: Count(done.Omitted),
 	}, nil
 }

@@ -41,16 +41,12 @@ func TestRefusalsNameTheirRemedy(t *testing.T) {
 			typed("application/vnd.oci.image.index.v1+json"), 400, "MANIFEST_INVALID", "Invalid image, fail to parse 'manifest.json'",
 			[]string{" index (sha256:", "application/vnd.oci.image.index.v1+json", "takes OCI indexes"},
 		},
-		"no Docker types": {
-			typed("application/vnd.docker.distribution.manifest.v2+json"), 415, "MANIFEST_INVALID", "manifest invalid",
-			[]string{"plugin linux/a", "application/vnd.docker.distribution.manifest.v2+json", "docker2s2"},
-		},
 		"missing project": {
 			method("POST"), 401, "UNAUTHORIZED", "project accel not found",
 			[]string{"project accel not found", `the project "accel" to be created first`, "docker login"},
 		},
 		"missing project, at the first look": {method("HEAD"), 401, "UNAUTHORIZED", "", []string{`the project "accel" to be created first`}},
-		"missing repository":                 {method("POST"), 404, "NAME_UNKNOWN", "no such repository", []string{"ECR the repository"}},
+		"missing repository":                 {method("POST"), 404, "NAME_UNKNOWN", "no such repository", []string{"create-repository"}},
 		"quota": {
 			method("PUT"), 403, "DENIED", "adding 2 KiB of storage resource will exceed the configured upper limit of 1 KiB",
 			[]string{"exceed the configured upper limit", `raise the storage quota of "accel"`},

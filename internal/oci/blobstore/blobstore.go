@@ -158,6 +158,8 @@ type SinkOptions struct {
 	Recheck bool
 	// Waiting is called if another process is writing to the same path.
 	Waiting func()
+	// Substitutions, if set, collects the manifests that a registry holds in another format.
+	Substitutions *Substitutions
 }
 
 // OpenSink opens a location for writing.

@@ -65,10 +65,7 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 		return nil
 	}
 	for i, subject := range subjects {
-		group.Go(func() error {
-			_, err := r.referrers(ctx, subject.Digest, add)
-			return err
-		})
+		group.Go(func() error { return r.referrers(ctx, subject.Digest, add) })
 		// The fallback index is read either way: a registry may have gained the API since it was written.
 		for _, suffix := range append(cosignSuffixes(), "") {
 			group.Go(func() (err error) {

@@ -15,12 +15,12 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 )
 
-// referrers lists a subject's referrers by the registry's API, and reports whether it has one.
+// referrers lists a subject's referrers by the registry's API. A registry that has no such API lists none.
 //
 // oras-go's listing does not serve here. It takes a 404 for a later page, or an answer of another
 // type, to mean that there is no API, and it fails on the 406 that does mean so.
 // See https://github.com/opencontainers/distribution-spec/blob/v1.1.1/spec.md#listing-referrers.
-func (r *Remote) referrers(ctx context.Context, subject digest.Digest, add func(Attachment) error) (hasAPI bool, err error) {
+func (r *Remote) referrers(ctx context.Context, subject digest.Digest, add func(Attachment) error) (err error) {
 	address := r.url("referrers/" + subject.String())
 	for page := 1; address != ""; page++ {
 		var listed []ocispec.Descriptor
@@ -29,23 +29,23 @@ func (r *Remote) referrers(ctx context.Context, subject digest.Digest, add func(
 		unknown := errors.Is(err, ErrNotFound) || refused && (refusal.Unsupported() || lacksSubject(refusal))
 		switch {
 		case unknown && page == 1:
-			return false, nil
+			return nil
 		case unknown:
 			err = fmt.Errorf("the registry does not give page %d of its list: run the command again", page)
 		case err == nil && page > MaxAttachments:
 			err = errors.New("the registry's list does not end")
 		}
 		if err != nil {
-			return false, lookUpError("by the referrers API", err)
+			return lookUpError("by the referrers API", err)
 		}
 		for _, desc := range listed {
 			desc.Data = nil
 			if err := add(Attachment{Descriptor: desc, Subject: subject}); err != nil {
-				return true, err
+				return err
 			}
 		}
 	}
-	return true, nil
+	return nil
 }
 
 // lacksSubject recognises Quay's answer about a subject that it does not hold, such as one that is yet to be pushed.

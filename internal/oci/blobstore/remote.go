@@ -1,6 +1,7 @@
 package blobstore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -16,6 +17,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	orasregistry "oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote"
+	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 )
@@ -72,6 +74,9 @@ func (r *Remote) Root(ctx context.Context) (ocispec.Descriptor, error) {
 	case err == nil && r.loc.Digest != "" && desc.Digest != r.loc.Digest:
 		return desc, fmt.Errorf("%w: its content hashes to %s", ErrDamaged, desc.Digest)
 	}
+	if original, _ := originalOf(desc); err == nil && original.Digest != desc.Digest {
+		return desc, fmt.Errorf("this is the digest of a substitute, which the registry holds in place of %s: give that digest", original.Digest)
+	}
 	return desc, err
 }
 
@@ -81,6 +86,9 @@ func (r *Remote) suggestTags(ctx context.Context) string {
 	tags = slices.DeleteFunc(tags, func(tag string) bool {
 		return strings.HasPrefix(tag, "sha256-") || orasregistry.Reference{Reference: tag}.ValidateReferenceAsTag() != nil
 	})
+	if refusal, refused := registry.AsStatusError(err); refused && refusal.HasCode(errcode.ErrorCodeNameUnknown) {
+		return "the registry has no repository " + r.loc.Repository + "; check the repository and the tag"
+	}
 	if err != nil || len(tags) == 0 {
 		return "check the repository and the tag"
 	}
@@ -88,8 +96,20 @@ func (r *Remote) suggestTags(ctx context.Context) string {
 	return "name one of its tags: " + strings.Join(tags[max(0, len(tags)-shown):], ", ")
 }
 
-// manifest fetches a manifest whose digest and size are not known beforehand.
+// manifest fetches a manifest whose digest and size are not known beforehand. It reads the original out of a substitute.
 func (r *Remote) manifest(ctx context.Context, reference string) (ocispec.Descriptor, error) {
+	desc, err := r.storedManifest(ctx, reference)
+	wanted, notDigest := digest.Parse(reference)
+	switch {
+	case notDigest != nil && err == nil:
+		return originalOf(desc)
+	case notDigest == nil && errors.Is(err, ErrNotFound):
+		desc, _, err = r.substituted(ctx, wanted)
+	}
+	return desc, err
+}
+
+func (r *Remote) storedManifest(ctx context.Context, reference string) (ocispec.Descriptor, error) {
 	resp, err := r.get(ctx, http.MethodGet, "manifests/"+reference, 0)
 	if err != nil {
 		return ocispec.Descriptor{}, err
@@ -126,6 +146,13 @@ func readManifest(body io.Reader, access registry.Access) ([]byte, error) {
 // Open implements [Source].
 func (r *Remote) Open(ctx context.Context, desc ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
 	resp, err := r.get(ctx, http.MethodGet, contentPath(desc), offset) //nolint:bodyclose // the caller closes it
+	if errors.Is(err, ErrNotFound) && IsManifest(desc.MediaType) {
+		original, _, err := r.substituted(ctx, desc.Digest)
+		if err != nil {
+			return nil, err
+		}
+		return io.NopCloser(bytes.NewReader(original.Data[min(offset, original.Size):])), nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package blobstore
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,8 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"oras.land/oras-go/v2/registry/remote/errcode"
+	"oras.land/oras-go/v2/registry/remote"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 )
@@ -30,17 +28,24 @@ type remoteSink struct {
 	damaged sync.Map
 	// bodyLimit is shared by the uploads: see [chunking].
 	bodyLimit atomic.Int64
+	// listing returns the repository's tags, as they were when it was first called.
+	listing       func() ([]string, error)
+	substitutions *Substitutions
+	// indexingRepo is repo, but lists each referrer in the fallback index, even if the registry has the referrers API.
+	indexingRepo *remote.Repository
 }
 
 func openRemoteSink(ctx context.Context, loc Location, opts SinkOptions) (*remoteSink, error) {
-	remote, err := openRemote(loc, opts.Registry)
+	r, err := openRemote(loc, opts.Registry)
 	if err != nil {
 		return nil, err
 	}
-	remote.access.Push = true
-	s := &remoteSink{Remote: remote, recheck: opts.Recheck}
+	r.access.Push = true
+	s := &remoteSink{Remote: r, recheck: opts.Recheck, substitutions: cmp.Or(opts.Substitutions, new(Substitutions))}
 	s.currentDigest = sync.OnceValues(func() (string, error) { return s.resolveTag(ctx, loc.Tag) })
-	return s, nil
+	s.listing = sync.OnceValues(func() ([]string, error) { return s.tags(ctx) })
+	s.indexingRepo = &remote.Repository{Client: r.client, Reference: r.repo.Reference, SkipReferrersGC: true}
+	return s, s.indexingRepo.SetReferrersCapability(false)
 }
 
 func (s *remoteSink) Existing() Source { return s.Remote }
@@ -71,9 +76,7 @@ func (s *remoteSink) Holds(ctx context.Context, p *Piece) (bool, error) {
 	} else if err != nil || !p.IsManifest() {
 		return err == nil, err
 	}
-	// Ask by tag and not by digest, to restore a tag that another tool's copy has dropped.
-	current, err := s.resolveTag(ctx, ownTag(p))
-	tagged := current == p.Digest.String()
+	tagged, err := s.holdsManifest(ctx, p)
 	if !tagged || p.Subject == "" || p.Tag != "" {
 		return tagged, err
 	}
@@ -83,8 +86,8 @@ func (s *remoteSink) Holds(ctx context.Context, p *Piece) (bool, error) {
 		listed = listed || a.Descriptor.Digest == p.Digest
 		return nil
 	}
-	hasAPI, err := s.referrers(ctx, p.Subject, note)
-	if err == nil && !hasAPI {
+	err = s.referrers(ctx, p.Subject, note)
+	if err == nil && !listed {
 		err = s.fallbackReferrers(ctx, p.Subject, note)
 	}
 	return listed, err
@@ -99,24 +102,10 @@ func forbidden(err error) bool {
 	return refused && refusal.Status == http.StatusForbidden
 }
 
-func ownTag(p *Piece) string { return cmp.Or(p.Tag, DigestTag(p.Digest, keepSuffix)) }
-
-// resolveTag returns the digest that a tag names, or "" if the registry does not say.
-func (s *remoteSink) resolveTag(ctx context.Context, tag string) (string, error) {
-	resp, err := s.get(ctx, http.MethodHead, "manifests/"+tag, 0)
-	if mustSend(err) {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	return resp.Header.Get("Docker-Content-Digest"), nil
-}
-
 func (s *remoteSink) Put(ctx context.Context, p *Piece, content io.ReadSeeker) (outcome Outcome, err error) {
 	_, damaged := s.damaged.Load(p.Digest)
 	if p.IsManifest() {
-		err = s.putManifest(ctx, p, ownTag(p))
+		err = s.putManifest(ctx, p)
 	} else {
 		outcome, err = (&upload{sink: s, piece: p, content: content, mayMount: !damaged}).run(s.access.Scope(ctx))
 	}
@@ -131,46 +120,17 @@ func (s *remoteSink) Commit(ctx context.Context) (bool, error) {
 	if s.plan.Tag == "" {
 		return false, nil
 	}
-	if current, err := s.currentDigest(); current == s.plan.Root.Digest.String() || err != nil {
+	current, err := s.currentDigest()
+	if withheld(err) {
+		// The signatures that a pull policy asks for may have come since. If the tag stays hidden, it is written again.
+		current, err = s.resolveTag(ctx, s.plan.Tag)
+	}
+	root := cmp.Or(s.substitutions.of(s.plan.Root.Digest), s.plan.Root)
+	if current == root.Digest.String() || err != nil && !withheld(err) {
 		return false, err
 	}
-	if err := s.putManifest(ctx, s.plan.Root, s.plan.Tag); err != nil {
+	if err := s.explainPush(ctx, root, s.push(ctx, root, s.plan.Tag)); err != nil {
 		return false, fmt.Errorf("writing the tag %s: %w", s.plan.Tag, err)
 	}
 	return true, nil
-}
-
-func (s *remoteSink) putManifest(ctx context.Context, p *Piece, tag string) error {
-	err := s.repo.PushReference(s.access.Scope(ctx), p.Plain(), bytes.NewReader(p.Data), tag)
-	if err == nil {
-		return nil
-	}
-	refusal, refused := registry.AsStatusError(err)
-	switch {
-	case !refused:
-	case refusal.HasCode(errcode.ErrorCodeManifestBlobUnknown, errcode.ErrorCodeBlobUnknown):
-		return fmt.Errorf("%w; the registry has lost something that it had a moment ago, "+
-			"perhaps to its clean-up: run the command again", refusal)
-	case refusal.Status == http.StatusUnsupportedMediaType || refusal.HasCode(errcode.ErrorCodeManifestInvalid) ||
-		refusal.Status == http.StatusBadRequest && !refusal.HasCode(errcode.ErrorCodeNameInvalid, errcode.ErrorCodeDenied, "TAG_INVALID"):
-		return fmt.Errorf("%w; %s", refusal, mediaTypeRemedy(p))
-	}
-	return s.access.Explain(err)
-}
-
-func mediaTypeRemedy(p *Piece) string {
-	rejected := "the registry rejects the media type " + p.MediaType
-	switch {
-	case p.MediaType == mediaTypeDockerManifest || p.MediaType == mediaTypeDockerList:
-		return rejected + `: allow Docker types there (zot: add "docker2s2" to http.compat), or build from OCI images`
-	case p.MediaType == ocispec.MediaTypeImageIndex:
-		return rejected + ": use one that takes OCI indexes, " +
-			"such as Harbor, zot, distribution or `kubectl accel registry serve` (Huawei's shared SWR does not)"
-	case p.ArtifactType != "":
-		return fmt.Sprintf("%s with the artifact type %q: add that type and %s to the registry's allowed types, "+
-			"or use one that takes any OCI artifact, such as Harbor, zot, distribution or Quay from 3.12",
-			rejected, p.ArtifactType, ocispec.MediaTypeEmptyJSON)
-	default:
-		return rejected + ": allow OCI images there, or use a registry that takes them, such as Harbor, zot or distribution"
-	}
 }

@@ -122,8 +122,10 @@ func (c *Client) authorize(req *http.Request) (*http.Response, error) {
 	} else if !answered {
 		denial = &StatusError{Status: http.StatusUnauthorized, noLogin: true}
 	}
-	if refused && rewindable(req) {
-		if resp, err := c.tryLogins(req, s, s.searchAfter(stale), client); resp != nil || err != nil {
+	// ECR answers 403 to a login that has expired. The answer to a HEAD has no words, and to a pusher it may mean "absent".
+	expired := stale != nil && (denial.says("expired") || req.Method == http.MethodHead && !accessOf(req).Push)
+	if (refused || expired) && rewindable(req) {
+		if resp, err := c.logInAgain(req, s, stale, client); resp != nil || err != nil {
 			return resp, err
 		}
 	}
@@ -131,6 +133,18 @@ func (c *Client) authorize(req *http.Request) (*http.Response, error) {
 		denial.logins = search.String()
 	}
 	return nil, denial
+}
+
+// logInAgain is [Client.tryLogins] with logins that were read after the request was sent. It first shares the search that
+// another request has made in the meantime. That one may have expired too during a long upload, so a new search follows it.
+func (c *Client) logInAgain(req *http.Request, s *session, stale *login.Search, refused *auth.Client) (*http.Response, error) {
+	if _, newer := s.state(); newer != stale && stale != nil {
+		if resp, err := c.tryLogins(req, s, newer, refused); resp != nil || err != nil {
+			return resp, err
+		}
+		stale = newer
+	}
+	return c.tryLogins(req, s, s.searchAfter(stale), refused)
 }
 
 // tryLogins repeats a refused request with each login that fits, and then with none, which is enough for a public

@@ -30,6 +30,9 @@ func (c *Client) serveGGCR(req *http.Request) (*http.Response, error) {
 	access := Access{Host: req.URL.Host, Repository: repositoryOf(req.URL.Path)}
 	access.Push = req.Method != http.MethodGet && req.Method != http.MethodHead
 	resp, err := c.Do(req.WithContext(access.Scope(req.Context())))
+	if err == nil && resp.StatusCode == http.StatusPreconditionFailed {
+		err = ReadStatusError(resp)
+	}
 	if err != nil {
 		return nil, access.Explain(err)
 	}

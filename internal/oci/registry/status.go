@@ -23,6 +23,7 @@ const maxErrorBytes = 8 << 10
 // StatusError is an answer with a failure status, and the reasons that the registry gave.
 type StatusError struct {
 	Status     int
+	method     string
 	codes      []string
 	message    string
 	retryAfter time.Duration
@@ -39,6 +40,9 @@ func ReadStatusError(resp *http.Response) *StatusError {
 	// A body that is not JSON, such as a proxy's HTML page, leaves only the status.
 	_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&body)
 	refusal := newStatusError(resp.StatusCode, body.Errors)
+	if resp.Request != nil {
+		refusal.method = resp.Request.Method
+	}
 	refusal.retryAfter = retryAfter(resp.Header)
 	return refusal
 }
@@ -61,7 +65,9 @@ func newStatusError(status int, reasons errcode.Errors) *StatusError {
 // AsStatusError finds a registry's answer in err, whichever library received it.
 func AsStatusError(err error) (*StatusError, bool) {
 	if answer, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
-		return newStatusError(answer.StatusCode, answer.Errors), true
+		refusal := newStatusError(answer.StatusCode, answer.Errors)
+		refusal.method = answer.Method
+		return refusal, true
 	}
 	return errors.AsType[*StatusError](err)
 }
@@ -157,8 +163,7 @@ func (a Access) statusRemedy(e *StatusError) string {
 		create = "Harbor needs a name of the form PROJECT/" + a.Repository + ", with a project that exists"
 	}
 	// The specification has no error code for a quota. Matching words is safe here, since it only selects the advice.
-	message := strings.ToLower(e.message)
-	quota := strings.Contains(message, "quota") || strings.Contains(message, "upper limit")
+	quota := e.says("quota", "upper limit")
 	switch {
 	case e.noLogin:
 		return loginAdvice(a.Host)
@@ -172,17 +177,23 @@ func (a Access) statusRemedy(e *StatusError) string {
 		return "raise the upload limit of the registry or of the proxy in front of it (nginx: client_max_body_size 0)"
 	case e.Status == http.StatusProxyAuthRequired:
 		return "give the proxy's login in its URL, in --registry-proxy or HTTPS_PROXY"
+	case a.Push && e.Immutable():
+		return "the registry does not let this tag move, since it is immutable there. For the bundle's own tag, use a new one. " +
+			"Exempt sha256-* from the immutability rule, since a new signature or referrer moves such a tag"
+	case e.Status == http.StatusPreconditionFailed:
+		return e.policyRemedy()
 	case a.Push && e.Denied():
 		return fmt.Sprintf("pushing to %s needs a login with push rights: %s. %s", a.Repository, loginAdvice(a.Host), create)
 	case e.Denied():
 		return fmt.Sprintf("check the name %s, and the login: %s", a.Repository, loginAdvice(a.Host))
+	case a.Push && e.HasCode(errcode.ErrorCodeNameUnknown):
+		return fmt.Sprintf("the repository %s does not exist, and the registry does not create it on a push: create it first "+
+			"(ECR: aws ecr create-repository --repository-name %[1]s)", a.Repository)
 	case a.Push && (e.Status == http.StatusNotFound && !e.HasCode(errcode.ErrorCodeBlobUploadUnknown) ||
-		e.HasCode(errcode.ErrorCodeNameUnknown, errcode.ErrorCodeNameInvalid, "BAD_REQUEST")):
+		e.HasCode(errcode.ErrorCodeNameInvalid, "BAD_REQUEST")):
 		return create
 	case a.Push && e.Status == http.StatusMethodNotAllowed:
 		return "the registry is read-only or a pull-through cache: push to one that takes uploads"
-	case a.Push && e.Status == http.StatusPreconditionFailed:
-		return "the tag may be immutable there: use a new tag, and exempt sha256-* from the immutability rule"
 	case e.Status >= http.StatusInternalServerError:
 		return "look at the registry's log and free disk space, then run the command again"
 	}
