@@ -45,7 +45,8 @@ func (a *Agent) Run(ctx context.Context, task protocol.Task) protocol.Summary {
 	if task.TimeoutSeconds > 0 {
 		timeout = time.Duration(task.TimeoutSeconds) * time.Second
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the task's %s ran out: %w", timeout, context.DeadlineExceeded))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the task did not finish within %s: %w",
+		timeout, context.DeadlineExceeded))
 	defer cancel()
 
 	env := &step.Env{Host: a.Host, Bundle: task.Bundle, Executable: a.Executable}
@@ -115,7 +116,7 @@ func check(ctx context.Context, env *step.Env, task protocol.Task) (results []pr
 // apply stops at the first failure, since a step may build on those before it.
 func apply(ctx context.Context, env *step.Env, task protocol.Task) (results []protocol.StepResult, err error) {
 	if task.Bundle == "" {
-		return nil, errors.New("the task names no bundle to own its steps")
+		return nil, errors.New("the task does not name the bundle that owns its steps")
 	}
 	if task.OnHost {
 		// A systemd unit may run this task every few seconds, which is too often for a survey.

@@ -41,21 +41,23 @@ func newBuildCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "build RECIPE --to BUNDLE",
 		Short: "Build a bundle from a recipe",
-		Long: `Build a bundle from a recipe: its images, manifests and host packages, and the
-node agent. It needs no Docker and no root, and the same inputs give the same
-digest.
+		Long: `Build a bundle from a recipe. The bundle holds the recipe's images, manifests
+and host packages, and the node agent. A build does not need Docker or root. The
+same inputs always give the same digest.
 
-RECIPE is a folder, a bundle.yaml, or one of: ` + strings.Join(build.Builtins(), ", ") + `.
-Its files are looked for at any depth under --inputs, then beside it, and are
-then downloaded. Downloads and layers are kept in your cache folder, or in
-$` + cache.DirEnv + `.`,
-		Example: `  # From the vendor's zips and base image tars, with no network
+RECIPE is a folder, a bundle.yaml, or the name of a built-in recipe:
+` + strings.Join(build.Builtins(), ", ") + `.
+
+The build looks for each input under --inputs (at any depth), then beside the
+recipe. It downloads the inputs that it does not find. It keeps downloads and
+layers in your cache folder, or in $` + cache.DirEnv + `.`,
+		Example: `  # Build offline, from the vendor's zip files and base image tar files
   kubectl accel build ascend --inputs ./resources --to ascend.tar
 
-  # One release and one architecture, straight into a registry
+  # Build one version for one architecture, and write it to a registry
   kubectl accel build ascend --set version=7.3.0 --platform linux/arm64 --to registry.example/accel/ascend
 
-  # From a recipe of your own
+  # Build your own recipe
   kubectl accel build ./my-recipe --to ./bundle`,
 		Args:              positional(0, "RECIPE"),
 		ValidArgsFunction: completeEach(completeRecipes),
@@ -68,9 +70,9 @@ $` + cache.DirEnv + `.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.to, "to", "", "Write the bundle to `BUNDLE`: HOST/REPOSITORY[:TAG], a .tar file or a folder")
-	flags.StringVar(&f.inputs, "inputs", "", "Look for the recipe's files at any depth under `DIR`")
+	flags.StringVar(&f.inputs, "inputs", "", "Look for the recipe's inputs under `DIR`, at any depth")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "Build only for this `OS/ARCH`")
-	f.set.register(cmd, recipe.StageBuild, &f.registry, "Set a build value of the recipe; repeat it for each")
+	f.set.register(cmd, recipe.StageBuild, &f.registry, "Set a build value of the recipe; repeat the flag for each value")
 	f.output.register(cmd)
 	f.registry.register(cmd)
 	// These fail only for a flag that does not exist.

@@ -31,8 +31,8 @@ func (f *reportFlags) register(cmd *cobra.Command, streams genericiooptions.IOSt
 	f.cluster.register(cmd)
 	f.output.register(cmd, formats...)
 	f.key.registerInstalled(cmd)
-	cmd.Flags().BoolVar(&f.refresh, "refresh", false, "Survey the nodes first, and record what is found")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", install.DefaultTimeout, "How long a pod that is started may take on each node")
+	cmd.Flags().BoolVar(&f.refresh, "refresh", false, "Survey the nodes first, and record the facts")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", install.DefaultTimeout, "Time limit for each pod that this command starts on a node")
 }
 
 // clusterReport is what status and doctor have read from a cluster.

@@ -16,17 +16,17 @@ import (
 func newCompletionCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion [DIR]",
-		Short: "Turn on tab completion for the plugin",
-		Long: `Turn on tab completion for the plugin.
+		Short: "Turn on tab completion for kubectl accel",
+		Long: `Turn on tab completion for kubectl accel.
 
-kubectl 1.26 and later complete a plugin's commands, flags and arguments through
-a program on PATH called kubectl_complete-accel. This makes that program, as a
-link to the plugin, in DIR or else beside the plugin. kubectl's own completion
-must be set up too: see "kubectl completion --help".`,
-		Example: `  # Make the link beside the plugin
+To complete commands, flags and arguments, kubectl 1.26 and later run a program
+on PATH called kubectl_complete-accel. This command creates that program as a
+link to kubectl-accel. The link goes in DIR, or by default beside kubectl-accel.
+You must also set up kubectl's own completion: see "kubectl completion --help".`,
+		Example: `  # Create the link beside kubectl-accel
   kubectl accel completion
 
-  # Make it in another folder on PATH
+  # Create the link in another folder on PATH
   kubectl accel completion ~/.local/bin`,
 		Args:              positional(1),
 		ValidArgsFunction: completeEach(completeFolders),
@@ -63,7 +63,7 @@ func linkCompleter(plugin, dir string) (string, error) {
 		return "", fmt.Errorf("%s exists and is not a link to %s: remove it and try again", link, plugin)
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w: name a folder on PATH that you can write to", err)
+		return "", fmt.Errorf("%w: give a folder on PATH that you can write to", err)
 	}
 	return link, nil
 }

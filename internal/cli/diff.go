@@ -34,16 +34,18 @@ func newDiffCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:        "diff [BUNDLE...]",
 		Short:      "Show what install would change",
 		SuggestFor: []string{"plan"},
-		Long: `Show what install would change, given the same arguments: the objects as a diff,
-with the data of Secrets hidden, and the actions on each node. It changes
-nothing, in the cluster or in a registry. It goes by the last survey of hosts.
+		Long: `Show what install would change if you gave it the same arguments.
 
-The exit status is 0 if nothing would change, 1 if something would, and 2 for
-any error. Drift counts as a change, and so does a node or a workload that
-needs work or whose state is not known.
+The command prints a diff of the objects, and the actions on each node. It hides
+the data of Secrets. It changes nothing in the cluster or in a registry. For
+hosts, it uses the facts from the last survey.
 
-It works with the role in deploy/rbac-read-only.yaml, and then lists what it
-could not check.`,
+The exit status is 0 if nothing would change, 1 if something would change, and 2
+for any error. Drift (an edited or deleted object) counts as a change. A node or
+a workload also counts if it needs work or if its state is not known.
+
+The command works with the role in deploy/rbac-read-only.yaml. With that role,
+it lists what it could not check.`,
 		Example: `  # Check a pull request
   kubectl accel diff -f fleet.yaml
 
@@ -57,7 +59,8 @@ could not check.`,
 	}
 	c.run.register(cmd, streams)
 	c.flags.register(cmd)
-	cmd.Flags().BoolVar(&c.run.opts.AllowRuntimeRestart, "allow-runtime-restart", false, "Plan as for an install that has this flag")
+	cmd.Flags().BoolVar(&c.run.opts.AllowRuntimeRestart, "allow-runtime-restart", false, "Show the plan for an install that is given "+
+		"this flag")
 	_ = cmd.Flags().MarkHidden("timeout") // No step is waited for. It fails only for a flag that does not exist.
 	return cmd
 }

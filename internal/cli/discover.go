@@ -15,16 +15,16 @@ func newDiscoverCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var source sourceFlags
 	cmd := &cobra.Command{
 		Use:   "discover BUNDLE",
-		Short: "Survey the nodes for a bundle's cards",
-		Long: `Survey the nodes for a bundle's cards, drivers and runtimes.
+		Short: "Find out which nodes have a bundle's cards",
+		Long: `Survey the nodes for a bundle's cards, drivers and container runtimes.
 
-One short-lived pod a node reads the host and changes nothing on it. The facts
-are recorded on the Node objects, where 'status' and 'install --dry-run' find
-them. 'uninstall' removes the records.
+A short-lived pod on each node reads the host and changes nothing there. The
+facts are recorded on the Node objects, where 'status' and 'install --dry-run'
+read them. 'uninstall' removes these records.
 
-BUNDLE may be a recipe: a folder, a bundle.yaml or a built-in name
-(` + strings.Join(build.Builtins(), ", ") + `). That takes none of the vendor's files.`,
-		Example: `  # See what the nodes have, before fetching anything
+BUNDLE can also be a recipe: a folder, a bundle.yaml or a built-in name
+(` + strings.Join(build.Builtins(), ", ") + `). A survey does not need the recipe's inputs.`,
+		Example: `  # See what the nodes have, before you download anything
   kubectl accel discover ascend
 
   # See which nodes have cards, and whether they can pull from the registry

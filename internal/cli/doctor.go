@@ -32,21 +32,22 @@ func newDoctorCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Short: "Find out why devices are missing, and what to do",
 		Long: `Find out why devices or metrics are missing, and what to do.
 
-Doctor reads the nodes' records, the pods' states and events, and the logs of up
-to ten pods for each DaemonSet and symptom. It knows the failures that any
-bundle can have, and those that the bundle's recipe lists. It also names the
-bundle's objects that were deleted or edited. Without --smoke or --refresh it
-changes nothing, and it needs no registry.
+The command reads the node records, the states and events of the pods, and the
+logs of up to ten pods for each DaemonSet and symptom. It recognizes the
+failures that any bundle can have, and the failures that the bundle's recipe
+lists. It also lists the bundle's objects that were deleted or edited. It needs
+no registry. Without --smoke or --refresh, it changes nothing.
 
-Warnings leave the exit status 0. With an error it is 3 if some node serves
-devices, and 1 if none does.`,
+The exit status is 0 if there are no findings or only warnings. If there is an
+error, the status is 3 when at least one node offers devices, and 1 when no node
+does.`,
 		Example: `  # Examine every bundle
   kubectl accel doctor
 
   # Also run a pod that asks for a device, on one node of each kind
   kubectl accel doctor ascend --smoke
 
-  # Write an archive to attach to a support request
+  # Write a file to attach to a support request
   kubectl accel doctor --collect support.tar.gz`,
 		Args:              positional(1),
 		ValidArgsFunction: completeEach(flags.cluster.completeInstalled),
@@ -82,7 +83,8 @@ devices, and 1 if none does.`,
 				if err := collect(ctx, d, result.Findings, archive); err != nil {
 					return fmt.Errorf("writing %s: %w", archive, err)
 				}
-				fmt.Fprintf(streams.ErrOut, "Wrote %s. It holds node names, addresses and pod logs, with what may be a credential hidden.\n", archive)
+				fmt.Fprintf(streams.ErrOut, "Wrote %s. It holds node names, addresses and pod logs. "+
+					"Text that looks like a credential is hidden.\n", archive)
 			}
 			problems := slices.DeleteFunc(result.Findings, func(f doctor.Finding) bool { return f.Severity != doctor.Error })
 			return found.verdict(len(problems), "problem")
@@ -90,14 +92,14 @@ devices, and 1 if none does.`,
 	}
 	flags.register(cmd, streams)
 	cmd.Flags().BoolVar(&smoke, "smoke", false, "Run a pod that asks for a free device, on one node of each kind")
-	cmd.Flags().StringVar(&archive, "collect", "", "Write a support archive (a gzipped tar) to `FILE`")
+	cmd.Flags().StringVar(&archive, "collect", "", "Write a support file (a gzipped tar) to `FILE`")
 	return cmd
 }
 
 // collect writes the support archive. It goes through a temporary file, so that it is never half-written and only its owner can read it.
 func collect(ctx context.Context, d *doctor.Doctor, findings []doctor.Finding, path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return errors.New("it is not a regular file; give a file's name, such as support.tar.gz")
+		return errors.New("it is not a regular file; give a file name, such as support.tar.gz")
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {

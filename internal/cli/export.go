@@ -18,16 +18,18 @@ func newExportCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var showSecrets bool
 	cmd := &cobra.Command{
 		Use:        "export [NAME...]",
-		Short:      "Print the Fleet file of what is installed",
+		Short:      "Print the Fleet file of the installed bundles",
 		SuggestFor: []string{"get", "dump"},
-		Long: `Print the Fleet file of the installed bundles, or of those that are named.
+		Long: `Print the Fleet file of all installed bundles, or of the bundles that you name.
 
-The file needs no other: keys, patches, objects and inventories are written in
-it, and each bundle is pinned by its digest. 'install -f' on it changes nothing.
+The file is complete: it contains the keys, patches, objects and inventories,
+and it pins each bundle by its digest. If you run 'install -f' with this file,
+nothing changes.
 
-It holds no registry login. Where a value, a flag, a patch or an object may be
-confidential, it says <kept>, which stands for what the cluster has.`,
-		Example: `  # Move an install that was made with flags into git
+The file holds no registry login. Where a value, a flag, a patch or an object
+may be confidential, the file says <kept>. This means: keep what the cluster
+has.`,
+		Example: `  # Save an install that was made with flags as a file, to keep in git
   kubectl accel export > fleet.yaml
   kubectl accel diff -f fleet.yaml`,
 		Args:              positional(fleet.MaxBundles),
@@ -49,7 +51,7 @@ confidential, it says <kept>, which stands for what the cluster has.`,
 	}
 	cluster.register(cmd)
 	output.register(cmd)
-	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "Write out what may be confidential, in place of <kept>")
+	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "Print the data that may be confidential, instead of <kept>")
 	return cmd
 }
 

@@ -23,7 +23,7 @@ func (f *installFlags) prepareFleet(ctx context.Context, run *nodeRun, args []st
 		return nil, nil, err
 	}
 	if f.inputs != "" && file.HasInputs() {
-		return nil, nil, usagef("--inputs cannot be given with a file that has the key inputs; leave one out")
+		return nil, nil, usagef("--inputs cannot be given with a file that has the key inputs; remove the flag or the key")
 	}
 	opts, err := f.source.options()
 	if err != nil {
@@ -68,7 +68,8 @@ func (f *installFlags) checkBesideFile(args []string) error {
 		if key, isKey := fleet.KeyOf(flag.Name); isKey {
 			errs = append(errs, usagef("--%s cannot be given with -f; use the key %s in the file", flag.Name, key))
 		} else if slices.Contains([]string{"all-nodes", "reset-values", "reset-overrides"}, flag.Name) {
-			errs = append(errs, usagef("--%s is not needed with -f, since what the file leaves out is the default; leave it out", flag.Name))
+			errs = append(errs, usagef("--%s is not needed with -f, because a setting that is not in the file gets its default; "+
+				"remove the flag", flag.Name))
 		}
 	})
 	return errors.Join(errs...)

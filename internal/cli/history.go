@@ -25,9 +25,11 @@ func newHistoryCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history NAME",
 		Short: "List a bundle's revisions",
-		Long: `List a bundle's revisions, oldest first. The last ten are kept, and any older
-one that a node still runs.`,
-		Example: `  # See what 'rollback' can return to
+		Long: `List a bundle's revisions, oldest first.
+
+The cluster keeps the last ten revisions, and any older revision that a node
+still runs.`,
+		Example: `  # See which revisions 'rollback' can return to
   kubectl accel history ascend`,
 		Args:              positional(0, "NAME"),
 		ValidArgsFunction: completeEach(cluster.completeInstalled),

@@ -15,16 +15,16 @@ import (
 func newInitCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init [NAME] DIR",
-		Short: "Start a recipe, blank or from a built-in one",
-		Long: `Write a recipe to DIR, for editing. Files that are there are never overwritten.
+		Short: "Create a blank recipe, or copy a built-in recipe",
+		Long: `Write a recipe to DIR, for you to edit. Existing files are never overwritten.
 
-With no NAME the recipe is blank, for a vendor's image and manifests. NAME is a
-built-in recipe, which is written out with its manifests. It is one of:
-` + strings.Join(build.Builtins(), ", ") + `.`,
+Without NAME, the command writes a blank recipe for a vendor's image and
+manifests. With NAME, it copies that built-in recipe and its manifests. The
+built-in recipes are: ` + strings.Join(build.Builtins(), ", ") + `.`,
 		Example: `  # Start a recipe for another vendor
   kubectl accel init ./acme
 
-  # Start from the Ascend recipe; after editing it, build ./my-ascend
+  # Copy the Ascend recipe, so that you can edit it and build ./my-ascend
   kubectl accel init ascend ./my-ascend`,
 		Args:              positional(1, "DIR"),
 		ValidArgsFunction: completeEach(completeRecipes, completeFolders),

@@ -23,14 +23,15 @@ func newInspectCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect BUNDLE",
 		Short: "Show what is in a bundle",
-		Long: `Show a bundle's images, host packages and input files, each with its source,
-size and checksum, and the values that --set accepts. No layer is read.
+		Long: `Show a bundle's images, host packages and inputs, each with its source, size and
+checksum. Also show the values that --set accepts. The command reads no layers.
 
--o wide prints checksums in full. -o json is also what "mirror --since" takes
-in place of the bundle itself.
+-o wide prints the full checksums. You can give the output of -o json to "mirror
+--since", instead of the bundle itself.
 
-BUNDLE may be a recipe: a folder, a bundle.yaml or a built-in name
-(` + strings.Join(build.Builtins(), ", ") + `). The recipe is checked, and its values are shown.`,
+BUNDLE can also be a recipe: a folder, a bundle.yaml or a built-in name
+(` + strings.Join(build.Builtins(), ", ") + `). The command then checks the recipe, and shows
+its values.`,
 		Example: `  kubectl accel inspect amd
   kubectl accel inspect ascend.tar
   kubectl accel inspect harbor.example/accel/ascend:7.3.0 -o json > site.json`,

@@ -20,46 +20,52 @@ func newInstallCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var c installCommand
 	cmd := &cobra.Command{
 		Use:        "install [BUNDLE...]",
-		Short:      "Install or upgrade bundles, and wait for the devices",
+		Short:      "Install or upgrade bundles, and wait for their devices",
 		SuggestFor: []string{"upgrade", "update", "apply"},
 		Long: `Install or upgrade bundles, and wait until their devices are allocatable.
 
-It surveys the nodes, labels them, prepares their hosts and places the
-workloads: on one canary node of each kind first, then in batches. A node that
-fails is moved back. Running it again finishes an interrupted install, serves
-nodes that have joined and mends drift.
+The command surveys the nodes, labels them, prepares their hosts and starts the
+workloads. It begins with one canary node of each kind, and then works in
+batches. A node that fails is moved back to what it ran before.
 
-A BUNDLE may be the name of a built-in recipe (` + strings.Join(build.Builtins(), ", ") + `),
-which is then built for the nodes that have its cards, from --inputs or by
-download. With no BUNDLE, it does so for every recipe whose cards it finds; on
-a cluster that has bundles, it installs those again as they were recorded, and
-neither upgrades nor adds one.
+You can run the command again at any time. It then finishes an interrupted
+install, sets up new nodes, and restores what was edited or deleted.
 
-Nodes pull from --registry, or from the registry that the bundle is in. With
-neither, a registry is started inside the cluster and filled through the API
-server.
+BUNDLE can be the name of a built-in recipe (` + strings.Join(build.Builtins(), ", ") + `).
+The command then builds the recipe for the nodes that have its cards. It takes
+the inputs from --inputs, or downloads them.
 
-The registry, the pull secret, the key, the node scope, values and overrides are
-remembered, and need not be given again.
+Without BUNDLE, the command builds and installs each built-in recipe whose cards
+it finds. But if the cluster already has bundles, it installs only those again,
+as they were recorded. It does not upgrade or add a bundle.
 
-With --watch it installs nothing new. It keeps running, and serves each node
-that joins, returns or gains a driver from the recorded revisions.
+Nodes pull images from --registry, or from the registry that holds the bundle.
+If there is no such registry, the command starts the store (a registry inside
+the cluster) and fills it through the API server.
 
-With -f, a Fleet file lists the bundles and all their settings. It is checked as
-a whole before the first change, and what it leaves out is the default, not
-what was remembered. It starts like this, and 'export' prints one:
+The cluster remembers the registry, the pull secret, the key, the node scope,
+the values and the overrides. You do not need to give them again.
+
+With --watch, the command installs nothing new and keeps running. When a node
+joins, returns or gets a driver, it sets up that node from the recorded
+revisions.
+
+With -f, a Fleet file lists the bundles and all their settings. The whole file
+is checked before the first change. A setting that is not in the file gets its
+default, not its remembered value. 'export' prints a Fleet file. A small one
+looks like this:
 
   apiVersion: kubectl-accel.dev/v1
   kind: Fleet
   bundles:
     - {source: ./ascend.tar, values: {volcano: true}}`,
-		Example: `  # Find the cards, build what they need, and install it
+		Example: `  # Find the cards, then build and install the bundles that they need
   kubectl accel install
 
-  # Make the cluster as a file in git says
+  # Make the cluster match a Fleet file
   kubectl accel install -f fleet.yaml
 
-  # Offline, with no registry
+  # Install offline, with no registry
   kubectl accel install ascend.tar
 
   # Copy a bundle to the cluster's registry and install it
@@ -68,11 +74,11 @@ what was remembered. It starts like this, and 'export' prints one:
   # See what an upgrade would change
   kubectl accel install registry.example/accel/ascend:26.1.0 --dry-run
 
-  # Try it on one rack, and then everywhere
+  # Upgrade one rack first, and then all nodes
   kubectl accel install registry.example/accel/ascend:26.1.0 -l rack=a1
   kubectl accel install registry.example/accel/ascend:26.1.0 --all-nodes
 
-  # Serve new nodes as they come, and then let pods onto them
+  # Set up each new node when it joins, and then remove its startup taint
   kubectl accel install --watch --startup-taint example.com/accel-not-ready
 
   # Take over from the vendor's own installer

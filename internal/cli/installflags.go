@@ -25,12 +25,13 @@ func (f *installFlags) register(cmd *cobra.Command) {
 	f.source.register(cmd)
 	f.overrides.register(cmd)
 	flags, opts := cmd.Flags(), &f.source.opts
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Take the bundles and all their settings from this Fleet `FILE`, or - for stdin")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Read the bundles and all their settings from this Fleet `FILE` (- means "+
+		"standard input)")
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json") // fails only for a flag that does not exist
-	flags.StringVar(&f.inputs, "inputs", "", "Look for the built-in recipes' files at any depth under `DIR`")
+	flags.StringVar(&f.inputs, "inputs", "", "Look for the inputs of built-in recipes under `DIR`, at any depth")
 	_ = cmd.MarkFlagDirname("inputs") // fails only for a flag that does not exist
 	flags.BoolVar(&opts.ResetValues, "reset-values", false, "Forget the values that earlier installs set")
-	flags.BoolVar(&opts.Adopt, "adopt", false, "Take over from another installer's DaemonSets, saving them as revision 0")
+	flags.BoolVar(&opts.Adopt, "adopt", false, "Take over from another installer's DaemonSets, and save them as revision 0")
 	flags.BoolVar(&opts.OverwriteLabels, "overwrite-labels", false, "Replace node labels that someone set to another value")
 }
 

@@ -19,13 +19,13 @@ type keyFlag struct {
 
 func (f *keyFlag) register(cmd *cobra.Command) {
 	f.flags = cmd.Flags()
-	f.flags.StringVar(&f.path, "key", "", "Refuse a bundle that the public key in this `FILE` has not signed")
+	f.flags.StringVar(&f.path, "key", "", "Refuse a bundle unless its signature matches the public key in this `FILE`")
 }
 
 // registerInstalled adds the flag to a command that runs a bundle which the cluster has already.
 func (f *keyFlag) registerInstalled(cmd *cobra.Command) {
 	f.flags = cmd.Flags()
-	f.flags.StringVar(&f.path, "key", "", "Refuse a bundle that was not verified with the public key in this `FILE` when it was installed")
+	f.flags.StringVar(&f.path, "key", "", "Refuse a bundle unless it was verified with the public key in this `FILE` when it was installed")
 }
 
 // read returns the key in PEM form, or nil if the flag was not given.

@@ -55,18 +55,18 @@ func newMirrorCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:        "mirror SOURCE DEST",
 		SuggestFor: []string{"push", "pull", "copy"},
 		Short:      "Copy a bundle between registries, archives and folders",
-		Long: `Copy a bundle, with its signatures, between any two locations: a registry
-(HOST/REPOSITORY:TAG), a .tar file or an OCI layout folder. A registry
-destination with no tag gets the bundle's version.
+		Long: `Copy a bundle and its signatures from SOURCE to DEST. Each of them can be a
+registry (HOST/REPOSITORY:TAG), an archive (a .tar file) or an OCI layout
+folder. If DEST is a registry and has no tag, the tag is the bundle's version.
 
-Only what the destination lacks is written, and its tag or file name comes
-last. Run the command again to finish an interrupted copy or to mend one that
-has lost pieces.`,
-		Example: `  # Onto a FAT32 stick, and from there into the site's registry
+The command writes only what DEST does not have yet. It writes the tag or the
+file name last. Run it again to finish an interrupted copy, or to repair a copy
+that has lost data.`,
+		Example: `  # Copy to a FAT32 USB drive, and from there to the site's registry
   kubectl accel mirror registry.example/accel/ascend:7.3.0 /mnt/a.tar --split 4GB
   kubectl accel mirror /mnt/a.tar harbor.example/accel/ascend --key cosign.pub
 
-  # Only what the far side lacks, going by its "inspect -o json"
+  # Copy only what the site lacks; site.json is the site's "inspect -o json"
   kubectl accel mirror ascend.tar update.tar --since site.json`,
 		Args:              positional(0, "SOURCE", "DEST"),
 		ValidArgsFunction: completeEach(completeFiles, completeFiles),
@@ -78,11 +78,11 @@ has lost pieces.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&f.concurrency, "concurrency", 0, "Number of blobs that move at once (default: 16)")
+	flags.IntVar(&f.concurrency, "concurrency", 0, "Number of blobs to copy at the same time (default: 16)")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "Keep only this `OS/ARCH`; the result has a new digest")
-	flags.StringVar(&f.since, "since", "", "Leave out the blobs of `OLD`: a bundle, or a file from inspect -o json")
+	flags.StringVar(&f.since, "since", "", "Leave out the blobs that `OLD` has; OLD is a bundle, or the output of inspect -o json")
 	flags.Var(&f.split, "split", "Write the archive as numbered parts of this size, such as 4GB")
-	flags.BoolVar(&f.recheck, "recheck", false, "Read back what the destination registry holds, and replace what is damaged")
+	flags.BoolVar(&f.recheck, "recheck", false, "Read the blobs in the destination registry, and replace those that are damaged")
 	f.key.register(cmd)
 	f.output.register(cmd)
 	f.registry.register(cmd)
@@ -150,7 +150,7 @@ func (f *mirrorFlags) check(from, to bundle.Location) error {
 	case f.since != "" && to.IsRegistry():
 		return usagef("--since needs a .tar file or a folder as the destination; a registry is sent only what it lacks anyway")
 	case samePlace(old, to), samePlace(from, to) && (f.since != "" || len(f.platforms) > 0):
-		return usagef("%s would be replaced by a part of a bundle: choose another destination", to.Path)
+		return usagef("%s would be replaced by an incomplete bundle: choose another destination", to.Path)
 	}
 	return nil
 }

@@ -36,25 +36,26 @@ func (r *nodeRun) register(cmd *cobra.Command, streams genericiooptions.IOStream
 	r.streams = streams
 	r.cluster.register(cmd)
 	r.output.register(cmd)
-	cmd.Flags().DurationVar(&r.opts.Timeout, "timeout", install.DefaultTimeout, "How long each step may take on each node or workload")
+	cmd.Flags().DurationVar(&r.opts.Timeout, "timeout", install.DefaultTimeout, "Time limit for each step on each node or workload")
 }
 
 // registerChanges adds the flags of a run that changes nodes.
 func (r *nodeRun) registerChanges(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Var((*dryRunFlag)(&r.opts.DryRun), "dry-run", "Print the plan, from the facts last recorded, and write nothing")
+	flags.Var((*dryRunFlag)(&r.opts.DryRun), "dry-run", "Print the plan and change nothing; the plan uses the facts from the last survey")
 	flags.Lookup("dry-run").NoOptDefVal = "true"
-	flags.BoolVarP(&r.yes, "yes", "y", false, "Do not ask before changing serving nodes or workloads")
-	flags.IntVar(&r.opts.MaxParallel, "max-parallel", 0, "Work on at most `N` nodes at once (default: a tenth of them, at least 5)")
+	flags.BoolVarP(&r.yes, "yes", "y", false, "Do not ask before changing nodes or workloads that are in service")
+	flags.IntVar(&r.opts.MaxParallel, "max-parallel", 0, "Work on at most `N` nodes at the same time (default: a tenth of the nodes, "+
+		"but at least 5)")
 	flags.BoolVar(&r.opts.AllowRuntimeRestart, "allow-runtime-restart", false,
-		"Change and restart the container runtime where the bundle needs that, one node at a time. Running pods keep running")
+		"Change and restart the container runtime if the bundle needs it, one node at a time. Running pods keep running")
 }
 
 // registerRollout adds the flags of a run that goes canary first.
 func (r *nodeRun) registerRollout(cmd *cobra.Command) {
 	r.registerChanges(cmd)
 	cmd.Flags().Var(&r.maxFailures, "max-failures",
-		"Stop when more than `N` nodes have failed (default: at the first serving node that fails)")
+		"Stop when more than `N` nodes have failed (default: stop when the first node in service fails)")
 }
 
 // check refuses flags that are out of range.
@@ -92,14 +93,14 @@ func (r *nodeRun) confirm(ctx context.Context, planned *install.Result) (bool, e
 	if err := display.Aligned(out, func(w io.Writer) { display.Plan(w, planned, false) }); err != nil {
 		return false, err
 	}
-	what := "serving nodes"
+	what := "nodes that are in service"
 	if len(planned.Nodes) == 0 {
 		what = "running workloads"
 	}
 	if len(planned.Nodes)+len(planned.Workloads)+len(planned.Objects) == 0 && len(planned.Also) > 0 {
-		what = "what is listed above"
+		what = "the items listed above"
 	}
-	fmt.Fprintf(out, "\nThis changes %s in %s.\nGo on? [y/N] ", what, r.cluster.describe())
+	fmt.Fprintf(out, "\nThis changes %s in %s.\nContinue? [y/N] ", what, r.cluster.describe())
 	answers := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(r.streams.In).ReadString('\n') // the end of input counts as no

@@ -19,11 +19,12 @@ type overrideFlags struct {
 
 func (f *overrideFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.args, "arg", nil, "Give a workload's program a flag, as `WORKLOAD=FLAG`")
+	flags.StringArrayVar(&f.args, "arg", nil, "Pass a flag to a workload's program, as `WORKLOAD=FLAG`")
 	flags.StringArrayVar(&f.resources, "resources", nil, "Set a workload's requests and limits, as `WORKLOAD=limits.memory=1Gi,...`")
 	flags.StringArrayVar(&f.tolerations, "toleration", nil, "Add a toleration to every pod of the bundle, as `KEY[=VALUE][:EFFECT]`")
-	flags.StringArrayVar(&f.patches, "patch", nil, "Apply the kustomize patches in this `FILE`, in place of earlier ones")
-	flags.BoolVar(&f.reset, "reset-overrides", false, "Forget earlier --arg, --resources, --toleration and --patch")
+	flags.StringArrayVar(&f.patches, "patch", nil, "Apply the kustomize patches in this `FILE`; "+
+		"they replace the patches of earlier installs")
+	flags.BoolVar(&f.reset, "reset-overrides", false, "Forget the --arg, --resources, --toleration and --patch of earlier installs")
 }
 
 func (f *overrideFlags) addTo(opts *install.Options) error {

@@ -24,15 +24,16 @@ func newRegistryServeCommand(streams genericiooptions.IOStreams) *cobra.Command 
 	)
 	cmd := &cobra.Command{
 		Use:   "serve --dir DIR",
-		Short: "Serve a registry from a folder, until interrupted",
-		Long: `Serve a registry (CNCF distribution) that keeps its content in a folder.
+		Short: "Run a registry from a folder, until you stop it",
+		Long: `Run a registry (CNCF distribution) that keeps its content in a folder.
 
-It listens on loopback unless told otherwise. On any other address it needs
---htpasswd with TLS, --read-only or --allow-anonymous-push: whoever can push to
-it chooses what runs as root on the nodes.`,
+By default, the registry listens only on the loopback address. On any other
+address, you must give --htpasswd with TLS, --read-only or
+--allow-anonymous-push. The reason is that anyone who can push to the registry
+can choose what runs as root on the nodes.`,
 		Example: `  kubectl accel registry serve --dir ./registry
 
-  # For the nodes to pull from
+  # Let the nodes pull from it, with TLS and a login
   kubectl accel registry serve --dir ./registry --listen :5000 \
     --tls-cert-file tls.crt --tls-key-file tls.key --htpasswd users`,
 		Args:              positional(0),
@@ -61,13 +62,14 @@ it chooses what runs as root on the nodes.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&opts.Dir, "dir", "", "Folder `DIR` for the content; made if absent")
-	flags.StringVar(&listen, "listen", "127.0.0.1:5000", "`ADDR` to listen on; port 0 picks a free one")
-	flags.StringVar(&opts.CertFile, "tls-cert-file", "", "`FILE` with the server's certificate; turns on TLS")
-	flags.StringVar(&opts.KeyFile, "tls-key-file", "", "`FILE` with the key of that certificate")
-	flags.StringVar(&opts.Htpasswd, "htpasswd", "", "`FILE` of bcrypt logins; every request then needs one")
+	flags.StringVar(&opts.Dir, "dir", "", "Keep the content in this `DIR`; it is created if it does not exist")
+	flags.StringVar(&listen, "listen", "127.0.0.1:5000", "Listen on this `ADDR`; port 0 picks a free port")
+	flags.StringVar(&opts.CertFile, "tls-cert-file", "", "Turn on TLS, with the server certificate in this `FILE`")
+	flags.StringVar(&opts.KeyFile, "tls-key-file", "", "`FILE` with the private key of that certificate")
+	flags.StringVar(&opts.Htpasswd, "htpasswd", "", "Require a login for every request; this `FILE` lists the logins, with bcrypt hashes")
 	flags.BoolVar(&opts.ReadOnly, "read-only", false, "Refuse pushes and deletions")
-	flags.BoolVar(&opts.AllowAnonymousPush, "allow-anonymous-push", false, "Take pushes without a login on an address other than loopback")
+	flags.BoolVar(&opts.AllowAnonymousPush, "allow-anonymous-push", false, "Accept pushes without a login, even on an address that is "+
+		"not loopback")
 	return cmd
 }
 

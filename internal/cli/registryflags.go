@@ -18,8 +18,9 @@ type registryFlags struct {
 func (f *registryFlags) register(cmd *cobra.Command) {
 	flags := new(pflag.FlagSet)
 	addConnectionFlags(flags, &f.opts, "registry-", "the registry")
-	flags.DurationVar(&f.opts.Timeout, "registry-timeout", registry.DefaultTimeout, "How long a request may go without moving a byte")
-	flags.IntVar(&f.opts.Retries, "registry-retries", registry.DefaultRetries, "How often a request that makes no progress is repeated")
+	flags.DurationVar(&f.opts.Timeout, "registry-timeout", registry.DefaultTimeout, "How long a request may send and receive nothing "+
+		"before it is stopped")
+	flags.IntVar(&f.opts.Retries, "registry-retries", registry.DefaultRetries, "How many times to repeat a request that makes no progress")
 	addSharedFlags(cmd, registryGroup, flags)
 }
 
@@ -31,13 +32,13 @@ func (f *registryFlags) options() bundle.RegistryOptions {
 }
 
 func addConnectionFlags(flags *pflag.FlagSet, opts *bundle.RegistryOptions, prefix, whom string) {
-	flags.BoolVar(&opts.PlainHTTP, prefix+"plain-http", false, "Reach "+whom+" by HTTP, without TLS")
+	flags.BoolVar(&opts.PlainHTTP, prefix+"plain-http", false, "Reach "+whom+" over plain HTTP, without TLS")
 	flags.BoolVar(&opts.InsecureSkipTLSVerify, prefix+"insecure-skip-tls-verify", false, "Accept any certificate from "+whom)
-	flags.StringVar(&opts.CAFile, prefix+"ca-file", "", "`FILE` with the CA of "+whom)
+	flags.StringVar(&opts.CAFile, prefix+"ca-file", "", "`FILE` with the CA certificate of "+whom)
 	flags.StringVar(&opts.CertFile, prefix+"cert-file", "", "`FILE` with a client certificate for "+whom)
-	flags.StringVar(&opts.KeyFile, prefix+"key-file", "", "`FILE` with the key of that certificate")
+	flags.StringVar(&opts.KeyFile, prefix+"key-file", "", "`FILE` with the private key of that certificate")
 	flags.StringVar(&opts.ConfigFile, prefix+"config", "", "Docker config `FILE` with the login for "+whom)
-	flags.StringVar(&opts.Proxy, prefix+"proxy", "", "`URL` of the proxy to "+whom+", or none")
+	flags.StringVar(&opts.Proxy, prefix+"proxy", "", "`URL` of the proxy to "+whom+"; write none to use no proxy")
 }
 
 // sideFlags override [registryFlags] for one side of a mirror.

@@ -13,16 +13,17 @@ func newRollbackCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback NAME [REVISION]",
 		Short: "Return a bundle to an earlier revision",
-		Long: `Return a bundle's workloads, labels and settings to an earlier revision: by
-default the one before the last change. Nodes move as in an install.
+		Long: `Return a bundle's workloads, labels and settings to an earlier revision. The
+default is the revision before the last change. The nodes are changed in the
+same way as in an install.
 
-Hosts stay as they are, so no package is downgraded. It works with the registry
-down wherever the nodes still have the images. Revision 0 is the DaemonSets
-that 'install --adopt' took over.`,
+The hosts do not change, so no package is downgraded. If the nodes still have
+the images, a rollback works even when the registry is down. Revision 0 holds
+the DaemonSets that 'install --adopt' took over.`,
 		Example: `  # Undo the last upgrade
   kubectl accel rollback ascend
 
-  # Hand the nodes back to the vendor's own DaemonSets
+  # Give the nodes back to the vendor's own DaemonSets
   kubectl accel rollback ascend 0`,
 		Args:              positional(1, "NAME"),
 		ValidArgsFunction: completeEach(run.cluster.completeInstalled, run.cluster.completeRevisions),

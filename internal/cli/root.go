@@ -48,15 +48,18 @@ func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-accel",
-		Short: "Take nodes with accelerators from bare to schedulable, offline",
-		Long: `Take nodes with accelerators from bare to schedulable, offline.
+		Short: "Set up NPUs and GPUs on Kubernetes nodes, also offline",
+		Long: `Set up NPUs and GPUs on Kubernetes nodes so that pods can use them, also
+offline.
 
-A recipe is built into a bundle, which holds every image, manifest and host
-package. The bundle is mirrored to a registry that the cluster can reach, and
-installed from there. Recipes for Huawei Ascend, AMD and NVIDIA are built in.
+First you build a bundle from a recipe. The bundle holds every image, manifest
+and host package. Then you mirror the bundle to a registry that the cluster can
+reach, and install it from there. Recipes for Huawei Ascend, AMD and NVIDIA are
+built in.
 
-A BUNDLE is a registry reference that names its host, a .tar file or a folder.`,
-		Example: `  # Build the AMD bundle where there is a network
+A BUNDLE is a registry reference that includes its host, an archive (a .tar
+file) or a folder.`,
+		Example: `  # Build the AMD bundle on a machine with internet access
   kubectl accel build amd --to amd.tar
 
   # Copy it into the cluster's registry and install it

@@ -32,21 +32,22 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	f.key.register(cmd)
 	f.set.register(cmd, recipe.StageInstall, &f.registry, "Set one of the bundle's install values; 'inspect' lists them")
 	f.flags.StringVar(&f.opts.Repository, "registry", "",
-		"Mirror the bundle to this `REPOSITORY` first, and have the nodes pull from it; a host alone means HOST/NAME")
-	f.flags.StringVar(&f.opts.NodeAddress, "registry-node-address", "", "`HOST:PORT` at which nodes reach the registry, where it differs")
+		"Mirror the bundle to this `REPOSITORY` first, and let the nodes pull from there; HOST alone means HOST/NAME")
+	f.flags.StringVar(&f.opts.NodeAddress, "registry-node-address", "", "`HOST:PORT` that the nodes use for the registry, "+
+		"if it differs from the address that you use")
 	f.flags.StringVar(&f.pullSecret, "registry-pull-secret", "",
-		"`NAMESPACE/NAME` of the pull secret to copy to each namespace that we use")
+		"`NAMESPACE/NAME` of the pull secret to copy to each namespace that the bundle uses")
 	f.flags.BoolVar(&f.opts.PullSecretFromLogin, "registry-pull-secret-from-login", false,
-		"Make the pull secret from your own login, which may carry push rights")
+		"Create the pull secret from your own login; note that this login may also be allowed to push")
 	f.flags.StringVar(&f.opts.Store.Node, "store-node", "",
-		"With no registry, keep the images on this `NODE` (default: the worker with the largest disk)")
+		"With no registry, run the store on this `NODE` (default: the worker with the largest disk)")
 	f.flags.IntVar(&f.opts.Store.Port, "store-port", 0,
-		fmt.Sprintf("With no registry, serve the images on this `PORT` (default %d)", install.DefaultStorePort))
+		fmt.Sprintf("With no registry, let the store listen on this `PORT` (default %d)", install.DefaultStorePort))
 	f.flags.StringVar(&f.opts.Store.Image, "store-image", "",
-		"With no registry, run on this `IMAGE`, which every node has (default: the node's pause image)")
+		"With no registry, start the agent from this `IMAGE`, which every node must have (default: the node's pause image)")
 	f.flags.BoolVar(&f.opts.DropKey, "drop-key", false, "Forget the key that the installed bundle was verified with")
 	f.flags.StringVarP(&f.selector, "selector", "l", "", "Work only on the nodes with these `LABELS`")
-	f.flags.StringVar(&f.inventory, "inventory", "", "Work only on the hosts of this ascend-deployer inventory `FILE`, with its roles")
+	f.flags.StringVar(&f.inventory, "inventory", "", "Work only on the nodes in this ascend-deployer inventory `FILE`, and use its roles")
 	f.flags.BoolVar(&f.opts.AllNodes, "all-nodes", false, "Forget the selector and the inventory of the last install")
 }
 
@@ -69,7 +70,7 @@ func (f *sourceFlags) options() (install.Options, error) {
 	if f.flags.Changed("selector") {
 		// An unset shell variable must not turn a canary into the whole cluster.
 		if strings.TrimSpace(f.selector) == "" {
-			return opts, usagef("-l is empty; --all-nodes works on every node")
+			return opts, usagef("-l is empty; to work on every node, use --all-nodes")
 		}
 		if _, err := labels.Parse(f.selector); err != nil {
 			return opts, usagef("-l %q: %w", f.selector, err)

@@ -22,24 +22,25 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status [NAME]",
-		Short: "Show how each node stands",
-		Long: `Show each node's cards, the devices allocatable and in use, its driver, its
-revision and the step that it is stuck at.
+		Short: "Show the state of each node",
+		Long: `Show each node's cards, its allocatable and used devices, its driver and its
+revision. If the setup of a node has stopped, show at which step.
 
-What the last run recorded is checked against the nodes and pods as they are
-now. Above 30 nodes, those that are alike are summed up and only the exceptions
-are listed; -o wide lists them all. No registry is needed.
+The command compares the records of the last run with the current nodes and
+pods. With more than 30 nodes, it groups similar nodes and lists only the
+exceptions; -o wide lists every node. It needs no registry.
 
-Workloads that serve the whole cluster are listed too, and so is any object of
-the bundle that was deleted or edited, or that you may not read.
+It also lists the cluster-wide workloads, and each object of the bundle that was
+deleted or edited or that you may not read.
 
-The exit status is 0 if nothing needs attention, 3 if something does while any
-node serves devices, and 1 if none serves or NAME is not installed. In a bundle
-with no devices, any workload that works counts as serving.`,
+The exit status is 0 if nothing needs attention. It is 3 if something needs
+attention but at least one node offers devices. It is 1 if no node offers
+devices, or if NAME is not installed. For a bundle that has no devices, a
+working workload counts like a node that offers devices.`,
 		Example: `  # Show every bundle
   kubectl accel status
 
-  # Survey the hosts again first, to find a changed driver or a stale file
+  # Survey the hosts again first, to find a changed driver or an outdated file
   kubectl accel status amd --refresh
 
   # Follow an install from another terminal
@@ -69,7 +70,7 @@ with no devices, any workload that works counts as serving.`,
 		},
 	}
 	flags.register(cmd, streams, "wide")
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the status again whenever it changes, until interrupted")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the status again whenever it changes, until you stop the command")
 	return cmd
 }
 

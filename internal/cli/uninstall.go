@@ -15,16 +15,16 @@ func newUninstallCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:        "uninstall NAME",
 		Short:      "Remove a bundle from the cluster",
 		SuggestFor: []string{"delete", "remove"},
-		Long: `Remove a bundle's workloads, labels and records, and restore the labels and
-objects that it replaced. Other bundles go on working.
+		Long: `Remove a bundle's workloads, labels and records. Restore the labels and objects
+that the bundle replaced. Other bundles continue to work.
 
-It refuses while pods hold the devices. The hosts stay as they were prepared
-unless --purge is given; logs are never deleted. It is no error if the bundle is
-not installed.`,
+The command refuses to run while pods use the bundle's devices. It does not
+change the hosts unless you give --purge, and it never deletes logs. If the
+bundle is not installed, that is not an error.`,
 		Example: `  # Remove the workloads and labels
   kubectl accel uninstall amd
 
-  # Also undo what was done to the hosts
+  # Also undo the changes to the hosts
   kubectl accel uninstall amd --purge`,
 		Args:              positional(0, "NAME"),
 		ValidArgsFunction: completeEach(run.cluster.completeInstalled),
@@ -44,7 +44,8 @@ not installed.`,
 	run.register(cmd, streams)
 	run.registerChanges(cmd)
 	key.registerInstalled(cmd)
-	cmd.Flags().BoolVar(&opts.Purge, "purge", false, "Also undo the host steps: packages, files and accounts that we added")
-	cmd.Flags().BoolVar(&opts.AllowInUse, "allow-in-use", false, "Go ahead while pods hold the devices; they keep them")
+	cmd.Flags().BoolVar(&opts.Purge, "purge", false, "Also undo the host steps: remove the packages, "+
+		"files and accounts that kubectl accel added")
+	cmd.Flags().BoolVar(&opts.AllowInUse, "allow-in-use", false, "Continue even if pods use the devices; those pods keep their devices")
 	return cmd
 }

@@ -36,7 +36,7 @@ func newVersionCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var output outputFlag
 	cmd := &cobra.Command{
 		Use:   "version",
-		Short: "Print the versions of the plugin and of its formats",
+		Short: "Print the versions of kubectl accel and of its formats",
 		Example: `  # Print the versions for a script
   kubectl accel version -o json`,
 		Args:              positional(0),
@@ -50,7 +50,7 @@ func newVersionCommand(streams genericiooptions.IOStreams) *cobra.Command {
 				},
 			}
 			return printResult(streams.Out, output, info, func(w io.Writer) {
-				fmt.Fprintf(w, "Plugin:\t%s (%s, %s)\n", info.Version, info.Go, info.Platform)
+				fmt.Fprintf(w, "Version:\t%s (%s, %s)\n", info.Version, info.Go, info.Platform)
 				fmt.Fprintf(w, "Recipe format:\t%s\n", info.Formats.Recipe)
 				fmt.Fprintf(w, "Bundle format:\t%d\n", info.Formats.Bundle)
 				fmt.Fprintf(w, "Agent protocol:\t%d\n", info.Formats.Agent)

@@ -32,11 +32,12 @@ type watchFlags struct {
 
 func (f *watchFlags) register(cmd *cobra.Command) {
 	f.flags = cmd.Flags()
-	f.flags.BoolVar(&f.on, "watch", false, "Keep running, and serve each node that joins, returns or gains a driver from what is installed")
+	f.flags.BoolVar(&f.on, "watch", false, "Keep running, and set up each node that joins, returns or gets a driver, "+
+		"from the installed bundles")
 	f.flags.StringVar(&f.taint, "startup-taint", "",
-		"With --watch, remove the taint with this `KEY` from a node once its devices are verified, or it has none")
+		"With --watch, remove the taint with this `KEY` from a node when its devices are verified, or if it has no cards")
 	f.flags.StringVar(&f.listen, "listen", defaultListen,
-		"With --watch, serve /healthz, /readyz and /metrics at this `HOST:PORT`; empty for nowhere")
+		"With --watch, answer /healthz, /readyz and /metrics at this `HOST:PORT`; an empty value turns this off")
 }
 
 // check refuses what does not go with --watch, or needs it.
@@ -49,7 +50,7 @@ func (f *watchFlags) check(args []string) error {
 		}
 		return nil
 	}
-	const advice = "it serves nodes from what is installed. Run install without --watch first"
+	const advice = "the watcher only sets up nodes from the installed bundles. Run install without --watch first"
 	if len(args) > 0 {
 		return usagef("--watch takes no BUNDLE: %s", advice)
 	}
@@ -64,7 +65,7 @@ func (f *watchFlags) check(args []string) error {
 		return usagef("--watch does not take %s: %s", strings.Join(refused, ", "), advice)
 	}
 	if _, _, err := net.SplitHostPort(f.listen); err != nil && f.listen != "" {
-		return usagef("--listen %q: write it as HOST:PORT, or as :PORT for every address", f.listen)
+		return usagef("--listen %q: write it as HOST:PORT, or as :PORT to listen on every address", f.listen)
 	}
 	return checkTaintKey(f.taint)
 }
@@ -74,9 +75,10 @@ func checkTaintKey(key string) error {
 	switch {
 	case key == "":
 	case len(validation.IsQualifiedName(key)) > 0:
-		return usagef("--startup-taint %q is no key of a taint: give it with no value and no effect, such as example.com/accel-not-ready", key)
+		return usagef("--startup-taint %q is not a taint key: give it with no value and no effect, such as example.com/accel-not-ready",
+			key)
 	case key == record.RestartTaint || slices.Contains([]string{"node.kubernetes.io", "node.cloudprovider.kubernetes.io"}, domain):
-		return usagef("--startup-taint %s has a meaning of its own, and must not be removed for a node's devices: choose another key", key)
+		return usagef("--startup-taint %s has a meaning of its own, so the watcher must not remove it: choose another key", key)
 	}
 	return nil
 }

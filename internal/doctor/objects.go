@@ -20,7 +20,7 @@ func (e *exam) checkObjects(ctx context.Context) {
 		ref := object.Ref()
 		for _, note := range object.Notes {
 			e.add(Finding{Severity: Warning, Problem: "ObjectDiffers", Cause: fmt.Sprintf("%s: %s.", ref, note),
-				Cure: "If you do not want that, change it with kubectl. To make it part of the bundle, give it with --patch."})
+				Cure: "If you do not want this change, undo it with kubectl. To make it part of the bundle, give it with --patch."})
 		}
 		// checkWorkloads reports a deleted DaemonSet, with its nodes.
 		if object.Sound() || ref.IsPlaced() && object.Reason == status.ReasonObjectMissing {

@@ -29,9 +29,9 @@ func (e *exam) examinePod(ctx context.Context, node *corev1.Node, pod *corev1.Po
 	if symptom == idle && !slices.ContainsFunc(pod.Status.ContainerStatuses, health.BetweenCrashes) {
 		return Finding{
 			Severity: Error, Problem: "NotRegistered", Evidence: health.Excerpt(log, ""),
-			Cause: "The device plugin runs, but has given the kubelet no healthy device. " +
-				"Some plugins never register again after the kubelet restarts.",
-			Cure: "Run 'kubectl accel install' again, which restarts it. If that fails, check the cards with the vendor's tool.",
+			Cause: "The device plugin runs, but it has not reported a healthy device to the kubelet. " +
+				"Some device plugins do not register again after the kubelet restarts.",
+			Cure: "Run 'kubectl accel install' again, which restarts it. If that does not help, check the cards with the vendor's tool.",
 		}
 	}
 	if f, ok := cannotPull(node, pod, reasons); ok {
@@ -43,15 +43,15 @@ func (e *exam) examinePod(ctx context.Context, node *corev1.Node, pod *corev1.Po
 	if log != "" {
 		return Finding{
 			Severity: Error, Problem: "ProgramFails", Evidence: health.Excerpt(log, ""),
-			Cause: fmt.Sprintf("The program of workload %s does not stay ready. "+
-				"An exit status of 0 proves nothing: some exit so when they cannot start.", workload),
-			Cure: "Read its log. If an upgrade or a flag brought this on, 'kubectl accel rollback' undoes it.",
+			Cause: fmt.Sprintf("The program of workload %s does not stay ready. Some programs exit with status 0 even when they cannot "+
+				"start.", workload),
+			Cure: "Read its log. If an upgrade or a flag caused this, undo it with 'kubectl accel rollback'.",
 		}
 	}
 	return Finding{
 		Severity: Error, Problem: "PodNotReady", Evidence: strings.Join(reasons[:min(len(reasons), 3)], "\n"),
 		Cause: fmt.Sprintf("The pod of workload %s is %s.", workload, symptom),
-		Cure:  "See 'kubectl describe pod' for it.",
+		Cure:  "Run 'kubectl describe pod' for that pod.",
 	}
 }
 
@@ -78,28 +78,30 @@ func commonFaults() []commonFault {
 		said:    []string{"hostPath type check failed"},
 		problem: "HostPathMissing",
 		cause:   "A file or folder that workload %s mounts is missing from the node.",
-		cure:    "Run 'kubectl accel install' again, which makes those of the recipe's host steps. Others come with the driver.",
+		cure: "Run 'kubectl accel install' again: it creates the files and folders of the recipe's host steps. " +
+			"Other files come with the driver.",
 	}, {
 		said:    []string{"exec format error", "no match for platform"},
 		logged:  []string{"exec format error"},
 		problem: "WrongArchitecture",
-		cause:   "The image of workload %s is not for the node's architecture.",
-		cure:    "Build the bundle with that --platform, from inputs that are for it.",
+		cause:   "The image of workload %s was not built for the node's architecture.",
+		cure:    "Build the bundle with that --platform, from inputs for that architecture.",
 	}, {
 		said:    []string{"Insufficient ", "OutOfcpu", "OutOfmemory", "Too many pods"},
 		problem: "NoRoom",
 		cause:   "The node has no room for the pod of workload %s.",
-		cure:    "Free some, or lower the requests with 'kubectl accel install --resources'.",
+		cure:    "Free resources on the node, or lower the requests with 'kubectl accel install --resources'.",
 	}, {
 		said:    []string{"OOMKilled"},
 		problem: "OutOfMemory",
-		cause:   "The program of workload %s was killed for passing its memory limit.",
+		cause:   "The program of workload %s was killed because it exceeded its memory limit.",
 		cure:    "Raise the limit with 'kubectl accel install --resources'.",
 	}, {
 		logged:  []string{`is forbidden: User "system:serviceaccount:`, `is forbidden: User \"system:serviceaccount:`},
 		problem: "RightsMissing",
 		cause:   "The API server refuses the requests of workload %s.",
-		cure:    "Run 'kubectl accel install' again, which restores its role and binding. If the refusal stays, the role lacks that right.",
+		cure: "Run 'kubectl accel install' again, which restores its role and binding. If the requests are still refused, " +
+			"the role lacks that right.",
 	}}
 }
 

@@ -31,8 +31,8 @@ func (e *exam) checkPolicies(ctx context.Context) error {
 			e.add(Finding{
 				Severity: Warning, Problem: "NoScraper",
 				Cause: fmt.Sprintf("%s admits only pods labelled %s, and the cluster has none.", ref, strings.Join(unmet, " or ")),
-				Cure: "Nothing, if you run no scraper yet. " +
-					"Otherwise give its labels with 'kubectl accel install --set'; 'kubectl accel inspect' lists the bundle's values.",
+				Cure: "If you do not run a metrics scraper yet, do nothing. Otherwise, " +
+					"give the scraper's labels with 'kubectl accel install --set'; 'kubectl accel inspect' lists the bundle's values.",
 			})
 		}
 	}

@@ -60,7 +60,8 @@ func (e *exam) whyIdle(ctx context.Context, program, absent record.ObjectRef) Fi
 	}
 	return Finding{
 		Severity: Error, Problem: "NotWorking", Evidence: health.Excerpt(log, ""),
-		Cause: fmt.Sprintf("The pods of workload %s are ready, but there is no %s, which it makes once it works.", absent.Workload, absent),
-		Cure:  "Read its log. If the object was deleted by hand, restart the pods.",
+		Cause: fmt.Sprintf("The pods of workload %s are ready, but there is no %s, which the workload creates when it works.",
+			absent.Workload, absent),
+		Cure: "Read the workload's log. If the object was deleted by hand, restart the pods.",
 	}
 }

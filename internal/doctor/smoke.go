@@ -110,8 +110,8 @@ func (d *Doctor) chooseTrials() (trials []Trial, untried []Finding) {
 		if len(busy) > 0 || len(tried) == 0 && !excused {
 			untried = append(untried, Finding{
 				Bundle: b.Name, Severity: Warning, Problem: "NotTried", Nodes: slices.Concat(slices.Collect(maps.Values(busy))...),
-				Cause: "No smoke pod ran, for want of a free device on a node that is not cordoned.",
-				Cure:  "Run doctor --smoke again when there is one.",
+				Cause: "No smoke pod ran, because there is no free device on a node that is not cordoned.",
+				Cure:  "Run doctor --smoke again when a device is free.",
 			})
 		}
 	}
@@ -169,7 +169,8 @@ func (d *Doctor) judgeTrial(ctx context.Context, trial *Trial, pod *corev1.Pod) 
 			return Finding{
 				Severity: Error, Problem: "DeviceNodeMissing", Evidence: strings.Join(summary.Devices, "\n"),
 				Cause: fmt.Sprintf("A pod that was given %s did not get %s.", trial.Resource, strings.Join(lacking, " or ")),
-				Cure:  "Make sure that the node itself has it, and delete the device plugin's pod there, so that it looks again.",
+				Cure: "Check that the node itself has it. Then delete the device plugin's pod on that node, " +
+					"so that the device plugin looks for devices again.",
 			}
 		}
 		if len(trial.Devices) > 0 {
@@ -178,9 +179,9 @@ func (d *Doctor) judgeTrial(ctx context.Context, trial *Trial, pod *corev1.Pod) 
 		return Finding{
 			Severity: Error, Problem: "NoDeviceNodes",
 			Cause: fmt.Sprintf("A pod that was given %s found no device node in its /dev. "+
-				"The plugin leaves them to a container runtime that does not add them.", trial.Resource),
-			Cure: "Make the vendor's runtime, or CDI, active in the runtime that the kubelet uses, restart that, " +
-				"and run 'kubectl accel install' again.",
+				"The device plugin expects the container runtime to add device nodes, but the runtime does not.", trial.Resource),
+			Cure: "Turn on the vendor's runtime or CDI in the container runtime that the kubelet uses. " +
+				"Then restart the container runtime, and run 'kubectl accel install' again.",
 		}
 	}
 	reasons := d.kubeletReasons(ctx, pod)
@@ -194,13 +195,13 @@ func (d *Doctor) judgeTrial(ctx context.Context, trial *Trial, pod *corev1.Pod) 
 		return Finding{
 			Severity: Error, Problem: "NotScheduled", Evidence: strings.Join(reasons, "\n"),
 			Cause: fmt.Sprintf("The scheduler %s did not place a pod that asks for %s.", trial.scheduler, trial.Resource),
-			Cure:  "Check that it runs, and read its log.",
+			Cure:  "Check that the scheduler runs, and read its log.",
 		}
 	}
 	return Finding{
 		Severity: Error, Problem: "SmokeFailed", Evidence: strings.Join(reasons, "\n"),
 		Cause: fmt.Sprintf("A pod that asks for %s did not run.", trial.Resource),
-		Cure:  "Read the device plugin's log on that node, and the kubelet's.",
+		Cure:  "Read the logs of the device plugin and of the kubelet on that node.",
 	}
 }
 

@@ -33,6 +33,6 @@ func (d *Doctor) Unchecked(ctx context.Context) ([]string, error) {
 	if len(closed) == 0 {
 		return d.Report.Unchecked, nil
 	}
-	logs := "the logs of the pods in " + text.SomeOf(closed) + ", and so the causes that only they show"
+	logs := "the logs of the pods in " + text.SomeOf(closed) + ", and the causes that only those logs show"
 	return append(slices.Clone(d.Report.Unchecked), logs), nil
 }

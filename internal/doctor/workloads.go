@@ -118,8 +118,8 @@ func (e *exam) checkWorkloads(ctx context.Context) error {
 		if rest := w.nodes[len(found):]; len(rest) > 0 && w.symptom != healthy {
 			e.add(Finding{
 				Severity: Error, Problem: "NotExamined",
-				Cause: fmt.Sprintf("More pods of DaemonSet %s are %s; only the first %d were looked into.", w.set.Name, w.symptom, sampleSize),
-				Cure:  "Mend those, and run doctor again.",
+				Cause: fmt.Sprintf("More pods of DaemonSet %s are %s; only the first %d were examined.", w.set.Name, w.symptom, sampleSize),
+				Cure:  "Fix those pods, and run doctor again.",
 			}, nodeNames(rest)...)
 		}
 	}
@@ -128,7 +128,8 @@ func (e *exam) checkWorkloads(ctx context.Context) error {
 
 func (e *exam) whyMissing(ctx context.Context, set *appsv1.DaemonSet) Finding {
 	if set == nil {
-		return Finding{Severity: Error, Problem: "DaemonSetMissing", Cause: "The DaemonSet that the node is placed on was deleted.", Cure: rerun}
+		return Finding{Severity: Error, Problem: "DaemonSetMissing", Cause: "The DaemonSet that should run on the node was deleted.",
+			Cure: rerun}
 	}
 	warnings := e.Cluster.Warnings(ctx, set.Namespace, set.Name)
 	if refusal, found := health.LastRefusal(warnings); found {
@@ -141,7 +142,7 @@ func (e *exam) whyMissing(ctx context.Context, set *appsv1.DaemonSet) Finding {
 	}
 	return Finding{
 		Severity: Error, Problem: "PodMissing", Evidence: health.Telling(warnings),
-		Cause: fmt.Sprintf("DaemonSet %s has made no pod for the node.", set.Name),
+		Cause: fmt.Sprintf("DaemonSet %s has not created a pod for the node.", set.Name),
 		Cure:  fmt.Sprintf("See 'kubectl describe daemonset -n %s %s', and check that kube-controller-manager runs.", set.Namespace, set.Name),
 	}
 }

@@ -54,7 +54,7 @@ func Export(ctx context.Context, c *cluster.Cluster, names []string, showSecrets
 func export(state *state, showSecrets bool) (*Exported, error) {
 	x := &exporter{state: state, suspicion: redact.NewSuspicion(), showSecrets: showSecrets}
 	for _, name := range state.withdrawn {
-		x.warn("%s is left out, since it was rolled back to another installer's DaemonSets", name)
+		x.warn("%s is left out, because it was rolled back to another installer's DaemonSets", name)
 	}
 	fleet := Fleet{APIVersion: recipe.APIVersion, Kind: Kind, Registry: commonPrefix(state.revisions)}
 	var comments []string
@@ -70,7 +70,8 @@ func export(state *state, showSecrets bool) (*Exported, error) {
 		fleet.StorePort = state.store.Port
 	}
 	if len(x.hidden) > 0 {
-		x.warn("the file says %s for what may be confidential (%s), and so works only on this cluster; --show-secrets writes it out",
+		x.warn("the file says %s instead of data that may be confidential (%s), so it works only on this cluster; to print that data, "+
+			"use --show-secrets",
 			kept, text.SomeOf(x.hidden))
 	}
 	out, err := encode(&fleet, comments)
@@ -101,7 +102,7 @@ func commonPrefix(revisions []*record.Revision) string {
 func describe(rev *record.Revision, source string) string {
 	comment := text.Line(rev.Content.Name() + " " + rev.Content.Lock.Version)
 	if strings.HasPrefix(source, rev.Content.Name()+"@") {
-		comment += ", as this cluster holds it. To upgrade, or for another cluster, give its file or its built-in name."
+		comment += ", as this cluster holds it. To upgrade, or to use another cluster, give the bundle's file or its built-in name."
 	}
 	return comment
 }
@@ -116,7 +117,8 @@ func (x *exporter) bundle(rev *record.Revision, prefix string) (Bundle, error) {
 	if rev.Verified() {
 		b.Key = settings.Key
 	} else if settings.Key != "" {
-		x.warn("%s was rolled back to a bundle from before its key, so the file has no key; upgrades still need it", name)
+		x.warn("%s was rolled back to a bundle that was installed before its key was set, so the file has no key; "+
+			"upgrades still need the key", name)
 	}
 	if !src.InCluster && !settings.Unverified {
 		loc, err := bundle.ParseLocation("oci://" + src.PushRepository + "@" + rev.Content.Digest)
@@ -132,7 +134,7 @@ func (x *exporter) bundle(rev *record.Revision, prefix string) (Bundle, error) {
 		b.NodeAddress = host
 	}
 	if rev.State != record.RevisionDeployed {
-		x.warn("revision %d of %s is %s, so 'kubectl accel diff' will show what it has yet to do", rev.Number, name, rev.State)
+		x.warn("revision %d of %s is %s, so 'kubectl accel diff' will show the changes that remain", rev.Number, name, rev.State)
 	}
 	if settings.Scope.Inventory != "" {
 		b.Inventory = x.inventory(rev)
@@ -173,7 +175,7 @@ func (x *exporter) inventory(rev *record.Revision) *Inventory {
 		}
 	}
 	if len(inv.Master)+len(inv.Worker) == 0 {
-		x.warn("no node is left of the inventory of %s; fill it in, or remove the key", rev.Content.Name())
+		x.warn("the cluster has none of the nodes in the inventory of %s; fill in the inventory, or remove the key", rev.Content.Name())
 	}
 	return inv
 }

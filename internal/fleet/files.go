@@ -124,7 +124,7 @@ func (f *File) read(written string, limit int64) (install.File, error) {
 // readParts returns a file for each entry of a list. That of an entry which the cluster keeps has no data yet.
 func readParts[T any](e *Entry, key string, parts []strictyaml.Raw, limit int64, parse func(string, []byte) (T, error)) []install.File {
 	if len(parts) > maxEntries {
-		e.at(key, fmt.Errorf("there are more than the limit of %d; put several in one file", maxEntries))
+		e.at(key, fmt.Errorf("there are more than the limit of %d; combine several of them in one file", maxEntries))
 		return nil
 	}
 	files := make([]install.File, len(parts))

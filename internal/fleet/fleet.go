@@ -43,11 +43,11 @@ type Fleet struct {
 	// Registry is a prefix: each bundle is copied to <registry>/<its name>, and the nodes pull it from there.
 	Registry string `json:"registry,omitempty"`
 	Pull
-	// StoreNode keeps the images of the bundles that have no registry.
+	// StoreNode is the node that runs the store, which holds the images of bundles that have no registry.
 	StoreNode string `json:"storeNode,omitempty"`
-	// StorePort is the port on which those images are served.
+	// StorePort is the port on which the store listens.
 	StorePort int `json:"storePort,omitempty"`
-	// StoreImage is an image that every node has, for the pods that serve them.
+	// StoreImage is an image that every node has, from which the store's pods start.
 	StoreImage string `json:"storeImage,omitempty"`
 	// Bundles are installed in this order.
 	Bundles []Bundle `json:"bundles"`
@@ -55,11 +55,11 @@ type Fleet struct {
 
 // Pull says how nodes pull from a registry. A bundle's keys take the place of the file's.
 type Pull struct {
-	// NodeAddress is the HOST:PORT at which nodes reach the registry, where it differs.
+	// NodeAddress is the HOST:PORT at which nodes reach the registry, if it differs from the address that you use.
 	NodeAddress string `json:"registryNodeAddress,omitempty"`
-	// PullSecret is the NAMESPACE/NAME of the pull secret to copy to each namespace that we use.
+	// PullSecret is the NAMESPACE/NAME of the pull secret to copy to each namespace that a bundle uses.
 	PullSecret string `json:"registryPullSecret,omitempty"`
-	// FromLogin makes the pull secret from the login of whoever installs the bundle first.
+	// FromLogin creates the pull secret from the login of the user who first installs the bundle.
 	FromLogin bool `json:"registryPullSecretFromLogin,omitempty"`
 }
 
@@ -67,25 +67,26 @@ type Pull struct {
 type Bundle struct {
 	// Source is a registry reference, a file, a folder, the name of a built-in recipe, or NAME@DIGEST for the installed bundle.
 	Source string `json:"source"`
-	// Inputs is the folder in which a built-in recipe's files are looked for.
+	// Inputs is the folder that holds the inputs of a built-in recipe.
 	Inputs string `json:"inputs,omitempty"`
-	// Repository is where this bundle is copied to, in place of <registry>/<its name>.
+	// Repository is where this bundle is copied to, instead of <registry>/<its name>.
 	Repository string `json:"repository,omitempty"`
 	Pull
 	// Key is the public key that must have signed the bundle: a file, or the PEM text itself.
 	Key string `json:"key,omitempty"`
 	// Selector limits the bundle to the nodes with these labels.
 	Selector strictyaml.Setting `json:"selector,omitempty"`
-	// Inventory limits it to some hosts, and gives their roles: an ascend-deployer inventory file, or the lists themselves.
+	// Inventory limits the bundle to some nodes, and gives their roles. It is an ascend-deployer inventory file, or the lists master and
+	// worker.
 	Inventory *Inventory `json:"inventory,omitempty"`
 	Settings
 	// Tolerations are added to every pod of the bundle.
 	Tolerations []Toleration `json:"tolerations,omitempty"`
-	// Patches are kustomize patches. Each entry is a file of them, or one that is written in place.
+	// Patches are kustomize patches. Each entry is a file, or one patch written inline.
 	Patches []strictyaml.Raw `json:"patches,omitempty"`
-	// Objects are the site's own, which are applied and pruned with the bundle. Each entry is a file of them, or one object.
+	// Objects are your own Kubernetes objects, which are applied and pruned with the bundle. Each entry is a file, or one object.
 	Objects []strictyaml.Raw `json:"objects,omitempty"`
-	// Pools give some nodes settings of their own.
+	// Pools give groups of nodes their own settings.
 	Pools []Pool `json:"pools,omitempty"`
 }
 

@@ -86,8 +86,8 @@ func (e *Entry) fillKept(opts *install.Options, name string, installed Installed
 }
 
 func (k keeper) missing(path strictyaml.Path) {
-	k.file.At(path, fmt.Errorf("%s stands for what the installed %s has here, and this cluster has nothing; write it out, "+
-		"as 'kubectl accel export --show-secrets' does on a cluster that has it", kept, k.name))
+	k.file.At(path, fmt.Errorf("%s stands for what the installed %s has here, but this cluster has no such data; write the real data, "+
+		"which 'kubectl accel export --show-secrets' prints on a cluster that has it", kept, k.name))
 }
 
 func (k keeper) settings(path strictyaml.Path, pool install.Pool, recorded func(*record.Revision) record.Pool) install.Pool {

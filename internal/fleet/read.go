@@ -102,7 +102,7 @@ func decode(name, dir string, data []byte) (*File, error) {
 		return nil, f.Err()
 	}
 	if count := len(f.fleet.Bundles); count == 0 || count > MaxBundles {
-		f.At("bundles", fmt.Errorf("list from 1 to %d bundles; 'kubectl accel uninstall' removes one", MaxBundles))
+		f.At("bundles", fmt.Errorf("list from 1 to %d bundles; to remove a bundle, use 'kubectl accel uninstall'", MaxBundles))
 		return nil, f.Err()
 	}
 	f.checkFilled("", map[string]string{"registry": f.fleet.Registry})

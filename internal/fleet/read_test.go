@@ -136,7 +136,7 @@ func TestMistakesGiveLineKeyAndCure(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"":                               "1: the file is empty; 'kubectl accel export'",
-		"kind: Bundle\nname: a":          `1: kind: this plugin reads Fleet, not "Bundle"`,
+		"kind: Bundle\nname: a":          `1: kind: this version of kubectl accel reads Fleet, not "Bundle"`,
 		header + "bundles: []":           "3: bundles: list from 1 to 16 bundles",
 		header + "bundles: [a]\n---\nb:": "5: a Fleet file is one YAML document",
 		header + "bundle: [a]":           `3: bundle: unknown key; did you mean "bundles"?`,

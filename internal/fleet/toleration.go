@@ -12,7 +12,7 @@ import (
 
 // Toleration is written as in a pod, or as KEY[=VALUE][:EFFECT].
 type Toleration struct {
-	// Key is the taint's key. With none, and the operator Exists, every taint is tolerated.
+	// Key is the taint's key. With no key and the operator Exists, every taint is tolerated.
 	Key string `json:"key,omitempty"`
 	// Operator is Equal, the default, or Exists.
 	Operator corev1.TolerationOperator `json:"operator,omitempty"`
@@ -47,9 +47,9 @@ func (t *Toleration) validate() error {
 	exists := t.Operator == corev1.TolerationOpExists
 	switch {
 	case !exists && t.Operator != corev1.TolerationOpEqual:
-		return errors.New("the operator is Equal or Exists")
+		return errors.New("the operator must be Equal or Exists")
 	case t.Effect != "" && !slices.Contains(effects(), t.Effect):
-		return errors.New("the effect is NoSchedule, PreferNoSchedule or NoExecute")
+		return errors.New("the effect must be NoSchedule, PreferNoSchedule or NoExecute")
 	case exists && t.Value != "":
 		return errors.New("the operator Exists takes no value")
 	case t.TolerationSeconds != nil && t.Effect != corev1.TaintEffectNoExecute:
@@ -57,7 +57,7 @@ func (t *Toleration) validate() error {
 	case exists && t.Key == "":
 		return nil
 	case len(validation.IsQualifiedName(t.Key))+len(validation.IsValidLabelValue(t.Value)) > 0:
-		return errors.New("the key and the value must be fit for a label, such as example.com/pool and infer")
+		return errors.New("the key and the value must be valid for a label, such as example.com/pool and infer")
 	}
 	return nil
 }

@@ -45,12 +45,12 @@ func causeAdvice(node *corev1.Node, registry, message string) string {
 	}
 	switch {
 	case says("http response to https client", "does not look like a tls handshake"):
-		return "The registry speaks plain HTTP. " + trustAdvice(node, registry, true)
+		return "The registry uses plain HTTP. " + trustAdvice(node, registry, true)
 	case says("x509:"):
 		return "The node does not trust the registry's certificate. " + trustAdvice(node, registry, false)
 	case says("unauthorized", "authorization failed", "no basic auth credentials", "access denied", "authentication required", "forbidden"):
-		return "The registry wants a login that the node lacks or has wrong: " +
-			"give --registry-pull-secret NAMESPACE/NAME, or --registry-pull-secret-from-login."
+		return "The registry needs a login, and the node has no login or a wrong one: give --registry-pull-secret NAMESPACE/NAME, " +
+			"or --registry-pull-secret-from-login."
 	case says("not found", "manifest unknown"):
 		return "The registry lacks the image: give the bundle to 'kubectl accel install' again, or restore it with 'kubectl accel mirror'."
 	default:
@@ -65,7 +65,7 @@ func trustAdvice(node *corev1.Node, registry string, plainHTTP bool) string {
 	case "docker":
 		if plainHTTP {
 			return insecureAdvice("/etc/docker/daemon.json", "reload Docker", registry) +
-				"\nIf dockerd is started with --insecure-registry, add one more of those instead: Docker does not start with both."
+				"\nIf dockerd is started with --insecure-registry, add another such flag instead: Docker does not start with both."
 		}
 		return fmt.Sprintf("Copy its CA certificate to /etc/docker/certs.d/%s/ca.crt on the node.", registry)
 	case "cri-o":

@@ -111,8 +111,8 @@ func (c containerdNode) configAdvice(registry string, plainHTTP bool) string {
 		list = " If it lists several and the pull still fails, keep only the first, and restart containerd."
 	}
 	return strings.Join([]string{
-		fmt.Sprintf("containerd reads it only if config_path leads there. "+
-			"If the pull still fails, look in %s, and do only the first of these that fits:", files),
+		fmt.Sprintf("containerd reads it only if config_path points to that folder. If the pull still fails, look in %s, "+
+			"and do only the first of these steps that applies:", files),
 		fmt.Sprintf("- There is %s. Do not set config_path: with both, containerd runs no pod. %s", inline, inlineEdit),
 		fmt.Sprintf("- config_path is set under [TABLE], and not empty. Copy the folder %s into the first folder that it names.%s",
 			registry, list),

@@ -58,7 +58,7 @@ func RefusedAccount(namespace, account, refusal string) error {
 }
 
 func refusalAdvice(namespace, account, refusal string) string {
-	const needHost = "These pods need the host. Allow them with: "
+	const needHost = "These pods need access to the host. Allow them with: "
 	says := func(words string) bool { return strings.Contains(refusal, words) }
 	switch {
 	case says("PodSecurity"):
@@ -70,9 +70,9 @@ func refusalAdvice(namespace, account, refusal string) string {
 	case says("quota"):
 		return fmt.Sprintf("Make room in the quota that 'kubectl describe quota -n %s' shows, and run again", namespace)
 	case says("failed calling webhook"):
-		return "Bring that webhook back, and run again"
+		return "Make that webhook work again, and run the command again"
 	case says("error looking up service account"):
-		return "Run 'kubectl accel install' again, which makes the service accounts of the manifests"
+		return "Run 'kubectl accel install' again, which creates the service accounts of the manifests"
 	}
 	return "Ask for an exception from the policy that refuses it, and run again"
 }

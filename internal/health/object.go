@@ -142,7 +142,7 @@ func (s *shape) judgeWebhooks() Verdict {
 	for _, hook := range s.Webhooks {
 		optional := hook.FailurePolicy != nil && *hook.FailurePolicy == admissionv1.Ignore
 		if hook.ClientConfig.Service != nil && isBlank(hook.ClientConfig.CABundle) && !optional {
-			return waiting("webhook %s has no caBundle; see the log of the program that injects it, or give it in the manifest", hook.Name)
+			return waiting("webhook %s has no caBundle; see the log of the program that injects it, or set it in the manifest", hook.Name)
 		}
 	}
 	return Verdict{Healthy: true}

@@ -67,7 +67,7 @@ func HowItEnded(pod *corev1.Pod) string {
 		switch {
 		case end == nil || end.ExitCode == 0:
 		case strings.Contains(end.Reason, "Unknown"):
-			return "its container was lost, as happens when the node restarts; run again"
+			return "its container was lost, which happens when the node restarts; run the command again"
 		default:
 			return strings.TrimSpace(fmt.Sprintf("container %s ended with status %d (%s) %s", status.Name, end.ExitCode, end.Reason, end.Message))
 		}

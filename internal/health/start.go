@@ -32,8 +32,8 @@ func StartTrouble(node *corev1.Node, pod *corev1.Pod) error {
 			}
 			return quoting(ReasonCannotPull, "the node cannot pull from "+registry, "kubelet", words, PullAdvice(node, registry, words))
 		case "ErrImageNeverPull":
-			return Failf(ReasonCannotStart, "with no registry the agent runs on an image that the node has, and it lacks %s. "+
-				"Name one that all nodes have with --store-image", status.Image)
+			return Failf(ReasonCannotStart, "with no registry the agent runs on an image that the node has, but the node lacks %s. "+
+				"Give an image that all nodes have with --store-image", status.Image)
 		case "CreateContainerConfigError", "CreateContainerError":
 			return cannotStart(pod, status.Name, "kubelet", waiting.Message)
 		}
@@ -52,7 +52,8 @@ func CrashLoop(pod *corev1.Pod) error {
 			return err
 		}
 		if end.Reason == "OOMKilled" {
-			return Failf(ReasonCrashLoop, "pod %s/%s keeps exiting, since container %s passes its memory limit; raise that with --resources",
+			return Failf(ReasonCrashLoop, "pod %s/%s keeps exiting, because container %s exceeds its memory limit; "+
+				"raise the limit with --resources",
 				pod.Namespace, pod.Name, status.Name)
 		}
 		return Failf(ReasonCrashLoop, "pod %s/%s keeps exiting", pod.Namespace, pod.Name)
@@ -105,10 +106,10 @@ func cannotStart(pod *corev1.Pod, container, speaker, words string) error {
 	says := func(all ...string) bool {
 		return slices.ContainsFunc(all, func(some string) bool { return strings.Contains(words, some) })
 	}
-	cure := "Mend that in the manifest, in a --patch or on the node, and run again."
+	cure := "Fix the cause in the manifest, in a --patch or on the node, and run the command again."
 	switch {
 	case says("exec format error"):
-		cure = "The program is not for the node's architecture: build the bundle from inputs that are."
+		cure = "The program was not built for the node's architecture: build the bundle from inputs for that architecture."
 	case says("exec: ", "executable file", "no command specified", "No command specified"):
 		cure = "Name a program that the image has: as the image's entrypoint in the recipe, or as the container's command in the manifest."
 	}

@@ -100,7 +100,8 @@ func (r *Revision) Secret() (*corev1.Secret, error) {
 		return nil, err
 	}
 	if packed.Len() > corev1.MaxSecretSize {
-		return nil, fmt.Errorf("the recipe, manifests and patches of %s pack to %d bytes, and a revision holds at most %d: make them smaller",
+		return nil, fmt.Errorf("the recipe, manifests and patches of %s take %d bytes when compressed, but a revision holds at most %d: "+
+			"make them smaller",
 			r.Content.Name(), packed.Len(), corev1.MaxSecretSize)
 	}
 	return &corev1.Secret{

@@ -20,7 +20,7 @@ import (
 const NodeFormat = format.Newest
 
 // ErrNewerFormat is wrapped by the error about a record that a later release wrote. Such a record is sound, and must be kept.
-var ErrNewerFormat = errors.New("upgrade the plugin")
+var ErrNewerFormat = errors.New("upgrade kubectl accel")
 
 // Node is what one bundle remembers about one node, in an annotation on it.
 type Node struct {
@@ -162,7 +162,7 @@ func ReadNode(node *corev1.Node, bundle string) (Node, error) {
 	var rec Node
 	if err := decode([]byte(text), NodeFormat, &rec); err != nil {
 		if !errors.Is(err, ErrNewerFormat) {
-			err = fmt.Errorf("%w; to start afresh on that node: kubectl annotate node %s %s-", err, node.Name, key)
+			err = fmt.Errorf("%w; to remove the record from that node: kubectl annotate node %s %s-", err, node.Name, key)
 		}
 		return Node{}, fmt.Errorf("annotation %s on node %s: %w", key, node.Name, err)
 	}
@@ -234,7 +234,8 @@ func decode[T Node | Revision](data []byte, newest int, into *T) error {
 		return fmt.Errorf("the record is damaged: %w", err)
 	}
 	if header.FormatVersion > newest {
-		return fmt.Errorf("the record has format %d and this plugin reads up to %d: %w", header.FormatVersion, newest, ErrNewerFormat)
+		return fmt.Errorf("the record has format %d but this version of kubectl accel reads up to %d: %w",
+			header.FormatVersion, newest, ErrNewerFormat)
 	}
 	if err := json.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("the record is damaged: %w", err)

@@ -139,7 +139,7 @@ func (d *design) awaitsOlderPods(ref record.ObjectRef) bool {
 // cure words the run that mends an object.
 func (d *design) cure() string {
 	if d.history.Latest().Settings.Scope != (record.Scope{}) {
-		return rerun + " (with --all-nodes if it serves nodes outside the scope)"
+		return rerun + " (with --all-nodes if it is for nodes outside the scope)"
 	}
 	return rerun
 }

@@ -113,7 +113,7 @@ func (j *judge) outcome(node *corev1.Node, rec *record.Node, pods []*corev1.Pod)
 	skipped := node.Labels[record.SkipLabel] == "true"
 	switch {
 	case skipped && len(placed) > 0:
-		return outcome(record.Pending, ReasonSkipLabel, "it has the label %s but still runs our pods; %s", record.SkipLabel, rerun)
+		return outcome(record.Pending, ReasonSkipLabel, "it has the label %s but still runs the bundle's pods; %s", record.SkipLabel, rerun)
 	case skipped:
 		return outcome(record.Skipped, ReasonSkipLabel, "it has the label %s", record.SkipLabel)
 	case record.RestartedBy(node) == j.bundle && rec.State != record.Failed:
@@ -123,15 +123,15 @@ func (j *judge) outcome(node *corev1.Node, rec *record.Node, pods []*corev1.Pod)
 		moving.Step = rec.Step
 		return moving
 	case rec.Reason == ReasonSkipLabel && inScope:
-		return outcome(record.Pending, ReasonNotInstalled, "it is not served again since its skip label went; %s", rerun)
+		return outcome(record.Pending, ReasonNotInstalled, "its skip label was removed, but it is not set up again yet; %s", rerun)
 	case rec.Reason == ReasonSkipLabel && installed && len(rec.Cards) > 0:
 		return outcome(record.Pending, ReasonNotInstalled,
-			"it is not served again since its skip label went, and the last install's scope leaves it out; "+
+			"its skip label was removed, but it is not set up again yet, and it is outside the scope of the last install; "+
 				"run 'kubectl accel install' with -l or --all-nodes")
 	case rec.State == record.Discovered && inScope:
-		return outcome(record.Pending, ReasonNotInstalled, "it has cards that are not served yet; %s", rerun)
+		return outcome(record.Pending, ReasonNotInstalled, "it has cards, but it is not set up yet; %s", rerun)
 	case rec.State == record.Discovered && installed:
-		return outcome(record.Discovered, "", "it has cards, and the last install's scope leaves it out; to serve it, %s", rerunAll)
+		return outcome(record.Discovered, "", "it has cards, and the last install's scope leaves it out; to set it up, %s", rerunAll)
 	case rec.State == record.Discovered, rec.State == record.NoDevice, rec.State == record.Failed, rec.State == record.Unknown:
 		return rec.Outcome
 	case j.latest != nil && !installed && len(placed) == 0 && rec.State != "":
@@ -140,7 +140,7 @@ func (j *judge) outcome(node *corev1.Node, rec *record.Node, pods []*corev1.Pod)
 		if !installed {
 			return outcome(record.Skipped, ReasonNotInstalled, "the bundle is not installed on it")
 		}
-		return outcome(record.Skipped, ReasonOutOfScope, "the last install's selector or inventory left it out; to serve it, %s", rerunAll)
+		return outcome(record.Skipped, ReasonOutOfScope, "the last install's selector or inventory left it out; to set it up, %s", rerunAll)
 	case rec.State == "":
 		return outcome(record.Unknown, ReasonNotSurveyed, "it has not been surveyed; %s", rerun)
 	case rec.State != record.Ready:
@@ -164,7 +164,7 @@ func (j *judge) outcome(node *corev1.Node, rec *record.Node, pods []*corev1.Pod)
 func (j *judge) fault(node *corev1.Node, rec *record.Node, placed record.Placement, pods []*corev1.Pod) (record.Outcome, bool) {
 	if !health.IsReady(node) {
 		return outcome(record.Unknown, ReasonNodeNotReady,
-			"its kubelet is not ready, so its counts may be stale; %s", health.GoOnWithout(node.Name)), true
+			"its kubelet is not ready, so its counts may be out of date; %s", health.GoOnWithout(node.Name)), true
 	}
 	allocatable := record.Total(node.Status.Allocatable, rec.Resources)
 	state := Degraded
@@ -180,7 +180,8 @@ func (j *judge) fault(node *corev1.Node, rec *record.Node, placed record.Placeme
 	for _, key := range slices.Sorted(maps.Keys(placed)) {
 		pod := record.PlacedPod(pods, j.bundle, placed[key])
 		if pod == nil {
-			return outcome(state, ReasonPodMissing, "no pod answers to its label %s; run 'kubectl accel doctor'", key), true
+			return outcome(state, ReasonPodMissing, "it has the label %s, but no pod runs for that label; run 'kubectl accel doctor'",
+				key), true
 		}
 		if trouble := health.Symptom(pod); trouble != "" {
 			return outcome(state, ReasonPodNotReady, "pod %s/%s is %s; run 'kubectl accel doctor'", pod.Namespace, pod.Name, trouble), true
@@ -197,7 +198,7 @@ func (j *judge) fault(node *corev1.Node, rec *record.Node, placed record.Placeme
 	case len(rec.Drift) > 0:
 		return outcome(state, ReasonHostDrift, "%s; %s", describeDrift(rec), rerun), true
 	case len(lost) > 0:
-		return outcome(state, ReasonLabelDrift, "it has lost labels that we set (%s); %s", strings.Join(lost, ", "), rerun), true
+		return outcome(state, ReasonLabelDrift, "it has lost labels that kubectl accel set (%s); %s", strings.Join(lost, ", "), rerun), true
 	}
 	return record.Outcome{}, false
 }

@@ -133,8 +133,8 @@ func (d *design) judge(r reading) Object {
 	case r.live == nil && (latest.Finished[r.ref.String()] != "" || d.awaitsOlderPods(r.ref) && !d.wasApplied(r.ref)):
 		return NewObject(r.ref, record.Outcome{State: record.Ready})
 	case r.live == nil && r.ref.RunsOnce() && r.ref.Kind == "Job":
-		return NewObject(r.ref, outcome(record.Failed, ReasonNotFinished, "it was not seen to complete: either it failed and was "+
-			"deleted, as ttlSecondsAfterFinished does, or the run stopped before its end; %s", d.cure()))
+		return NewObject(r.ref, outcome(record.Failed, ReasonNotFinished, "it was not seen to complete: either it failed and was deleted "+
+			"(for example by ttlSecondsAfterFinished), or the run stopped before it ended; %s", d.cure()))
 	case r.live == nil:
 		return NewObject(r.ref, outcome(record.Failed, ReasonObjectMissing, "it is missing; %s", d.cure()))
 	case r.live.GetDeletionTimestamp() != nil:
@@ -169,14 +169,14 @@ func unreadable(ref record.ObjectRef, err error) Object {
 func (d *design) edited(ref record.ObjectRef, wanted, live *unstructured.Unstructured, edits []objects.Edit) Object {
 	object := NewObject(ref, record.Outcome{State: record.Ready})
 	if len(edits) > 0 {
-		cure := d.cure() + " to put it back, or give the change with --patch"
+		cure := d.cure() + " to restore it, or give the change with --patch"
 		if live.GetLabels()[record.BundleLabel] == "" {
-			cure = "it is not marked as the bundle's, so run 'kubectl accel install --adopt' to put it back"
+			cure = "it is not marked as the bundle's, so run 'kubectl accel install --adopt' to restore it"
 		}
 		object.Outcome = outcome(Degraded, ReasonObjectEdited, "it was edited: %s; %s", describeEdits(edits), cure)
 	}
 	for _, added := range objects.Left(wanted, live) {
-		object.Notes = append(object.Notes, fmt.Sprintf("%s set %s, which an install leaves", added.By, text.SomeOf(added.Fields())))
+		object.Notes = append(object.Notes, fmt.Sprintf("%s set %s, which install does not remove", added.By, text.SomeOf(added.Fields())))
 	}
 	return object
 }

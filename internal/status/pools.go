@@ -44,7 +44,7 @@ func (j *judge) inPool(node *corev1.Node, rec *record.Node, found record.Outcome
 	case overlap != nil && found.State != record.Failed:
 		found = outcome(record.Unknown, ReasonTwoPools, "%v", overlap)
 	case found.Reason == ReasonTwoPools:
-		found = outcome(record.Pending, ReasonPoolChanged, "the last install left it out, since it was in two pools; %s", rerun)
+		found = outcome(record.Pending, ReasonPoolChanged, "the last install left it out, because it was in two pools; %s", rerun)
 	case found.State == record.Ready && pool != rec.Pool:
 		found = outcome(record.Pending, ReasonPoolChanged, "its labels put it in %s, and it still has the settings of %s; %s",
 			record.PoolWords(pool), record.PoolWords(rec.Pool), rerun)

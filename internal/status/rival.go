@@ -24,7 +24,7 @@ func (j *judge) secondPlugin(node *corev1.Node, rec *record.Node, pods []*corev1
 	first, cause, cure := rivals[0], rival.Cause(rivals), rival.Cure(rivals)+", then "+rerun
 	switch {
 	case !first.Certain && first.Pod != nil:
-		cure = "'kubectl accel status --refresh' looks on the node, and if it does, " + cure
+		cure = "'kubectl accel status --refresh' checks this on the node; if it is true, " + cure
 	case first.DaemonSet() != "":
 		cure = rerun + ", with --adopt"
 	}

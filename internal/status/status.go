@@ -177,7 +177,7 @@ func (s *Snapshot) Report(name string) (Report, error) {
 	names := s.Names()
 	if name != "" {
 		if !slices.Contains(names, name) {
-			return Report{}, fmt.Errorf("bundle %q is not installed; 'kubectl accel status' lists those that are", name)
+			return Report{}, fmt.Errorf("bundle %q is not installed; 'kubectl accel status' lists the installed bundles", name)
 		}
 		names = []string{name}
 	}

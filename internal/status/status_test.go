@@ -144,7 +144,7 @@ func TestStates(t *testing.T) {
 		{"handed back", "Ready (HandedBack)", "", true, func(m *machine, r rev) {
 			r.RollbackTo, m.node.Labels, m.rec.Reason = new(0), nil, "HandedBack"
 		}},
-		{"a later format", "Unknown (DamagedRecord)", "upgrade the plugin", false, func(m *machine, _ rev) {
+		{"a later format", "Unknown (DamagedRecord)", "upgrade kubectl accel", false, func(m *machine, _ rev) {
 			m.rec, m.node.Annotations = nil, map[string]string{record.NodeAnnotation("example"): `{"formatVersion":99}`}
 		}},
 	} {

@@ -81,7 +81,7 @@ func (m *member) newHolds(taint string) (notices []notice) {
 	if m.tainted && !m.told && health.IsReady(m.node) && !slices.ContainsFunc(m.duties, func(d *duty) bool { return !d.choice.Outside }) {
 		m.told = true
 		notices = append(notices, notice{m.node, "", reasonHeld, fmt.Sprintf(
-			"taint %s stays, since no installed bundle is meant for the node; install one that covers it, or remove the taint", taint)})
+			"taint %s stays, because no installed bundle is meant for the node; install one that covers it, or remove the taint", taint)})
 	}
 	return notices
 }

@@ -41,17 +41,19 @@ func newGauges() *gauges {
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("accel_watch_", registry))
 	return &gauges{
 		registry: registry, counted: map[string]bool{}, lastLook: time.Now(),
-		nodes: with.NewGaugeVec(prometheus.GaugeOpts{Name: "nodes", Help: "Nodes, by how they stand with a bundle."},
+		nodes: with.NewGaugeVec(prometheus.GaugeOpts{Name: "nodes", Help: "Number of nodes, by bundle and state."},
 			[]string{"bundle", "state"}),
-		tainted: with.NewGauge(prometheus.GaugeOpts{Name: "tainted_nodes", Help: "Nodes that have the start-up taint."}),
+		tainted: with.NewGauge(prometheus.GaugeOpts{Name: "tainted_nodes", Help: "Number of nodes that have the startup taint."}),
 		ready:   with.NewGauge(prometheus.GaugeOpts{Name: "ready", Help: "1 while the watcher has a current view of the cluster."}),
-		runs: with.NewCounterVec(prometheus.CounterOpts{Name: "runs_total", Help: "Runs, by how they ended."},
+		runs: with.NewCounterVec(prometheus.CounterOpts{Name: "runs_total", Help: "Number of runs, by result."},
 			[]string{"bundle", "outcome"}),
-		turns: with.NewCounterVec(prometheus.CounterOpts{Name: "node_results_total", Help: "Ends of a run on a node, by the Event's reason."},
+		turns: with.NewCounterVec(prometheus.CounterOpts{Name: "node_results_total", Help: "Number of finished runs on a node, " +
+			"by the reason of the Event."},
 			[]string{"bundle", "reason"}),
-		taints: with.NewCounter(prometheus.CounterOpts{Name: "taints_removed_total", Help: "Start-up taints that were removed."}),
+		taints: with.NewCounter(prometheus.CounterOpts{Name: "taints_removed_total", Help: "Number of startup taints that were removed."}),
 		serving: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "serve_seconds", Help: "Time from a node being due to its being verified.", Buckets: prometheus.ExponentialBuckets(2, 2, 10),
+			Name: "serve_seconds", Help: "Time from when a node needs to be set up until it is verified.",
+			Buckets: prometheus.ExponentialBuckets(2, 2, 10),
 		}, []string{"bundle"}),
 	}
 }

@@ -117,7 +117,7 @@ func (w *Watcher) endTurn(node string, state install.State, message string) []no
 		n.reason, n.message = reasonServed, fmt.Sprintf("the node runs revision %d, and is verified", r.revision)
 		w.gauges.serving.WithLabelValues(r.bundle).Observe(now.Sub(t.since).Seconds())
 	case install.StateNoDevice:
-		n.reason, n.message = reasonNoDevice, "the node has none of its cards"
+		n.reason, n.message = reasonNoDevice, "the node has none of the bundle's cards"
 	case install.StateSkipped:
 		n.reason, n.message = reasonSkipped, cmp.Or(message, "the node is skipped; 'kubectl accel status' says why")
 	default:
@@ -139,7 +139,8 @@ func (w *Watcher) endRun() (notices []notice) {
 	}
 	if w.progress.hasBrokenRuntime() {
 		w.badRuntimes[r.bundle] = r.revision
-		w.opts.Log.Warn("a change of the container runtime has failed, so no more are made until the next revision or the watcher's next start",
+		w.opts.Log.Warn("a change of the container runtime has failed, so the watcher changes no more runtimes until there is a new "+
+			"revision or the watcher restarts",
 			"bundle", r.bundle)
 	}
 	switch {
@@ -148,7 +149,7 @@ func (w *Watcher) endRun() (notices []notice) {
 		for node, t := range r.open {
 			t.suspect = w.progress.isBusy(node)
 		}
-		w.opts.Log.Info("slow nodes are left for a later run, since others wait", "bundle", r.bundle)
+		w.opts.Log.Info("slow nodes are left for a later run, because other nodes are waiting", "bundle", r.bundle)
 	case isNobodysFault(r.err):
 		outcome, w.restUntil = "deferred", time.Now().Add(aside)
 		w.opts.Log.Info("the nodes must wait", "bundle", r.bundle, "cause", r.err)

@@ -183,7 +183,7 @@ func (w *Watcher) look(ctx context.Context) {
 func (w *Watcher) noteTrouble(cause error) {
 	if cause != nil && cause.Error() != w.trouble {
 		w.trouble = cause.Error()
-		w.opts.Log.Warn("no node is served for the moment", "cause", cause)
+		w.opts.Log.Warn("the watcher cannot set up nodes at the moment", "cause", cause)
 	}
 }
 

@@ -61,7 +61,7 @@ func TestARecordOfALaterReleaseIsKept(t *testing.T) {
 			w.run(w.install("2.0", install.Options{})).failsWith(install.ErrPartial),
 			w.runIdle(w.uninstall(install.UninstallOptions{})).fails("nothing was changed"),
 		} {
-			r.says("upgrade the plugin")
+			r.says("upgrade kubectl accel")
 			if strings.Contains(r.String(), "annotate") || w.Get("Node", "", "a").GetAnnotations()[record.NodeAnnotation(example)] != newer {
 				w.t.Errorf("the record is not kept\n%s", r)
 			}

@@ -6,7 +6,7 @@ type Device struct {
 	Name string `json:"name" scope:"fixed"`
 	// PCI identifies the card.
 	PCI PCI `json:"pci" scope:"fixed"`
-	// Fallback makes the device count only on a node that has no other.
+	// Fallback makes the device count only on a node that has no other device.
 	Fallback bool `json:"fallback,omitempty"`
 	// Labels are set on each node that has the card.
 	Labels map[string]string `json:"labels,omitempty" scope:"node"`
@@ -46,8 +46,8 @@ type LabelRule struct {
 	Set map[string]string `json:"set"`
 	// AllNodes extends the rule to nodes that have none of the bundle's devices.
 	AllNodes bool `json:"allNodes,omitempty"`
-	// Shared marks labels that the vendor's own programs also write:
-	// they are set when absent, and another value is accepted in silence.
+	// Shared marks labels that the vendor's own programs also write: they are set when absent, and another value is accepted without a
+	// warning.
 	Shared bool `json:"shared,omitempty"`
 }
 
@@ -63,8 +63,8 @@ type Check struct {
 	Reason string `json:"reason" scope:"node"`
 	// Message gives the cause and the next step.
 	Message string `json:"message" scope:"node"`
-	// CuredBy names runtime steps that end what the check finds. Where one of them applies, the check does not keep
-	// it from running, and at worst skips the node until it has.
+	// CuredBy names runtime steps that fix what the check finds. Where one of them applies, the check lets that step run. At worst, the
+	// check skips the node until the step has run.
 	CuredBy Strings `json:"curedBy,omitempty" scope:"literal" since:"2"`
 }
 
@@ -91,11 +91,11 @@ type Skip struct {
 
 // ClusterFact sets cluster.<name> to true or false. It has either API or Deployment.
 type ClusterFact struct {
-	// Name completes the variable's name.
+	// Name is the last part of the variable's name.
 	Name string `json:"name" scope:"fixed"`
 	// When says for which values the fact is needed. Otherwise the cluster is not asked, and the fact is not known.
 	When Condition `json:"when,omitempty" scope:"install" since:"2"`
-	// API is true when the cluster serves this kind.
+	// API is true when the cluster's API has this kind.
 	API *APIKind `json:"api,omitempty" scope:"fixed"`
 	// Deployment is true when such a Deployment exists.
 	Deployment *DeploymentMatch `json:"deployment,omitempty" scope:"fixed"`
@@ -105,7 +105,7 @@ type ClusterFact struct {
 type APIKind struct {
 	// APIVersion is the group and version.
 	APIVersion string `json:"apiVersion"`
-	// Kind is the kind.
+	// Kind is the object's kind.
 	Kind string `json:"kind"`
 }
 
@@ -113,7 +113,7 @@ type APIKind struct {
 type DeploymentMatch struct {
 	// Namespace holds the Deployment.
 	Namespace string `json:"namespace,omitempty"`
-	// Name is its name.
+	// Name is the object's name.
 	Name string `json:"name,omitempty"`
 	// Contains, if given, lists texts of which one must occur in an image, command or argument.
 	Contains Strings `json:"contains,omitempty"`
@@ -131,6 +131,6 @@ type Diagnosis struct {
 	Cause string `json:"cause" scope:"fixed"`
 	// Cure says what to do.
 	Cure string `json:"cure" scope:"fixed"`
-	// WhileReady says that the program goes on working after this failure, so doctor looks for it in ready pods too, and warns.
+	// WhileReady says that the program continues to work after this failure, so doctor looks for it in ready pods too, and warns.
 	WhileReady bool `json:"whileReady,omitempty" since:"1"`
 }

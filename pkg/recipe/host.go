@@ -23,7 +23,7 @@ type HostStep struct {
 	Account *HostAccount `json:"account,omitempty" scope:"install"`
 	// Packages installs system packages.
 	Packages *HostPackages `json:"packages,omitempty" scope:"install"`
-	// CDI keeps a Container Device Interface spec true.
+	// CDI keeps a Container Device Interface spec up to date.
 	CDI *HostCDI `json:"cdi,omitempty" scope:"install"`
 	// Runtime adds a handler to the container runtime, or turns its CDI on.
 	Runtime *HostRuntime `json:"runtime,omitempty" scope:"install" since:"2"`
@@ -62,7 +62,7 @@ type HostFile struct {
 type HostAccount struct {
 	// Name is the user's and the group's name.
 	Name string `json:"name"`
-	// UID is the user id. A clash is reported, never renumbered.
+	// UID is the user id. A conflict with an existing id is reported, and no id is changed.
 	UID int `json:"uid"`
 	// GID is the group id.
 	GID int `json:"gid"`

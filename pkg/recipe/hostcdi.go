@@ -19,12 +19,12 @@ type HostCDI struct {
 	Generate Strings `json:"generate"`
 	// Validate is a host command that checks the generated file, whose path is added as its last argument.
 	Validate Strings `json:"validate,omitempty"`
-	// ValidOutput is text that Validate prints for a good spec, where its exit status does not tell.
+	// ValidOutput is text that Validate prints for a good spec, for a command whose exit status does not show that.
 	ValidOutput string `json:"validOutput,omitempty"`
 	// Probe names the vendor probe that lists the devices which the spec must describe.
 	// Without one, the spec's device nodes need only exist.
 	Probe string `json:"probe,omitempty"`
-	// Watch lists the paths whose change calls for a new spec, such as /dev/dri.
+	// Watch lists the paths whose change causes the spec to be written again, such as /dev/dri.
 	Watch Strings `json:"watch,omitempty"`
 }
 

@@ -13,13 +13,13 @@ import (
 // HostPackages installs system packages on a node, with dpkg or rpm. It
 // installs only what is missing or older, and never downgrades.
 type HostPackages struct {
-	// Names lists the packages that the node must end up with.
+	// Names lists the packages that must be installed on the node.
 	Names Strings `json:"names" scope:"build"`
 	// Version is the upstream version of those packages: 1.3.0 selects
 	// 1.3.0~24.04 and 1.3.0-1.el9. The default is the newest.
 	Version string `json:"version,omitempty" scope:"build"`
-	// Systems lists the systems whose packages travel in the bundle, such as
-	// ubuntu-24.04 and el9, or deb and rpm for every system of that kind. A list value, such as ${systems}, may stand for them.
+	// Systems lists the systems whose packages are stored in the bundle, such as ubuntu-24.04 and el9, or deb and rpm for every system of
+	// that kind. A list value, such as ${systems}, may stand for them.
 	Systems Strings `json:"systems,omitempty" scope:"build"`
 	// Platforms lists the os/arch pairs that have the packages; the default is the bundle's.
 	Platforms Strings `json:"platforms,omitempty" scope:"fixed"`
@@ -50,7 +50,7 @@ func packageSources() []string { return []string{PackagesFromBundle, PackagesFro
 
 // PackageRepository is a signed apt or yum repository. One with Suites is an apt repository.
 type PackageRepository struct {
-	// System is the system that it serves.
+	// System is the operating system that the repository is for.
 	System string `json:"system"`
 	// URL is the folder that holds dists (apt) or repodata (yum).
 	URL string `json:"url"`
@@ -58,12 +58,13 @@ type PackageRepository struct {
 	Suites Strings `json:"suites,omitempty"`
 	// Components lists an apt repository's components; the default is main.
 	Components Strings `json:"components,omitempty"`
-	// Key is the URL of the OpenPGP key that signs the repository. In its place,
-	// Repositories may name an input file, and Online an absolute path on the node.
+	// Key is the URL of the OpenPGP key that signs the repository. Instead of a URL, it may be an input file (under Repositories) or an
+	// absolute path on the node (under Online).
 	Key string `json:"key"`
 	// KeySHA256 pins the key file. A plain-HTTP Key needs it.
 	KeySHA256 string `json:"keySHA256,omitempty"`
-	// SignedIndex has a node check the signature of a yum repository's index, and not those of its packages. A build always does.
+	// SignedIndex makes a node check the signature of a yum repository's index, and not those of its packages. A build always checks the
+	// index.
 	SignedIndex bool `json:"signedIndex,omitempty" since:"2"`
 }
 

@@ -15,13 +15,13 @@ type HostRuntime struct {
 	Program string `json:"program,omitempty" scope:"install" since:"2"`
 	// Default makes Handler start every container on the node.
 	Default bool `json:"default,omitempty" scope:"literal" since:"2"`
-	// Env is a NAME=value that Program gives to every container. The node's proof of the change looks for it.
+	// Env is a NAME=value that Program gives to every container. The test container that checks the change looks for it.
 	Env string `json:"env,omitempty" scope:"fixed" since:"2"`
-	// CDI turns the Container Device Interface on. With a Handler, either will do, and CDI is preferred.
+	// CDI turns the Container Device Interface on. If Handler is also given, one of the two is enough, and CDI is preferred.
 	CDI bool `json:"cdi,omitempty" scope:"literal" since:"2"`
-	// Files travel in the bundle, and are put on the node before the runtime is changed. They are written like an image's.
+	// Files are stored in the bundle, and are put on the node before the runtime is changed. They are written like an image's.
 	Files []File `json:"files,omitempty" scope:"platform" since:"2"`
-	// Keep lists the paths of those files that are the admin's to edit. One that the node has already is left as it is.
+	// Keep lists the paths of those files that the administrator may edit. One that the node has already is left as it is.
 	Keep Strings `json:"keep,omitempty" scope:"fixed" since:"2"`
 	// Follow lists the paths of those files that only describe the others. One that the node has is replaced only along with another.
 	Follow Strings `json:"follow,omitempty" scope:"fixed" since:"2"`

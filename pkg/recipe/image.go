@@ -8,7 +8,7 @@ type Image struct {
 	Name string `json:"name" scope:"literal"`
 	// When selects the image.
 	When Condition `json:"when,omitempty" scope:"build"`
-	// Platforms narrows the bundle's platforms for this image.
+	// Platforms limits the bundle's platforms for this image.
 	Platforms Strings `json:"platforms,omitempty" scope:"build"`
 	// From is an image to take as it is. It excludes every key below.
 	From Sources `json:"from,omitempty" scope:"build"`
@@ -45,8 +45,8 @@ type Source struct {
 	// Image is a registry reference, or an input: a name that ends in .tar,
 	// .tar.gz or .tgz, or a path that starts with ./ for an OCI layout folder.
 	Image string `json:"image"`
-	// Archives are patterns for inputs (docker save tars and OCI layouts) to
-	// look in first. One that holds Image, by tag and platform, spares the pull.
+	// Archives are patterns for inputs (docker save tars and OCI layouts) to look in first. If one of them holds Image, by tag and
+	// platform, the image is not pulled.
 	Archives Strings `json:"archives,omitempty"`
 }
 
@@ -72,7 +72,7 @@ type File struct {
 	GID int `json:"gid,omitempty"`
 	// Optional lets Path match nothing. Archive must still exist.
 	Optional bool `json:"optional,omitempty"`
-	// Foreign admits programs for another platform than the image's, such as code that runs on the card.
+	// Foreign allows programs for another platform than the image's, such as code that runs on the card.
 	Foreign bool `json:"foreign,omitempty"`
 }
 

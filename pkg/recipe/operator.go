@@ -6,6 +6,6 @@ import "encoding/json"
 type Operator struct {
 	// Kind is the kind and group of the object that owns the operator's DaemonSet, such as DeviceConfig.amd.com.
 	Kind string `json:"kind" since:"2"`
-	// Release is the merge patch on that object, written in place, that makes the operator remove the DaemonSet.
+	// Release is the merge patch on that object, written inline, that makes the operator remove the DaemonSet.
 	Release json.RawMessage `json:"release" since:"2"`
 }

@@ -29,11 +29,11 @@ type Recipe struct {
 	Platforms []string `json:"platforms,omitempty" scope:"literal"`
 	// Values are the settings that --set accepts.
 	Values []Value `json:"values,omitempty" scope:"install"`
-	// Downloads say where to fetch inputs that are not at hand.
+	// Downloads say where to download the inputs that the build does not find.
 	Downloads []Download `json:"downloads,omitempty" scope:"platform"`
 	// Images are assembled or copied into the bundle.
 	Images []Image `json:"images,omitempty" scope:"platform"`
-	// Devices are the cards that the bundle serves. A PCI function belongs to the first that matches.
+	// Devices are the cards that the bundle supports. A PCI function belongs to the first entry that matches.
 	Devices []Device `json:"devices,omitempty" scope:"node"`
 	// Probes names the vendor probes that the survey runs on nodes with a device: amd, ascend, nvidia.
 	Probes []string `json:"probes,omitempty" scope:"literal"`
@@ -43,7 +43,7 @@ type Recipe struct {
 	Report map[string]string `json:"report,omitempty" scope:"node"`
 	// Labels are node labels that depend on facts.
 	Labels []LabelRule `json:"labels,omitempty" scope:"node"`
-	// Checks judge each node that has a device, in order.
+	// Checks are made on each node that has a card, in order.
 	Checks []Check `json:"checks,omitempty" scope:"node"`
 	// Host lists the steps that prepare a node, in order.
 	Host []HostStep `json:"host,omitempty" scope:"node"`

@@ -21,7 +21,7 @@ type Import struct {
 type Replacement struct {
 	// Old must occur in the data.
 	Old string `json:"old" scope:"literal" since:"2"`
-	// New takes its place.
+	// New replaces Old.
 	New string `json:"new" scope:"literal" since:"2"`
 }
 
@@ -29,13 +29,14 @@ type Replacement struct {
 type Sign struct {
 	// APIVersion is the object's group and version.
 	APIVersion string `json:"apiVersion" since:"2"`
-	// Kind is its kind.
+	// Kind is the object's kind.
 	Kind string `json:"kind" since:"2"`
 	// Namespace is empty for an object of the whole cluster.
 	Namespace string `json:"namespace,omitempty" since:"2"`
-	// Name is its name.
+	// Name is the object's name.
 	Name string `json:"name" since:"2"`
-	// FromNodes says that it is made of what the nodes report. It is awaited after them, and only if one serves devices.
+	// FromNodes says that the object is made from what the nodes report. An install waits for it after the nodes, and only if a node
+	// offers devices.
 	FromNodes bool `json:"fromNodes,omitempty" since:"2"`
 }
 

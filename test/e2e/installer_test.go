@@ -139,7 +139,7 @@ func TestLifeOfABundle(t *testing.T) {
 			wantOutput(o.Lab, o.Accel("uninstall", example.Name, "--purge", "--allow-in-use"), 1, "cannot be purged, so nothing was changed: c.")
 		})
 		o.Kubectl("label", "node", "c", "kubectl-accel.dev/skip-").OK()
-		wantOutput(o.Lab, o.Accel("status"), 3, "c: it is not served again")
+		wantOutput(o.Lab, o.Accel("status"), 3, "c: its skip label was removed, but it is not set up again")
 	})
 	o.step("uninstall leaves another bundle working", func(o operator) {
 		other := lab.Registry + "/accel/other:1"

@@ -113,7 +113,7 @@ func (n node) covers(spec *specs.Spec) error {
 		}
 		delete(missing, setKey(paths))
 		if !known[setKey(paths)] && unmatched == nil {
-			unmatched = fmt.Errorf("its device %s matches none of the node's", device.Name)
+			unmatched = fmt.Errorf("its device %s matches none of the node's devices", device.Name)
 		}
 	}
 	if len(missing) > 0 {
@@ -145,7 +145,7 @@ func (n node) has(d *specs.DeviceNode) error {
 	case d.Major != 0 && (d.Major != major || d.Minor != minor):
 		return fmt.Errorf("it has %s as %d:%d, and the node as %d:%d", name, d.Major, d.Minor, major, minor)
 	case d.FileMode != nil && *d.FileMode == 0:
-		return fmt.Errorf("it gives %s the mode 0, so its generator could not look at the device", name)
+		return fmt.Errorf("it gives %s the mode 0, so its generator could not read the device", name)
 	// A generator may choose a mode and a group of its own. Only the vendors with a probe are known to copy the node's.
 	case n.probed && d.FileMode != nil && d.FileMode.Perm() != info.Mode().Perm():
 		return fmt.Errorf("it gives %s the mode %04o, and the node %04o", name, d.FileMode.Perm(), info.Mode().Perm())

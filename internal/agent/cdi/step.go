@@ -45,16 +45,16 @@ func (s Handler) Check(ctx context.Context, env *step.Env) (step.Status, error) 
 		return status, err
 	}
 	if env.Unclaimed(s.Path) {
-		return step.Needed("%s lies in a folder that was made for another bundle", s.Path), nil
+		return step.Needed("%s is in a folder that was made for another bundle", s.Path), nil
 	}
 	if !env.Host.HasSystemd() {
-		return step.Kept("the node has no systemd, so only install makes %s anew when devices change", s.Path), nil
+		return step.Kept("the node has no systemd, so only install updates %s when devices change", s.Path), nil
 	}
 	switch lack, err := s.checkUnits(ctx, env); {
 	case err != nil:
 		return step.Status{}, err
 	case lack != "":
-		return step.Needed("%s would not follow a reboot or a driver change: %s", s.Path, lack), nil
+		return step.Needed("%s would not be updated after a reboot or a driver change: %s", s.Path, lack), nil
 	}
 	return status, nil
 }

@@ -129,7 +129,8 @@ func Read(h *host.Host) (*Journal, error) {
 		err = errors.New("it is not a journal")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w): restore it, or move it away to have all that is on the node count as someone else's",
+		return nil, fmt.Errorf("%s is damaged (%w): restore it, or move it away; "+
+			"kubectl accel then treats everything on the node as someone else's",
 			file, err)
 	}
 	return j, nil

@@ -45,7 +45,8 @@ func Lock(ctx context.Context, h *host.Host, name string) (*os.File, error) {
 		}
 		select {
 		case <-ctx.Done():
-			return nil, fmt.Errorf("another agent is at work on the node and holds %s (%w): run again when it has ended",
+			return nil, fmt.Errorf("another agent is at work on the node and holds %s (%w): "+
+				"run the command again when that agent has ended",
 				name, context.Cause(ctx))
 		case <-time.After(lockRetry):
 		}

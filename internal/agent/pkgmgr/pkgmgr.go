@@ -184,7 +184,8 @@ func lockFile(ctx context.Context, h *host.Host, name string) (unlock func(), er
 		select {
 		case <-ctx.Done():
 			unlock()
-			return nil, fmt.Errorf("%s still holds %s (%w): run again when it has ended", holder, name, context.Cause(ctx))
+			return nil, fmt.Errorf("%s still holds %s (%w): run the command again when that process has ended",
+				holder, name, context.Cause(ctx))
 		case <-time.After(lockRetry):
 		}
 	}

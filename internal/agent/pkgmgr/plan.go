@@ -45,10 +45,11 @@ func (p *planner) add(file Package) error {
 	if old, ok := p.installed[file.Name]; ok {
 		switch order := p.m.Compare(file.Version, old.Version); {
 		case order < 0:
-			return fmt.Errorf("%s %s is needed, and the node has the later %s, which is never downgraded: "+
-				"bring packages that match the node, or install from a repository", file.Name, file.Version, old.Version)
+			return fmt.Errorf("%s %s is needed, but the node has the later version %s, which is never downgraded: "+
+				"build the bundle with packages that match the node, or install from a repository",
+				file.Name, file.Version, old.Version)
 		case order > 0 && old.Held:
-			return fmt.Errorf("%s %s is needed, and the node holds it at %s: run 'apt-mark unhold %s' there",
+			return fmt.Errorf("%s %s is needed, but the node holds it at %s: run 'apt-mark unhold %s' there",
 				file.Name, file.Version, old.Version, file.Name)
 		}
 	}

@@ -162,7 +162,7 @@ func amdTopology(h *host.Host) (kfdTopology, error) {
 		}
 		if err != nil {
 			// The kernel refuses a reader that may not open the render node. That is no sign of a missing GPU.
-			return nil, fmt.Errorf("reading the GPUs' topology, which takes a privileged pod: %w", err)
+			return nil, fmt.Errorf("reading the GPUs' topology, which needs a privileged pod: %w", err)
 		}
 		properties := map[string]uint64{}
 		for line := range strings.Lines(string(data)) {

@@ -28,7 +28,8 @@ func DecodeSummary(message string) (Summary, error) {
 		return Summary{}, unreadable(message)
 	}
 	if head.Version > Version {
-		return Summary{}, fmt.Errorf("the agent's summary has version %d and this plugin knows %d: upgrade kubectl accel", head.Version, Version)
+		return Summary{}, fmt.Errorf("the agent's summary has version %d but this version of kubectl accel knows %d: upgrade kubectl accel",
+			head.Version, Version)
 	}
 	var s Summary
 	if err := json.Unmarshal(data, &s); err != nil {

@@ -108,9 +108,10 @@ func (e *engine) advice(settings []confedit.Setting) string {
 	file := e.config.overrider(settings)
 	switch {
 	case len(settings) == 0:
-		return "restart " + e.name() + " at a good time: its configuration has what is needed"
+		return "restart " + e.name() + " at a suitable time: its configuration already has the needed settings"
 	case e.config.docker && e.dockerFlag() != "":
-		return fmt.Sprintf("move that flag's setting to %s, there %s, then run 'systemctl restart docker'", file.name, file.inWords(settings))
+		return fmt.Sprintf("move that flag's setting to %s, and in that file %s, then run 'systemctl restart docker'",
+			file.name, file.inWords(settings))
 	case e.config.docker:
 		return fmt.Sprintf("in %s, %s, then run 'systemctl reload docker'", file.name, file.inWords(settings))
 	}

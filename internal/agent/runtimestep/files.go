@@ -24,12 +24,12 @@ const originalsDir = journal.Dir + "/originals"
 func validate(s protocol.RuntimeStep) error {
 	if s.Handler == nil {
 		if !s.CDI {
-			return errors.New("the runtime step asks for neither CDI nor a handler: mend the recipe")
+			return errors.New("the runtime step asks for neither CDI nor a handler: correct the recipe")
 		}
 		return nil
 	}
 	if !regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`).MatchString(s.Handler.Name) {
-		return fmt.Errorf("the handler's name %q may hold only lower-case letters, digits and -: mend the recipe", s.Handler.Name)
+		return fmt.Errorf("the handler's name %q may hold only lower-case letters, digits and -: correct the recipe", s.Handler.Name)
 	}
 	paths := []string{s.Handler.Program}
 	for _, f := range s.Files {
@@ -37,7 +37,7 @@ func validate(s protocol.RuntimeStep) error {
 	}
 	for _, name := range paths {
 		if !protocol.IsCleanPath(name) || !plainPath(name) {
-			return fmt.Errorf("%q must be an absolute path of letters, digits and ._/+-: mend the recipe", name)
+			return fmt.Errorf("%q must be an absolute path of letters, digits and ._/+-: correct the recipe", name)
 		}
 	}
 	return nil
@@ -116,7 +116,8 @@ func (n *Node) planFiles(p *plan, files []protocol.RuntimeFile) error {
 		case replaces && p.Manual != "" && !p.Active:
 			continue // no proof would pass through it
 		case replaces && (!n.supported() || !n.Host.HasSystemd()):
-			p.Manual = byHand(s.Path+" is not the bundle's, and no other could be proved on this node", "replace it with its maker's installer")
+			p.Manual = byHand(s.Path+" is not the bundle's, and no other version could be tested on this node", "replace it by using the "+
+				"vendor's installer")
 			continue
 		case replaces && !p.Work.NeedsConsent():
 			p.Work, p.reason = protocol.WorkPrograms, s.Path+" is not the bundle's"
@@ -127,7 +128,7 @@ func (n *Node) planFiles(p *plan, files []protocol.RuntimeFile) error {
 	}
 	for _, f := range own {
 		if name, perm := n.exposed(f.Path); name != "" && p.Work != "" {
-			p.refuse(byHand(fmt.Sprintf("%s has %s, so others than root could change what starts containers", name, perm),
+			p.refuse(byHand(fmt.Sprintf("%s has %s, so users other than root could change the program that starts containers", name, perm),
 				fmt.Sprintf("run 'chown root %s' and 'chmod go-w %[1]s', then install again", name)))
 		}
 	}

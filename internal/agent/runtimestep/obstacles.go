@@ -19,7 +19,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/survey"
 )
 
-const noSystemd = "the node has no systemd, so nothing could take a bad change back"
+const noSystemd = "the node has no systemd, so a bad change could not be undone"
 
 // obstacle says why work on the runtime's configuration is not safe, or returns "". The settings are those to be made.
 func (e *engine) obstacle(ctx context.Context, work protocol.RuntimeWork, settings []confedit.Setting) string {
@@ -32,13 +32,13 @@ func (e *engine) obstacle(ctx context.Context, work protocol.RuntimeWork, settin
 	overrider := e.config.overrider(decisive).name
 	switch {
 	case !e.config.docker && survey.Owner(e.Facts.Runtime) != "":
-		return survey.Owner(e.Facts.Runtime) + " writes containerd's configuration anew at each start"
+		return survey.Owner(e.Facts.Runtime) + " rewrites containerd's configuration at each start"
 	case e.unreadable != nil:
 		return e.unreadable.Error()
 	case overrider != main:
 		return fmt.Sprintf("%s imports %s, which would override an edit", main, overrider)
 	case e.config.docker && e.dockerFlag() != "":
-		return "dockerd is started with " + e.dockerFlag() + ", which its file may not repeat"
+		return "dockerd is started with " + e.dockerFlag() + ", and its configuration file must not repeat that setting"
 	case !e.Host.HasSystemd():
 		return noSystemd
 	}
@@ -62,10 +62,10 @@ func (e *engine) generated() string {
 	head := regexp.MustCompile(`^\x{feff}?(\s*#.*)*`).Find(e.config.data)
 	owned := regexp.MustCompile(`(?i)(do not|don't) (edit|modify)|managed by|ansible.managed|auto-?generated|will be overwritten`)
 	if mark := owned.Find(head); mark != nil {
-		return fmt.Sprintf("%s says %q, so the edit belongs in what it is made from", e.config.path, mark)
+		return fmt.Sprintf("%s says %q, so you must edit the source that the file is made from", e.config.path, mark)
 	}
 	if strings.HasPrefix(e.config.path, "/run/") {
-		return e.config.path + " is made anew at each boot, so the edit belongs in what it is made from"
+		return e.config.path + " is created again at each boot, so you must edit the source that the file is made from"
 	}
 	return ""
 }
@@ -87,7 +87,7 @@ func (n *Node) unwritable(name string) string {
 	case strings.HasPrefix(options, "ro"):
 		return name + " is on a read-only file system"
 	case point == name:
-		return name + " is a mount of its own"
+		return name + " is a separate mount"
 	case n.immutable(name) || n.immutable(path.Dir(name)):
 		return name + " is immutable (see lsattr)"
 	}
@@ -150,11 +150,11 @@ func (e *engine) unitObstacle(ctx context.Context) string {
 	case e.config.docker:
 		return ""
 	case unit["KillMode"] != "process" && unit["KillMode"] != "none":
-		return fmt.Sprintf("%s has KillMode=%s, so a restart would end every pod unless you set KillMode=process", name, unit["KillMode"])
+		return fmt.Sprintf("%s has KillMode=%s, so a restart would stop every pod unless you set KillMode=process", name, unit["KillMode"])
 	case strings.HasSuffix(e.process.Exe, " (deleted)"):
-		return "containerd's program was replaced since it started, so a restart would have no way back"
+		return "containerd's program was replaced since it started, so a restart could not be undone"
 	case slices.Contains(followers, "docker.service") && e.dockerIsFragile(ctx):
-		return "Docker would restart with containerd, and end its containers unless you set live-restore"
+		return "Docker would restart with containerd, and stop its containers unless you set live-restore"
 	}
 	return ""
 }
@@ -176,7 +176,7 @@ func (e *engine) unloadedEdit() string {
 	if e.config.docker {
 		return ""
 	}
-	const format = "containerd's files set %s, but it runs without that, so a restart would have no way back"
+	const format = "containerd's files set %s, but it runs without that setting, so a restart could not be undone"
 	merged, running, main := e.config.merged(), e.running.Settings, e.config.files[0].tree
 	for _, s := range []struct{ key, configured, running string }{
 		{"root", main.Text("root"), running.Text("containerdRootDir")},

@@ -82,7 +82,8 @@ func (n *Node) planByHand(_ context.Context, p *plan, s protocol.RuntimeStep) er
 }
 
 func noCDI(r protocol.Runtime) string {
-	return byHand(r.Name+" "+r.Version+" gives pods no CDI devices", cmp.Or(r.CDIAdvice, "have the kubelet use containerd 2 or CRI-O"))
+	return byHand(r.Name+" "+r.Version+" does not give CDI devices to pods",
+		cmp.Or(r.CDIAdvice, "make the kubelet use containerd 2 or CRI-O"))
 }
 
 func byHand(reason, advice string) string { return reason + ". On the node, " + advice }

@@ -81,7 +81,7 @@ func (n *Node) planRemoval(ctx context.Context, record journal.Runtime) (*plan, 
 				return nil, err
 			}
 			c.Files = append(c.Files, swap{Path: f.Path, Was: have, SHA256: f.Original, source: source, perm: f.OriginalPerm})
-			p.Work, p.reason = protocol.WorkPrograms, f.Path+" is to be as it was before"
+			p.Work, p.reason = protocol.WorkPrograms, f.Path+" must be restored to its original version"
 		}
 	}
 	if !record.Changed() {
@@ -89,7 +89,7 @@ func (n *Node) planRemoval(ctx context.Context, record journal.Runtime) (*plan, 
 	}
 	if !n.supported() {
 		if p.Work != "" {
-			p.refuse(byHand("the kubelet's runtime cannot prove other programs", "bring those in "+originalsDir+" back by hand"))
+			p.refuse(byHand("the kubelet's runtime cannot be used to test other programs", "restore the files in "+originalsDir+" by hand"))
 		}
 		return p, nil
 	}
@@ -102,7 +102,7 @@ func (n *Node) planRemoval(ctx context.Context, record journal.Runtime) (*plan, 
 		e.planUndo(ctx, p, *record.Edit)
 	}
 	if p.Manual == "" && c.Config == nil && e.runsOurs(c.After) {
-		p.refuse(byHand(e.name()+" runs "+record.Program+" by someone else's setting",
+		p.refuse(byHand(e.name()+" runs "+record.Program+" because of a setting that someone else made",
 			"take that setting out and restart "+e.name()+", then run again"))
 	}
 	return p, nil
@@ -148,14 +148,14 @@ func (e *engine) planUndo(ctx context.Context, p *plan, edit journal.RuntimeEdit
 		refusal = cmp.Or(refusal, err.Error())
 	}
 	if refusal != "" {
-		advice := "mend that"
+		advice := "correct that"
 		if e.unreadable == nil {
 			advice = e.advice(settings)
 		}
 		p.refuse(byHand(refusal, advice+"; then run again"))
 		return
 	}
-	p.Active, p.Work, p.reason = inForce, work, "the edit is to be taken out of "+edit.Config
+	p.Active, p.Work, p.reason = inForce, work, "the edit must be removed from "+edit.Config
 	p.change.replaceConfig(e, next, e.config)
 	p.change.Want = daemon.State{Default: configured.Default}
 	if !stays {

@@ -71,7 +71,7 @@ func (n *Node) advance(ctx context.Context, c *change) error {
 	}
 	for _, s := range c.swaps() {
 		if have, err := sumOf(n.Host, s.Path); err != nil || have != s.Was {
-			return cmp.Or(err, fmt.Errorf("someone changed %s meanwhile", s.Path))
+			return cmp.Or(err, fmt.Errorf("someone changed %s during the change", s.Path))
 		}
 	}
 	if err := n.enter(c, swapping); err != nil {
@@ -121,7 +121,7 @@ func (n *Node) takeBack(ctx context.Context, c *change, ready func()) error {
 	if err != nil {
 		return fmt.Errorf("restoring the files after this: %s: %w", c.Cause, err)
 	}
-	c.Outcome = "The change was taken back" + note
+	c.Outcome = "The change was undone" + note
 	if !c.Work.NeedsConsent() {
 		return n.enter(c, undone)
 	}
@@ -133,7 +133,7 @@ func (n *Node) takeBack(ctx context.Context, c *change, ready func()) error {
 		return err
 	default:
 		c.Unproven = true
-		c.Outcome += fmt.Sprintf(", and yet %v. On the node, see 'journalctl -u %s -u %s'", err, unitOf(c.Daemon), unitName)
+		c.Outcome += fmt.Sprintf(", but %v. On the node, see 'journalctl -u %s -u %s'", err, unitOf(c.Daemon), unitName)
 	}
 	return n.enter(c, undone)
 }
@@ -149,7 +149,7 @@ func (n *Node) restore(c *change) (note string, err error) {
 		if !slices.Contains([]string{"", s.Was, s.SHA256, old}, have) && !n.isSpelledOut(*s, have) {
 			rejected := s.Path + ".rejected"
 			if n.Host.Link(s.Path, rejected) == nil {
-				note += ", with someone's later edit kept as " + rejected
+				note += ", and someone's later edit was saved as " + rejected
 			}
 		}
 		err = s.backward(n.Host)

@@ -111,7 +111,7 @@ func (n *Node) Apply(ctx context.Context, name string, s protocol.RuntimeStep) p
 	}
 	if p.Via == protocol.ViaHandler && len(s.Files) == 0 {
 		if _, err := n.Host.LookPath(s.Handler.Program); err != nil {
-			return failed(name, fmt.Errorf("%w; have an earlier step install it", err))
+			return failed(name, fmt.Errorf("%w; install it in an earlier host step", err))
 		}
 	}
 	if failure := n.try(ctx, p); failure != nil {
@@ -120,7 +120,7 @@ func (n *Node) Apply(ctx context.Context, name string, s protocol.RuntimeStep) p
 	result := n.Check(ctx, name, s)
 	switch result.State {
 	case protocol.StepNeeded:
-		result.State, result.Message = protocol.StepFailed, "the step was applied, and yet: "+result.Message
+		result.State, result.Message = protocol.StepFailed, "the step was applied, but a problem remains: "+result.Message
 	case protocol.StepOK:
 		result.State, result.Message = protocol.StepChanged, p.change.summary()
 	}

@@ -105,7 +105,7 @@ func (n *Node) execute(ctx context.Context, p *plan) error {
 	if c.Work.NeedsConsent() {
 		image, err := n.connect(c.Daemon).SandboxImage(ctx)
 		if err != nil {
-			return fmt.Errorf("finding an image to prove the change with: %w", err)
+			return fmt.Errorf("finding an image to test the change with: %w", err)
 		}
 		for i := range c.Proofs {
 			c.Proofs[i].Image = image
@@ -141,7 +141,7 @@ func (n *Node) settle(ctx context.Context, cause error) error {
 		}
 		lock, err := journal.Lock(ctx, n.Host, changeDir)
 		if err != nil {
-			return fmt.Errorf("waiting for %s, which goes on by itself: %w", unitName, err)
+			return fmt.Errorf("waiting for %s, which continues by itself: %w", unitName, err)
 		}
 		ended, err := n.conclude(ctx, cause)
 		if err = errors.Join(err, lock.Close()); err != nil || ended {
@@ -151,7 +151,7 @@ func (n *Node) settle(ctx context.Context, cause error) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%s cannot take its change back: on the node, see 'journalctl -u %[1]s'", unitName)
+	return fmt.Errorf("%s cannot undo its change: on the node, see 'journalctl -u %[1]s'", unitName)
 }
 
 // conclude moves the outcome of a change to the journal, unless the unit has yet to take the change back. No unit is at work meanwhile.

@@ -154,7 +154,7 @@ func (env *Env) undoAccount(ctx context.Context, e *journal.Entry) (kept string,
 		return "", err
 	}
 	if current != nil && current.id != e.ID {
-		return fmt.Sprintf("%s %s was given another id since", e.Kind, e.Name), nil
+		return fmt.Sprintf("%s %s was given another id after it was created", e.Kind, e.Name), nil
 	}
 	if current != nil {
 		program := "groupdel"

@@ -50,7 +50,7 @@ func (f File) Check(_ context.Context, env *Env) (Status, error) {
 	case state == fileAbsent:
 		return Needed("%s is missing", f.Path), nil
 	case state == fileOutdated:
-		return Needed("%s is not as the recipe now has it", f.Path), nil
+		return Needed("%s does not match the current recipe", f.Path), nil
 	case env.Unclaimed(name):
 		return shared(f.Path), nil
 	case state == fileForeign:

@@ -47,8 +47,8 @@ func (env *Env) guarded(ctx context.Context, paths []string, do func(context.Con
 	// Without systemd nothing can outlive the Job, so the next task restores the copies.
 	if err == nil && env.Host.HasSystemd() {
 		if err = env.startWatcher(ctx); err != nil {
-			err = fmt.Errorf("no package was changed, since %s, which restores preserved files if the Job is killed, did not start: %w; "+
-				"mend that and run again", watcherUnit, err)
+			err = fmt.Errorf("no package was changed, because %s did not start (it restores preserved files if the Job is killed): %w; "+
+				"fix that and run the command again", watcherUnit, err)
 		}
 	}
 	if err == nil {
@@ -74,7 +74,7 @@ func backUpTrees(h *host.Host, paths []string) ([]journal.Backup, error) {
 		}
 		size += len(name) + len(b.Data)
 		if size > maxBackup {
-			return fmt.Errorf("with %s they pass the limit of %d MiB: move what is large away and run again", name, maxBackup>>20)
+			return fmt.Errorf("with %s they pass the limit of %d MiB: move the large files away and run again", name, maxBackup>>20)
 		}
 		backups = append(backups, *b)
 		if !b.Dir {

@@ -147,7 +147,7 @@ func downloadKey(ctx context.Context, h *host.Host, url string, pinned bool) ([]
 	}
 	key, err := io.ReadAll(io.LimitReader(resp.Body, maxKeySize+1))
 	if len(key) > maxKeySize {
-		return nil, fmt.Errorf("it is larger than %d MiB, so it is no key: check the address", maxKeySize>>20)
+		return nil, fmt.Errorf("it is larger than %d MiB, so it cannot be a key: check the address", maxKeySize>>20)
 	}
 	return key, err
 }

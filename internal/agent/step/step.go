@@ -80,7 +80,7 @@ func Apply(ctx context.Context, env *Env, name string, s Handler) protocol.StepR
 	result := Check(ctx, env, name, s)
 	switch result.State {
 	case protocol.StepNeeded:
-		return failed(name, fmt.Errorf("the step was applied, and yet: %s", result.Message))
+		return failed(name, fmt.Errorf("the step was applied, but a problem remains: %s", result.Message))
 	case protocol.StepOK:
 		result.State, result.Message = protocol.StepChanged, message
 	}
@@ -120,5 +120,5 @@ func (env *Env) lineage(name string) []string {
 
 // shared is the status of a thing that is in place, but [Env.Unclaimed].
 func shared(name string) Status {
-	return Needed("%s was made for another bundle, and this one's need of it is not recorded", name)
+	return Needed("%s was made for another bundle, and it is not yet recorded that this bundle needs it too", name)
 }

@@ -34,7 +34,7 @@ func (tx *Tx) rollBack(ctx context.Context) error {
 	defer cancel()
 	for _, revert := range slices.Backward(tx.reverts) {
 		if err := revert(ctx); err != nil {
-			return fmt.Errorf("taking the step's changes back: %w", err)
+			return fmt.Errorf("undoing the step's changes: %w", err)
 		}
 	}
 	return nil

@@ -30,7 +30,7 @@ func onlyUser(user int, next http.Handler) http.Handler {
 			}
 			if err != nil {
 				refuse(w, http.StatusForbidden, "DENIED",
-					fmt.Sprintf("the store of kubectl accel serves only a container runtime that runs as user %d: %v", user, err))
+					fmt.Sprintf("the store of kubectl accel answers only a container runtime that runs as user %d: %v", user, err))
 				return
 			}
 		}

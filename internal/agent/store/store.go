@@ -95,7 +95,7 @@ func (s Store) reader(shown func(name string) bool) http.Handler {
 		case len(parts) >= 4 && parts[0] == "v2" && parts[len(parts)-2] == "blobs":
 			s.serve(w, r, parts[len(parts)-1], false, shown)
 		default:
-			refuse(w, http.StatusNotFound, "UNSUPPORTED", "the store of kubectl accel serves only manifests and blobs, by digest")
+			refuse(w, http.StatusNotFound, "UNSUPPORTED", "the store of kubectl accel provides only manifests and blobs, by digest")
 		}
 	}))
 }

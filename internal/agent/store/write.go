@@ -19,7 +19,7 @@ import (
 
 const maxRequestSize = 16 << 20
 
-var errMismatch = errors.New("what arrived does not match its digest")
+var errMismatch = errors.New("the received data does not match its digest")
 
 // Writer returns the requests of [protocol.WriteStore], and reads of every blob. It must never be put on a network.
 func (s Store) Writer() http.Handler {
@@ -194,7 +194,7 @@ func (s Store) sweep(needed map[string]bool) (used int64, err error) {
 		}
 		if _, keep := needed[name]; !keep {
 			if err := os.Remove(filepath.Join(s.Dir, entry.Name())); err != nil {
-				return 0, fmt.Errorf("dropping a blob: %w", err)
+				return 0, fmt.Errorf("deleting a blob: %w", err)
 			}
 		} else if info, err := entry.Info(); err == nil {
 			used += info.Size()
@@ -206,8 +206,8 @@ func (s Store) sweep(needed map[string]bool) (used int64, err error) {
 // Restrict closes the folder to everyone but its owner, and this process's group, which may read it.
 func (s Store) Restrict() error {
 	if err := errors.Join(os.Chown(s.Dir, -1, os.Getegid()), os.Chmod(s.Dir, 0o750)); err != nil {
-		return fmt.Errorf("closing the store's folder to the node's other users: %w; "+
-			"make root its owner, or choose another node with --store-node", err)
+		return fmt.Errorf("making the store's folder private to root: %w; make root its owner, or choose another node with --store-node",
+			err)
 	}
 	return nil
 }

@@ -67,7 +67,7 @@ func Plan(w io.Writer, result *install.Result, diffs bool) {
 		fmt.Fprintf(w, "\nWhat would change on %s is not known, so the run may do more than this plan shows.\n", text.SomeOf(unknown))
 	case result.Changed:
 	case result.NeedsWork():
-		fmt.Fprintln(w, "\nThis run would write nothing, but not all is ready.")
+		fmt.Fprintln(w, "\nThis run would change nothing, but some nodes or workloads are not ready.")
 	case caveat(result) != "":
 		fmt.Fprintf(w, "\nThis run has nothing to do%s.\n", caveat(result))
 	case len(result.Unchecked) > 0:
@@ -109,7 +109,7 @@ func printScope(w io.Writer, scope *install.Scope) {
 	case scope.Remembered:
 		fmt.Fprintf(w, "Scope: %s (remembered from an earlier install)\n", scope)
 	default:
-		fmt.Fprintf(w, "Scope: %s (later installs keep to it)\n", scope)
+		fmt.Fprintf(w, "Scope: %s (later installs use the same scope)\n", scope)
 	}
 }
 
@@ -150,12 +150,12 @@ func printDiffs(w io.Writer, result *install.Result) {
 func printRemarks(w io.Writer, result *install.Result) {
 	var lines []string
 	for _, change := range result.Defaults {
-		lines = append(lines, fmt.Sprintf("The default of %s changes from %q to %q; --set %[1]s=VALUE holds it.",
+		lines = append(lines, fmt.Sprintf("The default of %s changes from %q to %q; to keep a value, give --set %[1]s=VALUE.",
 			change.Name, change.From, change.To))
 	}
 	for _, d := range result.Differs {
 		lines = append(lines, text.Printable(fmt.Sprintf(
-			"%s %s differs from the bundle, and stays so: %s set %s. Remove that, or give it with --patch.",
+			"%s %s differs from the bundle, and install does not change that: %s set %s. Remove that change, or give it with --patch.",
 			d.Kind, objectName(d.Namespace, d.Name), d.By, text.SomeOf(d.Fields))))
 	}
 	lines = slices.Concat(lines, unjudgedLines(result.Unjudged), result.Notes)
@@ -177,7 +177,8 @@ func printOutOfScope(w io.Writer, nodes []install.Node) {
 	if names := nodeNames(nodes, unsurveyed); len(names) > 0 {
 		fmt.Fprintf(w, "%s: never surveyed, and may have cards\n", text.SomeOf(names))
 	}
-	fmt.Fprintln(w, "'kubectl accel install --all-nodes' reaches them, with the values and overrides of the latest revision.")
+	fmt.Fprintln(w, "'kubectl accel install --all-nodes' includes these nodes, and gives them the values and overrides of the latest "+
+		"revision.")
 }
 
 func objectName(namespace, name string) string { return strings.TrimPrefix(namespace+"/"+name, "/") }

@@ -11,6 +11,6 @@ import (
 // Unchecked prints what a command could not look at, for lack of rights.
 func Unchecked(w io.Writer, list []string) {
 	if len(list) > 0 {
-		fmt.Fprintln(w, text.Printable("\nNot checked, since you lack the rights:\n  "+strings.Join(list, "\n  ")))
+		fmt.Fprintln(w, text.Printable("\nNot checked, because you lack the rights:\n  "+strings.Join(list, "\n  ")))
 	}
 }

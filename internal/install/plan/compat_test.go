@@ -81,7 +81,7 @@ func TestStoredRecordsOpenWholeAndNeedNoWork(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	node := fixture[corev1.Node](t, "node.yaml")
 	node.Annotations[record.NodeAnnotation(name)] = `{"formatVersion": 99}`
-	if _, err := record.ReadNode(node, name); err == nil || !strings.Contains(err.Error(), "upgrade the plugin") {
+	if _, err := record.ReadNode(node, name); err == nil || !strings.Contains(err.Error(), "upgrade kubectl accel") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -181,7 +181,7 @@ func (d *Decoder) decodeSetting(n *yaml.Node, v reflect.Value, path Path) error 
 		return errors.New(`nothing is set; fill it in, write "" for an empty text, or remove the key`)
 	}
 	if i := slices.IndexFunc(elements, func(element string) bool { return strings.Contains(element, ",") }); i >= 0 {
-		return fmt.Errorf("%q has a comma, which would part it in two; write each part as an entry of its own", elements[i])
+		return fmt.Errorf("%q has a comma, which would split it in two; write each part as an entry of its own", elements[i])
 	}
 	v.SetString(strings.Join(elements, ","))
 	return nil

@@ -59,7 +59,7 @@ func scalarToJSON(n *yaml.Node) (json.RawMessage, error) {
 		}
 		data, err := json.Marshal(value)
 		if err != nil {
-			return nil, fmt.Errorf("%s is not a number that Kubernetes takes; put quotes around it if it is text", n.Value)
+			return nil, fmt.Errorf("%s is not a number that Kubernetes accepts; put quotes around it if it is text", n.Value)
 		}
 		return data, nil
 	}

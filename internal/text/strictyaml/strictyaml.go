@@ -151,7 +151,7 @@ func (f *Format) checkHeader(root *yaml.Node, found *Mistakes) {
 	for pair := range slices.Chunk(root.Content, 2) {
 		key, value := pair[0], pair[1]
 		if want, ok := want[key.Value]; ok && value.Value != want {
-			found.add(key.Line, Path(key.Value), fmt.Errorf("this plugin reads %s, not %q", want, value.Value))
+			found.add(key.Line, Path(key.Value), fmt.Errorf("this version of kubectl accel reads %s, not %q", want, value.Value))
 			return
 		}
 	}

@@ -56,7 +56,7 @@ func YAMLError(name string, text []byte, err error) error {
 	case regexp.MustCompile(`(?m)^ *\t`).MatchString(near):
 		message += "; indent with spaces, not tabs"
 	case strings.ContainsAny(near, "\u00a0\u3000"):
-		message += "; replace the no-break or wide spaces near this line with plain ones"
+		message += "; replace the no-break or wide spaces near this line with normal spaces"
 	case strings.Contains(near, "："):
 		message += "; replace the wide colon (：) near this line with a colon and a space"
 	case strings.Contains(message, "did not find expected ','") && strings.Contains(near, "${"):
