@@ -197,7 +197,7 @@ func TestBusyLockEndsInAnError(t *testing.T) {
 	defer held.Close()
 	apply := task(protocol.Apply, "x", directory("logs", "/logs"))
 	apply.TimeoutSeconds = 1
-	contains(t, n.run(apply).Error, "another agent is at work", "1s ran out")
+	contains(t, n.run(apply).Error, "another agent is at work", "did not finish within 1s")
 }
 
 func TestFailedStepStopsTheRest(t *testing.T) {

@@ -93,7 +93,7 @@ func passwordAdvice() string {
 	if _, set := os.LookupEnv("COSIGN_PASSWORD"); set {
 		return "set COSIGN_PASSWORD to the key's password, or unset it to be asked"
 	}
-	return "it is read from COSIGN_PASSWORD, else from the terminal or standard input"
+	return "the password is read from COSIGN_PASSWORD or, if that is not set, from the terminal or standard input"
 }
 
 // keyPassword reads the password as cosign does: from the environment, else the terminal, else standard input.

@@ -24,7 +24,7 @@ func newVerifyCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE",
-		Short: "Check that a bundle is whole, and who signed it",
+		Short: "Check that a bundle is complete, and who signed it",
 		Long: `Read every manifest and blob of a bundle and name each one that is missing or
 damaged. With --key, first check that the key has signed the bundle, and then
 name each image that has no signature of its own. Both of cosign's signature
@@ -61,8 +61,8 @@ formats are accepted. The command does not use the internet.`,
 			return faultsError(loc, report.Faults)
 		},
 	}
-	cmd.Flags().BoolVar(&opts.Quick, "quick", false, "Check that each blob is there and has its size, without reading it")
-	cmd.Flags().IntVar(&opts.Concurrency, "concurrency", transfer.DefaultConcurrency, "Number of blobs read at once")
+	cmd.Flags().BoolVar(&opts.Quick, "quick", false, "Check only that each blob exists and has the right size; do not read it")
+	cmd.Flags().IntVar(&opts.Concurrency, "concurrency", transfer.DefaultConcurrency, "Number of blobs to read at the same time")
 	key.register(cmd)
 	output.register(cmd)
 	reg.register(cmd)
@@ -77,6 +77,6 @@ func faultsError(loc bundle.Location, faults []bundle.Fault) error {
 	if loc.IsRegistry() && slices.ContainsFunc(faults, func(f bundle.Fault) bool { return !f.Missing }) {
 		flag = " --recheck"
 	}
-	return fmt.Errorf("%s has %s; mend it from a whole copy with `kubectl accel mirror COPY %[1]s%[3]s`",
+	return fmt.Errorf("%s has %s; repair it from a complete copy with `kubectl accel mirror COPY %[1]s%[3]s`",
 		loc, english.Plural(len(faults), "missing or damaged piece", ""), flag)
 }

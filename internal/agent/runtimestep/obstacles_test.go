@@ -24,7 +24,7 @@ func TestUnsafeRuntimesGetTheEditToMake(t *testing.T) {
 	}{
 		{setup: setup{"k3s", "containerd://1.7.27-k3s1", files{
 			"/proc/5/cmdline": "k3s server", "/run/k3s/containerd/containerd.sock": "", k3sConfig: ownConfig,
-		}}, advice: []string{"k3s writes", "config.toml.tmpl", edit, "'SystemdCgroup = true'", "systemctl restart k3s"}},
+		}}, advice: []string{"k3s rewrites", "config.toml.tmpl", edit, "'SystemdCgroup = true'", "systemctl restart k3s"}},
 		{setup: setup{"an import that replaces the table", containerd16, files{configTOML: imports + ownConfig, dropIn: ownConfig}},
 			advice: []string{"would override", "in " + dropIn, edit}},
 		{setup: setup{"an import that sets the default", containerd2, files{

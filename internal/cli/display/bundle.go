@@ -91,9 +91,9 @@ func Verification(w io.Writer, r *bundle.Report, quick bool) {
 	state := "is whole"
 	switch {
 	case len(r.Faults) > 0:
-		state = "is NOT whole"
+		state = "is NOT complete"
 	case r.Omitted > 0:
-		state = "is a whole delta"
+		state = "is a complete delta"
 	}
 	checked := fmt.Sprintf("%s, %s", countOf(r.Pieces, "piece"), formatSize(r.Size))
 	if quick {
@@ -115,7 +115,8 @@ func Verification(w io.Writer, r *bundle.Report, quick bool) {
 		fmt.Fprintf(w, "Needs:     %s of %s\n", countOf(r.Omitted, "blob"), r.Base)
 	}
 	if len(r.Unindexed) > 0 {
-		fmt.Fprintf(w, "No index:  %s; install pins each platform, and mirror restores the indexes\n", text.Line(strings.Join(r.Unindexed, ", ")))
+		fmt.Fprintf(w, "No index:  %s; install uses the digest of each platform's image, and mirror restores the indexes\n",
+			text.Line(strings.Join(r.Unindexed, ", ")))
 	}
 	if len(r.Faults) > 0 {
 		fmt.Fprintln(w, "\nPIECE\tDIGEST\tFAULT")
@@ -131,7 +132,7 @@ func Mirrored(w io.Writer, name, version string, r *mirror.Result) {
 	for _, c := range []struct {
 		mirror.Count
 		fate string
-	}{{r.Copied, "copied"}, {r.Mounted, "mounted"}, {r.Present, "there already"}, {r.Omitted, "left to the base"}} {
+	}{{r.Copied, "copied"}, {r.Mounted, "mounted"}, {r.Present, "there already"}, {r.Omitted, "only in the base"}} {
 		if c.Blobs > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s (%s)", c.Blobs, c.fate, formatSize(c.Size)))
 		}
@@ -149,7 +150,7 @@ func Mirrored(w io.Writer, name, version string, r *mirror.Result) {
 
 // NeedsSignature tells the user to sign a bundle that mirror trimmed.
 func NeedsSignature(w io.Writer, trimmed bundle.Location) {
-	fmt.Fprintln(w, "Trimming changed the digest, so the result needs a new signature:")
+	fmt.Fprintln(w, "Removing platforms changed the digest, so the result needs a new signature:")
 	fmt.Fprintf(w, "  kubectl accel sign %s --key cosign.key\n", withoutDigest(trimmed))
 }
 
