@@ -111,8 +111,10 @@ type Source struct {
 	Mirrored bool `json:"mirrored,omitempty"`
 	// InCluster says that the repository is the one that the plugin runs in the cluster.
 	InCluster bool `json:"embedded,omitempty"`
-	// Unindexed lists the images whose index a third-party copy left out. Pods name their platform's digest.
+	// Unindexed lists the images whose index a third-party copy left out, or the registry refused. Pods name their platform's digest.
 	Unindexed []string `json:"unindexed,omitempty"`
+	// Substitutes holds the digest that pods name in place of a platform's, where the registry refused Docker's image format.
+	Substitutes map[string]string `json:"substitutes,omitempty" since:"2"`
 	// PullSecret is the namespace/name of the Secret to copy.
 	PullSecret string `json:"pullSecret,omitempty"`
 	// FromLogin says that the pull secret was made from the local login.

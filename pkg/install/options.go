@@ -51,7 +51,8 @@ type Options struct {
 	// Registry is how the plugin reaches the bundle's registry and Repository.
 	Registry bundle.RegistryOptions
 	// Repository is where to mirror the bundle for the nodes to pull. The default
-	// is the one last named, or else the bundle's own.
+	// is the one last named, or else the bundle's own. HOST/PROJECT/, with a slash
+	// at its end, stands for HOST/PROJECT/NAME, where NAME is the bundle's.
 	Repository string
 	// NodeAddress is the registry's host and port as nodes know it, where that differs.
 	NodeAddress string

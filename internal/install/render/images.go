@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,7 +26,7 @@ func Image(rev *record.Revision, name, platform string) string {
 			continue
 		}
 		if slices.Contains(source.Unindexed, image.Name) {
-			return source.Repository + "@" + child.Digest.String()
+			return source.Repository + "@" + cmp.Or(source.Substitutes[child.Digest.String()], child.Digest.String())
 		}
 		return source.Repository + "@" + image.Digest.String()
 	}

@@ -158,9 +158,28 @@ func (s *Supplier) stage(ctx context.Context, history record.History, req Reques
 		src.Unindexed, err = graph.Of(b).Unindexed(ctx)
 	case !s.DryRun:
 		s.Note(fmt.Sprintf("copying %s %s to %s", b.Lock.Name, b.Lock.Version, dst.Name()))
-		_, err = mirror.Copy(ctx, b, dst, mirror.Options{Registry: req.Registry, Progress: s.Progress})
+		err = s.copyTo(ctx, dst, req)
+	}
+	if err != nil {
+		return src, err
+	}
+	err = noteSubstitutes(ctx, &src, dst, req)
+	// A dry run needs neither a login nor a repository that exists, so it goes by what the last run found.
+	if err != nil && s.DryRun && ctx.Err() == nil {
+		if old.PushRepository == src.PushRepository {
+			src.Unindexed, src.Substitutes = old.Unindexed, old.Substitutes
+		}
+		return src, nil
 	}
 	return src, err
+}
+
+func (s *Supplier) copyTo(ctx context.Context, dst bundle.Location, req Request) error {
+	result, err := mirror.Copy(ctx, req.Bundle, dst, mirror.Options{Registry: req.Registry, Progress: s.Progress})
+	if err == nil && result.Warning != "" && result.Manifests > 0 {
+		s.Warn(result.Warning)
+	}
+	return err
 }
 
 // restage copies the installed bundle, by its recorded digest, from where it is to the requested repository.
@@ -175,9 +194,12 @@ func (s *Supplier) restage(ctx context.Context, history record.History, req Requ
 }
 
 // destination parses a repository. A host alone means the bundle's present place on it, or else one of the bundle's name.
+// With a slash at its end, it is a prefix for the bundle's name.
 func (s *Supplier) destination(repository string, old record.Source) (bundle.Location, error) {
 	full := repository
 	switch host := strings.TrimPrefix(repository, "oci://"); {
+	case strings.HasSuffix(host, "/"):
+		full = "oci://" + host + s.Name
 	case host == hostOf(old.PushRepository) && !old.InCluster:
 		full = old.PushRepository
 	case !strings.Contains(host, "/"):
