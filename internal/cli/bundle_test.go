@@ -112,8 +112,8 @@ func TestAcrossAnAirGap(t *testing.T) {
 
 	d.run("mirror 1.0.tar "+site+" --key cosign.pub", exitFailed, "not trusted")
 	d.run("sign 1.0.tar --key cosign.key", exitDone, "Signed example 1.0")
-	d.run("mirror 1.0.tar stick/a.tar --split 10kB", exitDone, "Copying 16 blobs")
-	d.run("verify stick/a.tar --key cosign.pub", exitDone, "example 1.0 is whole", "verified with the key")
+	d.run("mirror 1.0.tar stick/a.tar --split 10kB", exitDone, "Copying 30 blobs")
+	d.run("verify stick/a.tar --key cosign.pub", exitDone, "example 1.0 is whole", "verified with the key, for the bundle and for each image")
 	d.run("mirror stick/a.tar "+site+" --key cosign.pub", exitDone, "Mirrored example 1.0 to "+site+":1.0")
 	d.run("mirror stick/a.tar "+site, exitDone, "is up to date")
 

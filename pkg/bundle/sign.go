@@ -27,8 +27,8 @@ type SignOptions struct {
 	Password func() ([]byte, error)
 }
 
-// Sign stores cosign signatures beside the bundle: of its digest, and of every manifest that this digest
-// covers, so that a policy which demands signed images accepts its pods. The bundle keeps its digest and
+// Sign stores cosign signatures beside the bundle: of its digest, and of each of its images and other
+// manifests, so that a policy which demands signed images accepts its pods. The bundle keeps its digest and
 // its other signatures. An archive is replaced by a new one. Sign reports false if the key has signed
 // all of them already, and then only finishes what an interrupted run has left to do.
 func (b *Bundle) Sign(ctx context.Context, opts SignOptions) (added bool, err error) {
@@ -78,7 +78,7 @@ func (b *Bundle) sign(ctx context.Context, g *graph.Graph, signer *signature.Sig
 	return len(missing) > 0, b.writeBack(ctx, g, tree, opts)
 }
 
-// unsigned returns the manifests that the root covers and for which check returns [ErrUntrusted]. It checks many at once.
+// unsigned returns the manifests of the bundle for which check returns [ErrUntrusted]. It checks many at once.
 func unsigned(ctx context.Context, tree *graph.Tree, check func(context.Context, digest.Digest) error) ([]*blobstore.Piece, error) {
 	manifests := tree.Covered()
 	group, ctx := errgroup.WithContext(ctx)

@@ -114,6 +114,21 @@ func (w *world) sign(versions ...string) []byte {
 	return public
 }
 
+func TestNewSignaturesArePlannedAndReachTheNamedRegistry(t *testing.T) {
+	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
+		opts := install.Options{Repository: "registry.test/site/renamed"}
+		w.given("1.0", opts)
+		key := w.sign("1.0")
+		w.followPlan(w.installing("1.0", opts))
+		copied, err := bundle.ParseLocation("oci://registry.test/site/renamed:1.0")
+		check(w.t, err)
+		signed := bundle.OpenOptions{Registry: w.shelf.registry, PublicKey: key}
+		if report, err := bundle.Verify(w.t.Context(), copied, bundle.VerifyOptions{OpenOptions: signed}); err != nil || report.Unsigned != nil {
+			w.t.Errorf("got %+v, %v", report, err)
+		}
+	})
+}
+
 func TestAKeyIsEnforcedAndRemembered(t *testing.T) {
 	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
 		key, another := w.sign("1.0", "2.0"), w.sign("3.0")

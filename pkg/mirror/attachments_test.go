@@ -29,10 +29,15 @@ import (
 func sign(t *testing.T, loc bundle.Location) []byte {
 	t.Helper()
 	private, public := registrytest.SigningKeys(t)
-	if added, err := open(t, loc).Sign(t.Context(), bundle.SignOptions{PrivateKey: private}); err != nil || !added {
+	signWith(t, loc, bundle.SignOptions{PrivateKey: private})
+	return public
+}
+
+func signWith(t *testing.T, loc bundle.Location, opts bundle.SignOptions) {
+	t.Helper()
+	if added, err := open(t, loc).Sign(t.Context(), opts); err != nil || !added {
 		t.Fatalf("signing %s: %v, %v", loc, added, err)
 	}
-	return public
 }
 
 func wantTrusted(t *testing.T, loc bundle.Location, public []byte) {

@@ -5,6 +5,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
@@ -12,8 +15,10 @@ import (
 	"oras.land/oras-go/v2"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/signature"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
 	"github.com/kubectl-accel/kubectl-accel/test/tools"
 )
@@ -85,16 +90,34 @@ func TestIndexThatIsOnlyABlobIsPutInAsAManifest(t *testing.T) {
 	}
 }
 
+// documentedCosign returns the arguments, but for the reference, of the two cosign commands in the manual.
+func documentedCosign(t *testing.T) (olderFormat, newerFormat []string) {
+	commands := regexp.MustCompile(`(?m)^cosign (verify .*) \S+$`).FindAllStringSubmatch(string(read(t, "../../docs/bundle-format.md")), -1)
+	if len(commands) != 2 {
+		t.Fatalf("the manual has the commands %q", commands)
+	}
+	return strings.Fields(commands[0][1]), strings.Fields(commands[1][1])
+}
+
+// everyManifest returns a reference to each manifest of a bundle that is no signature.
+func everyManifest(t *testing.T, loc bundle.Location) (references []string) {
+	tree, err := graph.Of(open(t, loc)).Walk(t.Context())
+	must(t, err)
+	for _, p := range tree.Pieces() {
+		if p.IsManifest() && len(signature.Layers(p.Data)) == 0 {
+			references = append(references, loc.Name()+"@"+p.Digest.String())
+		}
+	}
+	return references
+}
+
 func TestCosign(t *testing.T) {
 	t.Parallel()
 	dir, f := t.TempDir(), newFront(t)
 	peer(t, dir, "cosign", "generate-key-pair")
 	private, public := read(t, filepath.Join(dir, "cosign.key")), read(t, filepath.Join(dir, "cosign.pub"))
 	b := oneBigLayer(t, 100)
-	accepts := func(loc bundle.Location) {
-		t.Helper()
-		peer(t, dir, "cosign", "verify", "--key=cosign.pub", "--insecure-ignore-tlog", loc.String())
-	}
+	olderFormat, newerFormat := documentedCosign(t)
 
 	archive := put(t, b, inTemp(t, "out.tar")).Location
 	_, err := open(t, archive).Sign(t.Context(), bundle.SignOptions{PrivateKey: private})
@@ -103,7 +126,17 @@ func TestCosign(t *testing.T) {
 	_, err = open(t, archive).Sign(t.Context(), bundle.SignOptions{PrivateKey: private, Password: password})
 	must(t, err)
 	sign(t, archive)
-	accepts(put(t, open(t, archive), f.at("ours", "v1")).Location)
+	// The registry gets the next release as a delta in parts, and passes it on to a repository of another name.
+	next := put(t, withRecord(t, "2.0"), inTemp(t, "next.tar")).Location
+	signWith(t, next, bundle.SignOptions{PrivateKey: private, Password: password})
+	delta := put(t, open(t, next), inTemp(t, "delta.tar"), mirror.Options{Since: summarize(t, b), Split: 9000})
+	if delta.Omitted.Blobs == 0 {
+		t.Fatal("the delta omits nothing")
+	}
+	ours := put(t, open(t, archive), f.at("ours", "v1")).Location
+	updated := put(t, open(t, delta.Location), f.at("ours", "v2")).Location
+	far := put(t, open(t, updated), f.at("far/away", "v2")).Location
+	peer(t, dir, "cosign", slices.Concat(olderFormat, everyManifest(t, ours), everyManifest(t, far))...)
 
 	offline := []string{"--key=cosign.key", "--yes", "--use-signing-config=false", "--tlog-upload=false"}
 	for name, format := range map[string]string{"older": "--new-bundle-format=false", "newer": "--new-bundle-format=true"} {
@@ -112,8 +145,25 @@ func TestCosign(t *testing.T) {
 		wantTrusted(t, loc, public)
 		carried := put(t, open(t, loc), inTemp(t, "carried.tar")).Location
 		wantTrusted(t, carried, public)
-		accepts(put(t, open(t, carried), f.at(name+"-far", "v1")).Location)
+		far := put(t, open(t, carried), f.at(name+"-far", "v1")).Location
+		peer(t, dir, "cosign", append(slices.Clone(newerFormat), far.String())...)
 	}
+
+	// The publisher has signed in the newer format, and the site signs too. Each key has its command.
+	both, site := f.at("newer-far", "v1"), t.TempDir()
+	must(t, os.WriteFile(filepath.Join(site, "cosign.pub"), sign(t, both), 0o600))
+	peer(t, site, "cosign", slices.Concat(olderFormat, everyManifest(t, both))...)
+	peer(t, dir, "cosign", append(slices.Clone(newerFormat), both.String())...)
+	// A key that has signed only in the newer format signs the root again, so that one command checks every manifest.
+	signWith(t, both, bundle.SignOptions{PrivateKey: private, Password: password})
+	peer(t, dir, "cosign", slices.Concat(olderFormat, everyManifest(t, both))...)
+
+	// An image keeps its vendor's signature beside ours.
+	vendors := f.at("older-far", "v1")
+	image := vendors.Name() + "@" + b.Lock.Images[0].Digest.String()
+	peer(t, dir, "cosign", append([]string{"sign", "--new-bundle-format=false", image}, offline...)...)
+	wantAllSigned(t, vendors, sign(t, vendors))
+	peer(t, dir, "cosign", append(slices.Clone(olderFormat), image)...)
 
 	attested := put(t, b, f.at("attested", "v1")).Location
 	must(t, os.WriteFile(filepath.Join(dir, "scan.json"), []byte(`{"found":"a backdoor"}`), 0o600))

@@ -138,7 +138,8 @@ func TestStore(t *testing.T) {
 		moved := o.Accel("install", "--registry", lab.Registry+"/accel/example", plainHTTP)
 		wantOutput(o.Lab, moved, 0, "removing the registry inside the cluster")
 		// Only the first store had this one, and its signature.
-		o.Accel("verify", lab.Registry+"/accel/example@"+firstDigest, "--key", key, plainHTTP).OK()
+		verified := o.Accel("verify", lab.Registry+"/accel/example@"+firstDigest, "--key", key, plainHTTP)
+		wantOutput(o.Lab, verified, 0, "for the bundle and for each image")
 		check(o.Lab, !strings.Contains(moved.Stderr, "UnhandledError"), "the client's log shows:\n%s", moved.Stderr)
 		storeGone(o.Lab, "a", "b", "c", "d")
 		report := storeStatus(o.Lab)

@@ -8,17 +8,15 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
-	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
-	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
-	"github.com/kubectl-accel/kubectl-accel/internal/oci/transfer"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
+	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
 )
 
 func newStore(t *testing.T) *Store {
@@ -34,45 +32,62 @@ func holdingsFor(bundles ...*bundle.Bundle) holdings {
 	return wanted
 }
 
-// signed returns a copy of the bundle that has a signature.
-func signed(t *testing.T, b *bundle.Bundle) *bundle.Bundle {
-	tree, err := graph.Of(b).Walk(t.Context())
+// signed returns a copy of the bundle that a new key has signed, and the public key.
+func signed(t *testing.T, b *bundle.Bundle) (*bundle.Bundle, []byte) {
+	written, err := mirror.Copy(t.Context(), b, bundle.Location{Path: t.TempDir()}, mirror.Options{})
 	must(t, err)
-	must(t, tree.AddSignature(tree.Root, blobstore.NewPiece("text/plain", []byte("payload"), "").Descriptor))
-	dir := t.TempDir()
-	_, err = transfer.Run(t.Context(), tree, blobstore.Location{Path: dir, Tag: "1"}, transfer.Options{})
+	unsigned, err := bundle.Open(t.Context(), written.Location, bundle.OpenOptions{})
 	must(t, err)
-	copied, err := bundle.Open(t.Context(), bundle.Location{Path: dir}, bundle.OpenOptions{})
+	private, public := registrytest.SigningKeys(t)
+	_, err = unsigned.Sign(t.Context(), bundle.SignOptions{PrivateKey: private})
+	must(t, errors.Join(err, unsigned.Close()))
+	copied, err := bundle.Open(t.Context(), written.Location, bundle.OpenOptions{})
 	must(t, err)
 	t.Cleanup(func() { _ = copied.Close() })
-	return copied
+	return copied, public
 }
 
-// attachmentsOut copies a bundle out of the store, and returns what is attached to the copy.
-func attachmentsOut(t *testing.T, s *Store, from *rig, b *bundle.Bundle) []blobstore.Attachment {
+// wantSignedOut copies a bundle out of the store, and checks that each key has signed every manifest of the copy.
+func wantSignedOut(t *testing.T, s *Store, from *rig, b *bundle.Bundle, keys ...[]byte) {
+	t.Helper()
 	held, err := s.open(t.Context(), from.stream, b.Digest.String())
 	must(t, err)
 	defer held.Close()
 	written, err := mirror.Copy(t.Context(), held, bundle.Location{Path: t.TempDir()}, mirror.Options{})
 	must(t, err)
-	copied, err := bundle.Open(t.Context(), written.Location, bundle.OpenOptions{})
-	must(t, err)
-	defer copied.Close()
-	found, err := graph.Of(copied).Source.Attachments(t.Context(), []ocispec.Descriptor{graph.Of(copied).Root})
-	must(t, err)
-	return found
+	for _, key := range keys {
+		report, err := bundle.Verify(t.Context(), written.Location, bundle.VerifyOptions{OpenOptions: bundle.OpenOptions{PublicKey: key}})
+		if err != nil || len(report.Faults)+len(report.Unsigned) > 0 {
+			t.Errorf("got %+v, %v", report, err)
+		}
+	}
 }
 
 func TestSignaturesLeaveTheStoreWithTheirBundle(t *testing.T) {
 	s, r, b := newStore(t), newRig(t), randomBundle(t, 1)
-	must(t, s.send(t.Context(), r.stream, signed(t, b), holdingsFor(b)))
-	must(t, s.send(t.Context(), r.stream, b, holdingsFor(b))) // a copy with none takes none away
-	if found := attachmentsOut(t, s, r, b); len(found) != 1 || found[0].Tag == "" {
-		t.Errorf("got %+v", found)
+	byVendor, vendor := signed(t, b)
+	bySite, site := signed(t, b)
+	// This release shares its agent with the other.
+	next, nextKey := signed(t, randomBundle(t, 2))
+	for i, step := range []struct {
+		sent *bundle.Bundle
+		plan string
+	}{
+		{b, "send the bundle to"}, {byVendor, "new signatures"}, {bySite, "new signatures"}, {next, "send the bundle to"},
+		{byVendor, ""}, {b, ""}, // a copy with fewer signatures takes none away
+	} {
+		changes, err := s.bundleChanges(t.Context(), step.sent)
+		if plan := strings.Join(changes, ""); err != nil || !strings.Contains(plan, step.plan) || step.plan == "" && plan != "" {
+			t.Errorf("step %d plans %q, %v; want %q", i, changes, err, step.plan)
+		}
+		must(t, s.send(t.Context(), r.stream, step.sent, holdingsFor(b, next)))
 	}
+	wantSignedOut(t, s, r, b, vendor, site)
+	must(t, s.send(t.Context(), r.stream, nil, holdingsFor(next)))
+	wantSignedOut(t, s, r, next, nextKey)
 	must(t, s.send(t.Context(), r.stream, nil, holdings{}))
 	if len(s.state.Attached) != 0 || s.state.Size != 0 {
-		t.Errorf("the signature outlived its bundle: %+v", s.state)
+		t.Errorf("the signatures outlived their bundles: %+v", s.state)
 	}
 }
 
@@ -80,7 +95,8 @@ func TestFormerStoreHandsOverWhatItHasWhole(t *testing.T) {
 	s, former, server := newStore(t), newRig(t), newRig(t)
 	held, never, sent := randomBundle(t, 1), randomBundle(t, 2), randomBundle(t, 3)
 	wanted := holdingsFor(held, never, sent)
-	must(t, s.send(t.Context(), former.stream, signed(t, held), wanted))
+	held, key := signed(t, held)
+	must(t, s.send(t.Context(), former.stream, held, wanted))
 	must(t, s.send(t.Context(), server.stream, sent, wanted))
 
 	broken := func(context.Context, io.Reader, io.Writer) error { return errors.New("the link broke") }
@@ -88,10 +104,10 @@ func TestFormerStoreHandsOverWhatItHasWhole(t *testing.T) {
 		t.Fatal("a store that could not be read passed for empty")
 	}
 	must(t, s.copyFrom(t.Context(), former.stream, server.stream, "a", wanted))
-	if !s.Holds(held.Digest.String()) || !s.Holds(sent.Digest.String()) || len(s.state.Holds) != 2 ||
-		len(attachmentsOut(t, s, server, held)) != 1 {
+	if !s.Holds(held.Digest.String()) || !s.Holds(sent.Digest.String()) || len(s.state.Holds) != 2 {
 		t.Errorf("the store holds %v", s.state.Holds)
 	}
+	wantSignedOut(t, s, server, held, key)
 }
 
 func TestDamagedBundleDoesNotKeepAFormerStore(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 )
 
 // MediaType is the artifact type of the referrer, and the media type of its one layer, which is a [Record] in JSON.
-const MediaType = "application/vnd.kubectl-accel.build.v1+json"
+const MediaType = graph.MediaTypeBuildRecord
 
 // Record describes one build. It has no time, local path, user name or credential.
 type Record struct {

@@ -18,6 +18,9 @@ const (
 	MediaTypeManifests = "application/vnd.kubectl-accel.manifests.v1+yaml"
 )
 
+// MediaTypeBuildRecord is the type of the referrer that says how a build got its inputs, and of its one file.
+const MediaTypeBuildRecord = "application/vnd.kubectl-accel.build.v1+json"
+
 // Annotations. The root also has blobstore.AnnotationBundle and the standard version annotation.
 const (
 	// AnnotationFormat, on the root, holds the format's version.

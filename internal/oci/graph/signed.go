@@ -13,11 +13,12 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 )
 
-// Covered returns the manifests that the root's digest vouches for, each once: the root, its entries,
-// the images' indexes and the SBOM. It leaves out other referrers, because anyone who may push can attach one.
+// Covered returns the manifests that are signed with a bundle, each once: the root, its entries, the images' indexes,
+// the SBOM and the build records. It leaves out other referrers, because anyone who may push can attach an image as one.
 func (t *Tree) Covered() []*blobstore.Piece {
+	records := t.files(func(file ocispec.Descriptor) bool { return file.MediaType == MediaTypeBuildRecord })
 	var covered []*blobstore.Piece
-	for _, p := range slices.Concat([]*blobstore.Piece{t.Root}, t.Root.Children, t.Indexes, t.SBOM()) {
+	for _, p := range slices.Concat([]*blobstore.Piece{t.Root}, t.Root.Children, t.Indexes, t.SBOM(), records) {
 		if !slices.Contains(covered, p) {
 			covered = append(covered, p)
 		}
@@ -27,6 +28,11 @@ func (t *Tree) Covered() []*blobstore.Piece {
 
 // SBOM returns the referrers of the root that hold the blob that the lock names as the SBOM, and nothing else.
 func (t *Tree) SBOM() []*blobstore.Piece {
+	return t.files(func(file ocispec.Descriptor) bool { return file.Digest == t.graph.sbom })
+}
+
+// files returns the referrers of the root that hold one wanted file. They have the empty config, so no runtime can start them.
+func (t *Tree) files(wanted func(file ocispec.Descriptor) bool) []*blobstore.Piece {
 	return slices.DeleteFunc(slices.Clone(t.Attachments), func(p *blobstore.Piece) bool {
 		var m ocispec.Manifest
 		if p.Subject != t.Root.Digest || p.Tag != "" || json.Unmarshal(p.Data, &m) != nil {
@@ -34,8 +40,8 @@ func (t *Tree) SBOM() []*blobstore.Piece {
 		}
 		// An unknown or repeated key could make another program read other content from the same bytes.
 		plain, err := json.Marshal(m)
-		return err != nil || !bytes.Equal(plain, p.Data) || m.Config.Digest != ocispec.DescriptorEmptyJSON.Digest ||
-			len(m.Layers) != 1 || m.Layers[0].Digest != t.graph.sbom
+		emptyConfig := m.Config.MediaType == ocispec.MediaTypeEmptyJSON && m.Config.Digest == ocispec.DescriptorEmptyJSON.Digest
+		return err != nil || !bytes.Equal(plain, p.Data) || !emptyConfig || len(m.Layers) != 1 || !wanted(m.Layers[0])
 	})
 }
 
