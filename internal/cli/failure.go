@@ -34,6 +34,9 @@ func newResultWriter(out io.Writer, args []string) *resultWriter {
 	for len(args) > 0 && flags.Parse(args) != nil && *format == "" {
 		args = args[1:] // Not even unknown flags may be malformed, so such a word is passed over.
 	}
+	if *format == formatSPDX {
+		*format = "json"
+	}
 	if *format != "json" && *format != "yaml" {
 		return nil
 	}

@@ -21,7 +21,12 @@ type outputFlag struct {
 
 // register adds -o with json, yaml and the command's own extra formats.
 func (o *outputFlag) register(cmd *cobra.Command, extra ...string) {
-	o.formats = append([]string{"json", "yaml"}, extra...)
+	o.registerOnly(cmd, append([]string{"json", "yaml"}, extra...)...)
+}
+
+// registerOnly adds -o with the given formats.
+func (o *outputFlag) registerOnly(cmd *cobra.Command, formats ...string) {
+	o.formats = formats
 	cmd.Flags().VarP(o, "output", "o", "Output format: "+strings.Join(o.formats, ", "))
 	// Registering fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(o.formats, cobra.ShellCompDirectiveNoFileComp))

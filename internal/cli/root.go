@@ -82,7 +82,7 @@ file) or a folder.`,
 	addGroup(root, "Build Commands:", newBuildCommand(streams), newInitCommand(streams))
 	addGroup(root, "Bundle Commands:",
 		newMirrorCommand(streams), newInspectCommand(streams), newVerifyCommand(streams), newSignCommand(streams),
-		newRegistryCommand(streams))
+		newSBOMCommand(streams), newRegistryCommand(streams))
 	addGroup(root, "Cluster Commands:",
 		newDiscoverCommand(streams), newInstallCommand(streams), newDiffCommand(streams),
 		newStatusCommand(streams), newHistoryCommand(streams),

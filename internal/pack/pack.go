@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/buildrecord"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/sbom/catalog"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
@@ -44,6 +45,8 @@ type Contents struct {
 	// BuiltBy is the version of kubectl accel. Record says how it came by the inputs, and does not change the digest.
 	BuiltBy string
 	Record  buildrecord.Record
+	// Scanner, if set, reads the layers for an SBOM.
+	Scanner *catalog.Scanner
 }
 
 // Image is an image to pack. The fields but Index are those of [bundle.Image].
@@ -51,7 +54,7 @@ type Image struct {
 	Name         string
 	Source       string
 	SourceDigest digest.Digest
-	// Index lists image manifests. Layers are read only when a destination lacks them, perhaps more than once.
+	// Index lists image manifests. Layers are read for the SBOM and when a destination lacks them, perhaps more than once.
 	Index v1.ImageIndex
 }
 
@@ -79,6 +82,9 @@ func Bundle(ctx context.Context, contents Contents) (*bundle.Bundle, error) {
 	if len(b.Lock.Platforms) == 0 && len(contents.Recipe.Platforms) > 0 {
 		return nil, fmt.Errorf("%s would serve no device on %s: its device plugin lacks an image there, or a condition or a node selector "+
 			"rules it out; build for another platform", b.Lock.Name, strings.Join(contents.Recipe.Platforms, " or "))
+	}
+	if err := src.makeSBOM(ctx, &b.Lock, contents.Scanner); err != nil {
+		return nil, err
 	}
 	b.Lock.FormatVersion = max(format.Of(b.Recipe), format.Of(&b.Lock), format.Of(&contents.Manifests))
 	recipeJSON, err := json.Marshal(b.Recipe)
@@ -127,6 +133,9 @@ func writeRoot(ctx context.Context, b *bundle.Bundle, src *source, recipeJSON []
 		return err
 	}
 	src.root = blobstore.NewPiece(root.MediaType, data, "").Descriptor
+	if err := src.attachSBOM(ctx, &b.Lock); err != nil {
+		return err
+	}
 	g, err := graph.Load(ctx, src)
 	if err != nil {
 		return err

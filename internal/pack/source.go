@@ -27,6 +27,8 @@ type source struct {
 	older  blobstore.Source
 	// attached lists the referrers of root that are made here.
 	attached []blobstore.Attachment
+	// pulled is nil unless an SBOM is made.
+	pulled *pulledLayers
 }
 
 func newSource(older blobstore.Source) *source {
@@ -128,7 +130,7 @@ func (s *source) Open(ctx context.Context, desc ocispec.Descriptor, offset int64
 		return io.NopCloser(bytes.NewReader(data[min(offset, int64(len(data))):])), nil
 	}
 	if image, ok := s.layers[desc.Digest]; ok {
-		return openLayer(image, desc.Digest, offset)
+		return s.openLayer(ctx, image, desc.Digest, offset)
 	}
 	if s.older != nil {
 		return s.older.Open(ctx, desc, offset)
@@ -136,12 +138,12 @@ func (s *source) Open(ctx context.Context, desc ocispec.Descriptor, offset int64
 	return nil, blobstore.ErrNotFound
 }
 
-func openLayer(image v1.Image, d digest.Digest, offset int64) (io.ReadCloser, error) {
+func (s *source) openLayer(ctx context.Context, image v1.Image, d digest.Digest, offset int64) (io.ReadCloser, error) {
 	layer, err := image.LayerByDigest(v1.Hash{Algorithm: d.Algorithm().String(), Hex: d.Encoded()})
 	if err != nil {
 		return nil, err
 	}
-	r, err := layer.Compressed()
+	r, err := s.pulled.open(ctx, layer, d)
 	if err != nil {
 		return nil, err
 	}

@@ -55,8 +55,11 @@ func Trim(ctx context.Context, b *bundle.Bundle, platforms []string) (*bundle.Bu
 	if delta := g.Source.Info().Delta; delta != nil {
 		return nil, fmt.Errorf("the source is a delta on top of %s: trim the whole bundle, and make the delta in the same command", delta.Base)
 	}
-	// The recipe keeps the bytes that were read, so that keys which this release does not know are kept.
 	src := newSource(g.Source)
+	if err := src.narrowSBOM(ctx, lock, b); err != nil {
+		return nil, err
+	}
+	// The recipe keeps the bytes that were read, so that keys which this release does not know are kept.
 	if err := writeRoot(ctx, trimmed, src, g.Files.Recipe); err != nil {
 		return nil, err
 	}

@@ -98,6 +98,7 @@ func (b *builder) bundle(ctx context.Context) (*bundle.Bundle, error) {
 	for _, p := range packages {
 		contents.Packages = append(contents.Packages, p.Package)
 	}
+	contents.Scanner = b.layers.Scanner
 	return pack.Bundle(ctx, contents)
 }
 

@@ -31,6 +31,8 @@ type Lock struct {
 	Inputs        []Input    `json:"inputs,omitempty"`
 	// BuiltBy is the version of kubectl accel that built the bundle. The first release leaves it empty.
 	BuiltBy string `json:"builtBy,omitempty" since:"1"`
+	// SBOM is nil in a bundle of the first release.
+	SBOM *SBOM `json:"sbom,omitempty" since:"1"`
 }
 
 // Image is one image of a bundle.

@@ -47,6 +47,9 @@ func (l *Limit) Take(size int64) error {
 	return err
 }
 
+// Used returns the bytes that have been counted.
+func (l *Limit) Used() int64 { return l.used }
+
 // Reader counts all that is read from r, and fails once that passes the limit.
 func (l *Limit) Reader(r io.Reader) io.Reader { return reader{l, r} }
 

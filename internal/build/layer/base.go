@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
 )
@@ -52,7 +54,7 @@ func ReadBase(ctx context.Context, layers []Layer) (*Tree, error) {
 	return t, nil
 }
 
-func (t *Tree) apply(ctx context.Context, l Layer, depth int, limit *expansion.Limit) error {
+func (t *Tree) apply(ctx context.Context, l Layer, depth int, limit *expansion.Limit) (err error) {
 	layer, err := l.V1()
 	if err != nil {
 		return err
@@ -62,9 +64,16 @@ func (t *Tree) apply(ctx context.Context, l Layer, depth int, limit *expansion.L
 		return err
 	}
 	defer stream.Close()
+	content := limit.Reader(stream)
+	if l.scanner != nil {
+		blob := ocispec.Descriptor{Digest: digest.Digest(l.Descriptor.Digest.String()), Size: l.Descriptor.Size}
+		tap, done := l.scanner.Tap(ctx, blob)
+		defer func() { done(blob, err) }()
+		content = io.TeeReader(content, tap)
+	}
 	// Plain files share one node, since a base may have millions and only their existence matters.
 	plain := &node{kind: tar.TypeReg, depth: depth}
-	for r := tar.NewReader(bufio.NewReaderSize(limit.Reader(stream), 64<<10)); ctx.Err() == nil; {
+	for r := tar.NewReader(bufio.NewReaderSize(content, 64<<10)); ctx.Err() == nil; {
 		header, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return nil

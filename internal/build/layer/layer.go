@@ -16,9 +16,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/pgzip"
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/once"
+	"github.com/kubectl-accel/kubectl-accel/internal/sbom/catalog"
 )
 
 // The compression level and the block size decide the digests. How many blocks are in flight decides only speed and memory.
@@ -33,6 +35,9 @@ type Layer struct {
 	Descriptor v1.Descriptor
 	Diff       v1.Hash
 	Open       func() (io.ReadCloser, error)
+
+	// scanner, if set, is shown the layer when it is read as part of a base.
+	scanner *catalog.Scanner
 }
 
 // V1 returns the layer as go-containerregistry takes it.
@@ -48,6 +53,9 @@ func (c compressed) Compressed() (io.ReadCloser, error)  { return c.l.Open() }
 
 // Maker makes layers, and keeps them in a cache.
 type Maker struct {
+	// Scanner is shown each layer that is written or unpacked, so that the SBOM need not unpack it again.
+	Scanner *catalog.Scanner
+
 	cache  *cache.Cache
 	plugin string
 	kept   once.Map[cache.Blob]
@@ -63,7 +71,8 @@ func NewMaker(c *cache.Cache) *Maker {
 			identity += fmt.Sprint(file.Size(), file.ModTime().UnixNano())
 		}
 	}
-	return &Maker{cache: c, plugin: digest.FromString(identity).String()}
+	plugin := digest.FromString(identity).String()
+	return &Maker{Scanner: catalog.NewScanner(c, plugin), cache: c, plugin: plugin}
 }
 
 // Writer writes a layer's tar stream, and returns what the user should be warned of.
@@ -104,7 +113,7 @@ func (m *Maker) Make(ctx context.Context, key string, write Writer) (Layer, []st
 		blob = func() (cache.Blob, error) { return fresh, nil }
 	}
 	descriptor := v1.Descriptor{MediaType: types.OCILayer, Digest: made.Digest, Size: made.Size}
-	return Layer{descriptor, made.Diff, opener(blob)}, made.Warnings, nil
+	return Layer{Descriptor: descriptor, Diff: made.Diff, Open: opener(blob)}, made.Warnings, nil
 }
 
 // Keep returns l backed by the cache, so that it is fetched at most once, and only if it is read.
@@ -126,6 +135,7 @@ func (m *Maker) Keep(ctx context.Context, l Layer) Layer {
 	}
 	// Images often share a base, and are assembled at the same time.
 	l.Open = opener(func() (cache.Blob, error) { return m.kept.Do(want.String(), load) })
+	l.scanner = m.Scanner
 	return l
 }
 
@@ -146,6 +156,7 @@ func (m *Maker) Compress(ctx context.Context, l Layer) (Layer, error) {
 func (m *Maker) compress(ctx context.Context, want digest.Digest, write Writer) (record, cache.Blob, error) {
 	var warnings []string
 	diff := digest.SHA256.Digester()
+	tap, done := m.Scanner.Tap(ctx, ocispec.Descriptor{})
 	blob, err := m.cache.Put(want, func(w io.Writer) error {
 		z, err := pgzip.NewWriterLevel(w, gzipLevel)
 		if err != nil {
@@ -154,7 +165,7 @@ func (m *Maker) compress(ctx context.Context, want digest.Digest, write Writer) 
 		if err := z.SetConcurrency(blockSize, min(runtime.GOMAXPROCS(0)+1, maxBlocks)); err != nil {
 			return err
 		}
-		warnings, err = write(ctx, io.MultiWriter(z, diff.Hash()))
+		warnings, err = write(ctx, io.MultiWriter(tap, z, diff.Hash()))
 		// Close also after a failure: it waits for the goroutines that write to w.
 		closeErr := z.Close()
 		if err == nil {
@@ -162,6 +173,7 @@ func (m *Maker) compress(ctx context.Context, want digest.Digest, write Writer) 
 		}
 		return err
 	})
+	done(ocispec.Descriptor{Digest: blob.Digest, Size: blob.Size}, err)
 	if err != nil {
 		return record{}, cache.Blob{}, err
 	}

@@ -16,14 +16,24 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
 )
 
-// parseDeb unpacks the members itself, since deb.Load puts no limit on them.
 func parseDeb(file *io.SectionReader) (*candidate, error) {
+	// Read the payload too: some downloaders give a file its full size at once, so a cut shows only there.
+	fields, err := ReadDeb(file, func(string, int64, io.Reader) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	return debCandidate(fields)
+}
+
+// ReadDeb visits the files of a Debian package, and returns its control fields.
+// It unpacks the members itself, since deb.Load puts no limit on them.
+func ReadDeb(file *io.SectionReader, visit Visitor) (map[string]string, error) {
 	members, err := debMembers(file)
 	if err != nil {
 		return nil, err
 	}
 	var fields map[string]string
-	err = eachEntry(members["control"], expansion.Small, func(name string, content io.Reader) error {
+	err = eachEntry(members["control"], expansion.Small, func(name string, _ int64, content io.Reader) error {
 		if name != "control" || fields != nil {
 			return nil
 		}
@@ -40,14 +50,13 @@ func parseDeb(file *io.SectionReader) (*candidate, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Read the payload too: some downloaders give a file its full size at once, so a cut shows only there.
-	if err := eachEntry(members["data"], expansion.Large, func(string, io.Reader) error { return nil }); err != nil {
+	if err := eachEntry(members["data"], expansion.Large, visit); err != nil {
 		return nil, err
 	}
 	if fields["Architecture"] == "" {
 		return nil, errors.New("it has no control file that names an architecture")
 	}
-	return debCandidate(fields)
+	return fields, nil
 }
 
 // debMembers returns the members by the first part of their names, and makes sure that each lies inside the file.
@@ -81,7 +90,7 @@ func debMembers(file *io.SectionReader) (map[string]*deb.ArEntry, error) {
 }
 
 // eachEntry visits the entries of a member that is a tar. free is for [expansion.NewLimit].
-func eachEntry(member *deb.ArEntry, free int64, visit func(name string, content io.Reader) error) error {
+func eachEntry(member *deb.ArEntry, free int64, visit Visitor) error {
 	stream, err := unpack(member.Data, path.Ext(member.Name))
 	if err != nil {
 		return err
@@ -99,7 +108,7 @@ func eachEntry(member *deb.ArEntry, free int64, visit func(name string, content 
 		if err := limit.Admit(header.Size); err != nil {
 			return err
 		}
-		if err := visit(path.Clean(header.Name), entries); err != nil {
+		if err := visit(path.Clean(header.Name), header.Size, entries); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,144 @@
+package catalog
+
+import (
+	"archive/tar"
+	"bufio"
+	"context"
+	"errors"
+	"hash/fnv"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
+)
+
+// Names by which a layer removes a file, or all that lower layers have in a folder.
+const (
+	whiteout       = ".wh."
+	opaqueWhiteout = ".wh..wh..opq"
+)
+
+// layer is what one layer has, and what it does to the layers below.
+type layer struct {
+	Files []File
+	// Covers is sorted. It has a [cover] for each path that the layer replaces or removes.
+	Covers []uint64
+	// Broken is set if the layer was not read to its end.
+	Broken bool
+}
+
+// cover stands for a file at path p, or for everything inside a folder if p ends in a slash.
+// It is a hash because a layer may have millions of paths.
+func cover(p string) uint64 {
+	h := fnv.New64a()
+	h.Write([]byte(p))
+	return h.Sum64()
+}
+
+// hides reports whether the layer replaces or removes the file that a lower layer has at p.
+func (l *layer) hides(p string) bool {
+	for end := 1; end <= len(p); end++ {
+		if end == len(p) || p[end-1] == '/' {
+			if _, found := slices.BinarySearch(l.Covers, cover(p[:end])); found {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// layerReader reads one tar stream.
+type layerReader struct {
+	files   *fileReader
+	found   map[string]File
+	covers  []uint64
+	weight  int
+	entries int
+}
+
+// readLayer fails only if the scratch folder or the context does.
+func readLayer(ctx context.Context, stream io.Reader, limit *expansion.Limit, tempDir func() (string, error)) (layer, error) {
+	r := &layerReader{files: &fileReader{limit: limit, tempDir: tempDir}, found: map[string]File{}}
+	defer r.files.close()
+	whole := r.read(ctx, tar.NewReader(limit.Reader(bufio.NewReaderSize(stream, bufferSize))))
+	if err := errors.Join(r.files.failure, ctx.Err()); err != nil {
+		return layer{}, err
+	}
+	slices.Sort(r.covers)
+	files := slices.SortedFunc(maps.Values(r.found), byPath)
+	// The programs of a layer that installs packages are taken to belong to those packages.
+	if slices.ContainsFunc(files, func(f File) bool { return f.Installed != nil }) {
+		files = slices.DeleteFunc(files, func(f File) bool { return f.Unread == notGo })
+	}
+	return layer{Files: files, Covers: slices.Compact(r.covers), Broken: !whole}, nil
+}
+
+func byPath(a, b File) int { return strings.Compare(a.Path, b.Path) }
+
+// read reports whether it reached the end of the stream.
+func (r *layerReader) read(ctx context.Context, entries *tar.Reader) bool {
+	for ctx.Err() == nil && r.files.failure == nil {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return true
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // Like a runtime, keep such a path under the root.
+			return false
+		}
+		if r.entries++; r.entries > maxEntries || len(header.Name) > maxPath || r.files.limit.Admit(header.Size) != nil {
+			return false
+		}
+		if header.Typeflag != tar.TypeXGlobalHeader && !r.entry(ctx, header, entries) {
+			return false
+		}
+	}
+	return false
+}
+
+// entry reports whether there is room for what the entry holds.
+func (r *layerReader) entry(ctx context.Context, header *tar.Header, content io.Reader) bool {
+	p := path.Clean("/" + header.Name)
+	dir, name := path.Split(p)
+	if name == opaqueWhiteout {
+		r.covers = append(r.covers, cover(dir))
+		return true
+	}
+	if removed, ok := strings.CutPrefix(name, whiteout); ok {
+		r.covers = append(r.covers, cover(dir+removed), cover(dir+removed+"/"))
+		return true
+	}
+	if name == "" || strings.Contains(dir, "/"+whiteout) {
+		return true
+	}
+	delete(r.found, p)
+	r.covers = append(r.covers, cover(p))
+	if header.Typeflag == tar.TypeDir {
+		return true
+	}
+	r.covers = append(r.covers, cover(p+"/"))
+
+	var file File
+	var found bool
+	switch header.Typeflag {
+	case tar.TypeReg, tar.TypeGNUSparse:
+		// The content counts against the limit a second time, since a sparse file is larger than its part of the stream.
+		file, found = r.files.read(ctx, p, header.Size, r.files.limit.Reader(content))
+	case tar.TypeLink:
+		file, found = r.found[path.Clean("/"+header.Linkname)]
+	}
+	if !found && isDatabase(p) && header.Linkname != "" {
+		file, found = File{Unread: linkedDatabase}, true
+	}
+	if !found {
+		return true
+	}
+	file.Path = p
+	if r.weight += file.weight(); r.weight > maxFound {
+		return false
+	}
+	r.found[p] = file
+	return true
+}

@@ -1,0 +1,155 @@
+package catalog
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/pkgrepo"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
+)
+
+// Scanner reads each layer once, and keeps what it found in a cache. It is safe for concurrent use.
+type Scanner struct {
+	cache   *cache.Cache
+	program string
+	// tapped holds the digests of the layers that a tap has taken on.
+	tapped sync.Map
+}
+
+// NewScanner returns a Scanner that shares results only with runs that give the same program, since another may find more.
+func NewScanner(c *cache.Cache, program string) *Scanner { return &Scanner{cache: c, program: program} }
+
+// Cache returns the cache that s was made with.
+func (s *Scanner) Cache() *cache.Cache { return s.cache }
+
+func (s *Scanner) key(d digest.Digest) string { return "catalog " + s.program + " " + d.String() }
+
+// Tap scans a tar stream that a build reads or writes anyway, which saves unpacking the layer again. blob is zero for a layer
+// that is being made. The caller writes the stream to w, and then calls done with the layer and its own error.
+// A tap never fails: [Scanner.Scan] makes up for one that has no result.
+func (s *Scanner) Tap(ctx context.Context, blob ocispec.Descriptor) (w io.Writer, done func(ocispec.Descriptor, error)) {
+	limit := expansion.NewLimit(blobstore.MaxBlobSize, expansion.Large)
+	if blob.Digest != "" {
+		if _, taken := s.tapped.LoadOrStore(blob.Digest, true); taken || s.knows(blob.Digest) {
+			return io.Discard, func(ocispec.Descriptor, error) {}
+		}
+		limit = expansion.NewLimit(blob.Size, expansion.Large)
+	}
+	stream, pipe := io.Pipe()
+	var found layer
+	var err error
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		found, err = readLayer(ctx, stream, limit, s.cache.TempDir)
+		_, _ = io.Copy(io.Discard, stream) // The writer must not block.
+	})
+	return pipe, func(blob ocispec.Descriptor, failure error) {
+		pipe.Close()
+		reading.Wait()
+		// Only a result that Scan would also reach is kept, so that the state of the cache changes no digest.
+		if err == nil && failure == nil && !found.Broken && expansion.NewLimit(blob.Size, expansion.Large).Admit(limit.Used()) == nil {
+			_ = cache.Remember(s.cache, s.key(blob.Digest), found)
+		}
+	}
+}
+
+func (s *Scanner) knows(d digest.Digest) bool {
+	_, ok := cache.Recall[struct{}](s.cache, s.key(d))
+	return ok
+}
+
+// Scan reads a layer from src, unless the cache has the result.
+func (s *Scanner) Scan(ctx context.Context, src blobstore.Source, blob ocispec.Descriptor) error {
+	if s.knows(blob.Digest) {
+		return nil
+	}
+	if err := blobstore.CheckDescriptor(blob); err != nil {
+		return err
+	}
+	blob.Data = nil
+	content := (&blobstore.Piece{Descriptor: blob, From: src}).Reader(ctx, nil)
+	defer content.Close()
+	source := &watchedReader{Reader: content}
+	packed := bufio.NewReaderSize(source, bufferSize)
+	found := layer{Broken: true}
+	if stream, err := pkgrepo.Unpack(packed, compression(packed)); err == nil {
+		found, err = readLayer(ctx, stream, expansion.NewLimit(blob.Size, expansion.Large), s.cache.TempDir)
+		stream.Close()
+		if err != nil {
+			return err
+		}
+	}
+	// The digest is checked at the end of the blob. A result counts only if it comes from the right bytes.
+	if source.err == nil {
+		_, _ = io.Copy(io.Discard, source) // source keeps the error
+	}
+	if source.err != nil {
+		return source.err
+	}
+	return cache.Remember(s.cache, s.key(blob.Digest), found)
+}
+
+// compression goes by the content, as container runtimes do, since some tools write a wrong media type.
+func compression(r *bufio.Reader) (ext string) {
+	head, _ := r.Peek(4) // A shorter layer is not compressed.
+	switch {
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		return ".gz"
+	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
+		return ".zst"
+	}
+	return ""
+}
+
+// Image is what a container of an image has.
+type Image struct {
+	System System
+	// Files is sorted by path. A layer that could not be read to its end appears under its digest.
+	Files []File
+}
+
+// Image lays scanned layers over each other, the lowest first.
+func (s *Scanner) Image(layers []ocispec.Descriptor) (Image, error) {
+	live, weight := map[string]File{}, 0
+	var broken []File
+	for _, blob := range layers {
+		l, ok := cache.Recall[layer](s.cache, s.key(blob.Digest))
+		if !ok {
+			return Image{}, fmt.Errorf("the scan of layer %s was removed from the cache during the run; run the command again", blob.Digest)
+		}
+		for p, file := range live {
+			if l.hides(p) {
+				weight -= file.weight()
+				delete(live, p)
+			}
+		}
+		for _, file := range l.Files {
+			if weight+file.weight() > maxFound {
+				l.Broken = true
+				break
+			}
+			live[file.Path], weight = file, weight+file.weight()
+		}
+		if l.Broken {
+			broken = append(broken, File{Path: blob.Digest.String(), Unread: badLayer})
+		}
+	}
+	image := Image{Files: append(slices.SortedFunc(maps.Values(live), byPath), broken...)}
+	for _, p := range []string{libRelease, etcRelease} {
+		if system := live[p].System; system != nil {
+			image.System = *system
+		}
+	}
+	return image, nil
+}
