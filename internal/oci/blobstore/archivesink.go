@@ -9,11 +9,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
 )
 
 // Suffixes of the files that lie beside an archive while it is being written.
@@ -21,6 +23,9 @@ const (
 	partialSuffix = ".partial"
 	lockSuffix    = ".lock"
 )
+
+// maxFileWorkers bounds the blobs that are copied from one file to another at once, since a disk may have to seek between them.
+const maxFileWorkers = 4
 
 // archiveSink writes a tar file. All sizes are known beforehand, so each blob
 // has its place from the start: blobs are written in parallel, the result is
@@ -82,7 +87,13 @@ func (s *archiveSink) Existing() Source {
 	return s.old
 }
 
-func (s *archiveSink) Holds(ctx context.Context, p *Piece) (bool, error) { return s.old.holds(ctx, p) }
+func (s *archiveSink) Holds(ctx context.Context, p *Piece) (bool, error) {
+	// An archive that is amended is its own source, so nothing could repair a blob. Commit hashes it as it carries it over.
+	if s.opts.Amends != "" && s.old != nil && p.Data == nil {
+		return s.old.Stat(ctx, p.Descriptor) == nil, ctx.Err()
+	}
+	return s.old.holds(ctx, p)
+}
 
 func (s *archiveSink) Close() { s.unlock() }
 
@@ -172,14 +183,8 @@ func (s *archiveSink) Commit(ctx context.Context) (bool, error) {
 	if s.unchanged() {
 		return false, removePartials(s.path)
 	}
-	for _, p := range s.plan.Pieces {
-		if _, done := s.written.Load(p.Digest); !done {
-			content := stored(s.old, p.Descriptor).Reader(ctx, nil)
-			_, err := s.Put(ctx, p, content)
-			if err := errors.Join(err, content.Close()); err != nil {
-				return false, fmt.Errorf("carrying %s over from the earlier archive: %w", p, err)
-			}
-		}
+	if err := s.carryOver(ctx); err != nil {
+		return false, err
 	}
 	if err := s.writeAt(0, s.head); err != nil {
 		return false, err
@@ -188,6 +193,29 @@ func (s *archiveSink) Commit(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	return true, explainDisk(s.publish())
+}
+
+// carryOver copies the pieces that were not written from the earlier archive. Hashing bounds that, so each core takes one.
+func (s *archiveSink) carryOver(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(min(runtime.GOMAXPROCS(0), maxFileWorkers))
+	for _, p := range s.plan.Pieces {
+		if _, done := s.written.LoadOrStore(p.Digest, true); done {
+			continue
+		}
+		group.Go(func() error {
+			content := stored(s.old, p.Descriptor).Reader(ctx, nil)
+			_, err := s.Put(ctx, p, content)
+			switch err = errors.Join(err, content.Close()); {
+			case IsLoss(err):
+				return fmt.Errorf("copying %s from the earlier archive: %w; run `kubectl accel mirror` from a whole copy to repair it", p, err)
+			case err != nil:
+				return fmt.Errorf("copying %s from the earlier archive: %w", p, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 // unchanged reports whether the archive that is there is the one that would be written.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -24,6 +25,10 @@ func AsSourceError(err error) error { return SourceError{err} }
 // Open returns the content from offset on. Read from the start, it is verified
 // and a damaged piece never yields its last bytes.
 func (p *Piece) Open(ctx context.Context, offset int64) (io.ReadCloser, error) {
+	return p.open(ctx, offset, newPrefixSum())
+}
+
+func (p *Piece) open(ctx context.Context, offset int64, sum *prefixSum) (io.ReadCloser, error) {
 	if p.Data != nil {
 		return io.NopCloser(bytes.NewReader(p.Data[offset:])), nil
 	}
@@ -31,34 +36,48 @@ func (p *Piece) Open(ctx context.Context, offset int64) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, SourceError{err}
 	}
-	v := &verifier{ReadCloser: body, ctx: ctx, piece: p, left: p.Size - offset}
-	if offset == 0 {
-		v.hash = digest.SHA256.Digester()
-	}
-	return v, nil
+	return &verifier{ReadCloser: body, ctx: ctx, piece: p, left: p.Size - offset, sum: sum}, nil
 }
 
 // Reader returns the content as [Piece.Open] does, but opens the source only at the first read and after a seek.
 // So a blob that is mounted or present costs its source nothing. Progress, if not nil, gets the offset after each read.
-func (p *Piece) Reader(ctx context.Context, progress func(offset int64)) io.ReadSeekCloser {
-	return &lazyReader{ctx: ctx, piece: p, progress: progress}
+func (p *Piece) Reader(ctx context.Context, progress func(offset int64)) *Reader {
+	return &Reader{ctx: ctx, piece: p, progress: progress, sum: newPrefixSum()}
 }
 
-type lazyReader struct {
+// Reader reads a piece. It stays verified after a seek backwards, so an upload that resumes is checked too.
+type Reader struct {
 	ctx      context.Context
 	piece    *Piece
 	progress func(int64)
 	offset   int64
-	body     io.ReadCloser
+	sum      *prefixSum
+	// body is nil until the source is asked. It waits for the answer, and cancel ends the request.
+	body   func() (io.ReadCloser, error)
+	cancel context.CancelFunc
 }
 
-func (r *lazyReader) Read(p []byte) (n int, err error) {
+// OpenAhead asks the source at once, and leaves its answer for the first read.
+func (r *Reader) OpenAhead() {
+	r.prepare()
+	go r.body() //nolint:errcheck // Read and Close take the result
+}
+
+func (r *Reader) prepare() {
 	if r.body == nil {
-		if r.body, err = r.piece.Open(r.ctx, r.offset); err != nil {
-			return 0, err
-		}
+		ctx, cancel := context.WithCancel(r.ctx)
+		offset, sum := r.offset, r.sum
+		r.body, r.cancel = sync.OnceValues(func() (io.ReadCloser, error) { return r.piece.open(ctx, offset, sum) }), cancel
 	}
-	n, err = r.body.Read(p)
+}
+
+func (r *Reader) Read(p []byte) (int, error) {
+	r.prepare()
+	body, err := r.body()
+	if err != nil {
+		return 0, err
+	}
+	n, err := body.Read(p)
 	r.offset += int64(n)
 	if r.progress != nil {
 		r.progress(r.offset)
@@ -67,22 +86,49 @@ func (r *lazyReader) Read(p []byte) (n int, err error) {
 }
 
 // Seek takes only offsets from the start.
-func (r *lazyReader) Seek(offset int64, whence int) (int64, error) {
+func (r *Reader) Seek(offset int64, whence int) (int64, error) {
 	if whence != io.SeekStart {
 		return r.offset, errors.ErrUnsupported
 	}
 	if offset != r.offset {
 		_ = r.Close()
-		r.offset, r.body = offset, nil
+		r.offset = offset
+		if offset == 0 {
+			r.sum = newPrefixSum()
+		}
 	}
 	return offset, nil
 }
 
-func (r *lazyReader) Close() error {
+// Close ends the request to the source, if there is one.
+func (r *Reader) Close() error {
 	if r.body == nil {
 		return nil
 	}
-	return r.body.Close()
+	answer := r.body
+	r.body = nil
+	r.cancel()
+	body, err := answer()
+	if err != nil {
+		return nil //nolint:nilerr // nothing is open
+	}
+	return body.Close()
+}
+
+// prefixSum hashes the first bytes of a piece, as far as they were read with no gap.
+type prefixSum struct {
+	digest.Digester
+	length int64
+}
+
+func newPrefixSum() *prefixSum { return &prefixSum{Digester: digest.SHA256.Digester()} }
+
+// add takes the bytes that were read at offset. It skips those that it has had.
+func (s *prefixSum) add(p []byte, offset int64) {
+	if known := s.length - offset; known >= 0 && known < int64(len(p)) {
+		s.Hash().Write(p[known:])
+		s.length = offset + int64(len(p))
+	}
 }
 
 // stored returns a piece that is read from src, whatever Data the descriptor claims.
@@ -124,7 +170,7 @@ type verifier struct {
 	ctx   context.Context
 	piece *Piece
 	left  int64
-	hash  digest.Digester
+	sum   *prefixSum
 	err   error
 }
 
@@ -143,10 +189,8 @@ func (v *verifier) read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := v.ReadCloser.Read(p)
+	v.sum.add(p[:n], v.piece.Size-v.left)
 	v.left -= int64(n)
-	if v.hash != nil {
-		v.hash.Hash().Write(p[:n])
-	}
 	if v.left == 0 && err == nil {
 		extra, _ := v.ReadCloser.Read(make([]byte, 1))
 		v.left -= int64(extra)
@@ -160,8 +204,8 @@ func (v *verifier) read(p []byte) (int, error) {
 		return 0, v.damaged(fmt.Sprintf("it ends after %d of %d bytes", v.piece.Size-v.left, v.piece.Size))
 	case v.left > 0:
 		return n, nil
-	case v.hash != nil && v.hash.Digest() != v.piece.Digest:
-		return 0, v.damaged(fmt.Sprintf("its content hashes to %.19s", v.hash.Digest()))
+	case v.sum.length == v.piece.Size && v.sum.Digest() != v.piece.Digest:
+		return 0, v.damaged(fmt.Sprintf("its content hashes to %.19s", v.sum.Digest()))
 	}
 	return n, io.EOF
 }

@@ -48,6 +48,12 @@ func (r *Remote) referrers(ctx context.Context, subject digest.Digest, add func(
 	return nil
 }
 
+// LacksReferrersAPI reports whether the registry is known to have no referrers API.
+func (r *Remote) LacksReferrersAPI(ctx context.Context, subject digest.Digest) bool {
+	hasAPI, err := r.referrers(ctx, subject, func(Attachment) error { return nil })
+	return err == nil && !hasAPI
+}
+
 // lacksSubject recognises Quay's answer about a subject that it does not hold, such as one that is yet to be pushed.
 func lacksSubject(refusal *registry.StatusError) bool {
 	return refusal.Status == http.StatusBadRequest && refusal.HasCode(errcode.ErrorCodeManifestInvalid, errcode.ErrorCodeManifestUnknown)

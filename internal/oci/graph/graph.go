@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"strconv"
 
@@ -25,7 +26,7 @@ type Graph struct {
 	Files Files
 
 	artifact []byte
-	// inline holds the content of the files by digest.
+	// inline holds the content of the files, and of the manifests that were read ahead, by digest.
 	inline map[digest.Digest][]byte
 	images []imageIndex
 	// sbom is the digest of the SBOM's blob, if the lock names one.
@@ -113,6 +114,9 @@ func (g *Graph) DefaultTag() string {
 
 // ReadFiles reads the artifact, which is the first entry of the root.
 func (g *Graph) ReadFiles(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	manifests := g.readAhead(ctx)
 	data, err := blobstore.ReadAll(ctx, g.Source, g.Index.Manifests[0], blobstore.MaxManifestSize)
 	if err != nil {
 		return fmt.Errorf("the manifest of its files (%.19s): %w", g.Index.Manifests[0].Digest, err)
@@ -159,6 +163,7 @@ func (g *Graph) ReadFiles(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("its lock: %w", err)
 	}
+	maps.Copy(inline, manifests())
 	g.Files, g.artifact, g.inline, g.images, g.sbom = files, data, inline, images, lock.SBOM.Digest
 	return nil
 }

@@ -37,6 +37,12 @@ type pieceKey struct {
 
 // Walk reads every manifest of the bundle and of its attachments, and no blob.
 func (g *Graph) Walk(ctx context.Context) (*Tree, error) {
+	return g.WalkWith(ctx, func(*blobstore.Piece) {})
+}
+
+// WalkWith is [Graph.Walk], and calls rootRead once all under the root is read, while the search for attachments goes on.
+// From then on, only the Essential field of those pieces changes.
+func (g *Graph) WalkWith(ctx context.Context, rootRead func(root *blobstore.Piece)) (*Tree, error) {
 	t := &Tree{graph: g, known: map[pieceKey]*blobstore.Piece{}}
 	t.Root = t.intern(&blobstore.Piece{Descriptor: g.Root, Name: "bundle index", From: g.Source})
 	var level []*blobstore.Piece
@@ -66,7 +72,13 @@ func (g *Graph) Walk(ctx context.Context) (*Tree, error) {
 		found, err = g.Source.Attachments(inGroup, subjects)
 		return err
 	})
-	group.Go(func() error { return t.expand(inGroup, append(level, t.Indexes...), 0) })
+	group.Go(func() error {
+		err := t.expand(inGroup, append(level, t.Indexes...), 0)
+		if err == nil {
+			rootRead(t.Root)
+		}
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}

@@ -5,30 +5,67 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
-// copy has oras-go move the needed pieces from the tree to the sink: children before parents, each once, a bounded number at a time.
-func (r *run) copy(ctx context.Context) error {
-	r.report.plan(slices.Collect(maps.Keys(r.needed)))
-	// CopyGraph takes one root, so an empty descriptor stands above the bundle's root, the images' indexes and the attachments.
-	err := oras.CopyGraph(ctx, source{r}, destination{r}, ocispec.Descriptor{}, oras.CopyGraphOptions{
-		Concurrency: cmp.Or(r.opts.Concurrency, DefaultConcurrency),
+// pass is one run of oras-go over a part of the tree. The last pass covers the whole tree, and the others start a part of it early.
+type pass struct {
+	*run
+	// lacks reports whether a piece is to be written.
+	lacks func(context.Context, *blobstore.Piece) (bool, error)
+	// tentative leaves a manifest that the registry refuses to the last pass.
+	tentative bool
+
+	// pieces is the pass's own index, since the tree may still grow.
+	pieces map[pieceKey]*blobstore.Piece
+}
+
+// pieceKey tells a manifest from a blob of the same bytes.
+type pieceKey struct {
+	digest   digest.Digest
+	manifest bool
+}
+
+// copy has oras-go move the tops and all under them to the sink: children before parents, each once, a bounded number at a time.
+func (s pass) copy(ctx context.Context, step string, tops []*blobstore.Piece) error {
+	defer steptime.Begin(ctx, step)()
+	// CopyGraph takes one root, so an empty descriptor stands above the tops. It also
+	// leads straight to each blob, the largest first, so that no long blob starts last.
+	above := new(blobstore.Piece)
+	s.pieces = map[pieceKey]*blobstore.Piece{{}: above}
+	for _, p := range graph.Flatten(tops...) {
+		s.pieces[pieceKey{p.Digest, p.IsManifest()}] = p
+		if !p.IsManifest() {
+			above.Children = append(above.Children, p)
+		}
+	}
+	slices.SortStableFunc(above.Children, func(a, b *blobstore.Piece) int { return cmp.Compare(b.Size, a.Size) })
+	above.Children = append(above.Children, tops...)
+
+	err := oras.CopyGraph(ctx, source{s}, destination{s}, ocispec.Descriptor{}, oras.CopyGraphOptions{
+		Concurrency: s.slots.total,
 		FindSuccessors: func(_ context.Context, _ content.Fetcher, desc ocispec.Descriptor) ([]ocispec.Descriptor, error) {
-			return r.prerequisites(r.find(desc)), nil
+			return s.prerequisites(s.find(desc)), nil
 		},
-		PreCopy: func(_ context.Context, desc ocispec.Descriptor) error {
-			if !r.needed[r.find(desc)] {
+		PreCopy: func(ctx context.Context, desc ocispec.Descriptor) error {
+			if s.find(desc) == above {
 				return oras.SkipNode
 			}
-			return nil
+			lacking, err := s.lacks(ctx, s.find(desc))
+			if err == nil && !lacking {
+				return oras.SkipNode
+			}
+			return err
 		},
 	})
 	if failed, ok := errors.AsType[*oras.CopyError](err); ok {
@@ -37,48 +74,42 @@ func (r *run) copy(ctx context.Context) error {
 	return err
 }
 
-func (r *run) find(desc ocispec.Descriptor) *blobstore.Piece {
-	if desc.Digest == "" {
-		return &blobstore.Piece{Children: r.tree.Tops()}
-	}
-	return r.tree.Find(desc)
+func (s pass) find(desc ocispec.Descriptor) *blobstore.Piece {
+	return s.pieces[pieceKey{desc.Digest, blobstore.IsManifest(desc.MediaType)}]
 }
 
-// prerequisites returns what must be in place before p, the largest first so that no long blob starts last.
-func (r *run) prerequisites(p *blobstore.Piece) []ocispec.Descriptor {
+// prerequisites returns what must be in place before p.
+func (s pass) prerequisites(p *blobstore.Piece) []ocispec.Descriptor {
 	var before []ocispec.Descriptor
 	for _, child := range p.Children {
 		before = append(before, child.Plain())
 	}
-	// Some registries refuse a referrer whose subject they lack.
-	if subject := r.tree.Find(ocispec.Descriptor{MediaType: p.MediaType, Digest: p.Subject}); subject != nil && p.Tag == "" {
+	// Some registries refuse a referrer whose subject they lack, and Harbor does so with a cosign signature too.
+	if subject := s.pieces[pieceKey{p.Subject, true}]; subject != nil {
 		before = append(before, subject.Plain())
 	}
-	slices.SortStableFunc(before, func(a, b ocispec.Descriptor) int { return cmp.Compare(b.Size, a.Size) })
 	return before
 }
 
-// source is the tree as an oras-go store.
-type source struct{ *run }
+// source is the pass's pieces as an oras-go store.
+type source struct{ pass }
 
 func (s source) Exists(_ context.Context, desc ocispec.Descriptor) (bool, error) {
-	return s.tree.Find(desc) != nil, nil
+	return s.find(desc) != nil, nil
 }
 
 // Fetch returns a reader that can seek, so that the sink can resume after a break.
 func (s source) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
 	p := s.find(desc)
-	return p.Reader(ctx, s.report.start(p)), nil
+	return p.Reader(ctx, s.report.progress(p)), nil
 }
 
 // destination is the sink as an oras-go store.
-type destination struct{ *run }
+type destination struct{ pass }
 
-// Exists is never true of a manifest with children. CopyGraph would not look under it, and the sink may have lost a piece there.
-func (d destination) Exists(_ context.Context, desc ocispec.Descriptor) (bool, error) {
-	p := d.find(desc)
-	return !d.needed[p] && len(p.Children) == 0, nil
-}
+// Exists is never true. CopyGraph would not look under a manifest that exists, and the sink may have lost a piece there.
+// PreCopy skips what the sink has.
+func (destination) Exists(context.Context, ocispec.Descriptor) (bool, error) { return false, nil }
 
 // Fetch is never called by CopyGraph, and a sink shows nothing before it is committed.
 func (destination) Fetch(context.Context, ocispec.Descriptor) (io.ReadCloser, error) {
@@ -88,24 +119,8 @@ func (destination) Fetch(context.Context, ocispec.Descriptor) (io.ReadCloser, er
 // Push takes a reader from [source.Fetch].
 func (d destination) Push(ctx context.Context, desc ocispec.Descriptor, content io.Reader) error {
 	p := d.find(desc)
-	outcome, err := d.sink.Put(ctx, p, content.(io.ReadSeeker))
-	if err != nil {
-		return describe(p, err)
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	kind := skipped
-	switch {
-	case p.IsManifest():
-		d.result.Manifests++
-	case outcome == blobstore.Mounted:
-		d.result.Mounted.add(p)
-	case outcome == blobstore.Present:
-		d.result.Present.add(p)
-	default:
-		d.result.Copied.add(p)
-		kind = done
-	}
-	d.report.blob(kind, p, p.Size)
-	return nil
+	return d.write(ctx, p, content.(*blobstore.Reader), func(err error) bool {
+		_, refused := registry.AsStatusError(err)
+		return d.tentative && p.IsManifest() && refused
+	})
 }

@@ -39,17 +39,31 @@ func Forward[Kind ~string, Public ~eventFields[Kind]](callback func(Public)) fun
 	return func(e Event) { callback(Public{Kind(e.Kind), e.Name, e.Digest, e.Size, e.Offset, e.Blobs, e.Reason}) }
 }
 
-// reporter passes events on, one at a time.
+// reporter passes events on, one at a time. Blobs may move before the plan is whole, and their events then wait for the plan's.
 type reporter struct {
-	mu       sync.Mutex
 	callback func(Event)
+
+	mu      sync.Mutex
+	planned bool
+	early   []Event
 }
 
 func (r *reporter) send(e Event) {
-	if r.callback != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
+	if r.callback == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.planned || e.Kind == waiting:
 		r.callback(e)
+	case e.Kind == planned:
+		for _, due := range append([]Event{e}, r.early...) {
+			r.callback(due)
+		}
+		r.planned, r.early = true, nil
+	case e.Kind != moving || e.Offset == 0:
+		r.early = append(r.early, e)
 	}
 }
 
@@ -72,5 +86,9 @@ func (r *reporter) blob(kind string, p *blobstore.Piece, offset int64) {
 // start announces a blob, and returns the function that reports its progress.
 func (r *reporter) start(p *blobstore.Piece) (progress func(offset int64)) {
 	r.blob(moving, p, 0)
+	return r.progress(p)
+}
+
+func (r *reporter) progress(p *blobstore.Piece) func(offset int64) {
 	return func(offset int64) { r.blob(moving, p, offset) }
 }

@@ -2,30 +2,24 @@
 package transfer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/opencontainers/go-digest"
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
-
-// DefaultConcurrency is the number of blobs that move at once. Small blobs
-// mostly wait for round trips, so many go together.
-const DefaultConcurrency = 16
 
 // Options configures [Run].
 type Options struct {
 	Sink blobstore.SinkOptions
-	// Concurrency defaults to [DefaultConcurrency].
+	// Concurrency bounds the pieces that move at once. By default, [DefaultConcurrency] large ones do, and more small ones.
 	Concurrency int
 	// Since lists blobs to leave out.
 	Since *blobstore.Delta
@@ -60,147 +54,126 @@ type Result struct {
 
 // run is one transfer.
 type run struct {
-	tree   *graph.Tree
-	sink   blobstore.Sink
+	dst    blobstore.Location
 	opts   Options
 	report *reporter
-	// needed holds the pieces that the sink lacks.
+	slots  slots
+	// early holds the passes that run beside the last one.
+	early  sync.WaitGroup
+	cancel context.CancelFunc
+
+	tree *graph.Tree
+	sink blobstore.Sink
+	// needed holds the pieces of the plan that the sink lacked.
 	needed map[*blobstore.Piece]bool
 
 	mu     sync.Mutex
+	jobs   map[*blobstore.Piece]*job
 	result Result
+	// err is the first failure.
+	err error
 }
 
 // Run makes dst hold the tree. It looks for every piece, even under a manifest
 // that is present, and so also repairs a bundle that has lost pieces.
 func Run(ctx context.Context, tree *graph.Tree, dst blobstore.Location, opts Options) (Result, error) {
-	for _, p := range tree.Pieces() {
-		if p.Err != nil {
-			return Result{}, describe(p, blobstore.AsSourceError(p.Err))
+	return execute(ctx, dst, opts, func(context.Context, *run) (*graph.Tree, error) { return tree, nil })
+}
+
+// Copy is [Run] for a bundle that has not been walked yet. Between registries, the images move while the walk goes on.
+func Copy(ctx context.Context, g *graph.Graph, dst blobstore.Location, opts Options) (Result, error) {
+	return execute(ctx, dst, opts, func(ctx context.Context, r *run) (*graph.Tree, error) {
+		defer steptime.Begin(ctx, "read manifests and signatures")()
+		tree, err := g.WalkWith(ctx, func(root *blobstore.Piece) { r.sendImagesEarly(ctx, root) })
+		if err != nil {
+			return nil, fmt.Errorf("reading the source: %w", err)
 		}
+		return tree, nil
+	})
+}
+
+// walker gives a run its tree.
+type walker func(context.Context, *run) (*graph.Tree, error)
+
+func execute(ctx context.Context, dst blobstore.Location, opts Options, walk walker) (Result, error) {
+	r := &run{
+		dst: dst, opts: opts, report: &reporter{callback: opts.Progress},
+		slots: newSlots(opts.Concurrency), jobs: map[*blobstore.Piece]*job{},
 	}
-	r := &run{tree: tree, opts: opts, report: &reporter{callback: opts.Progress}}
+	ctx, r.cancel = context.WithCancel(ctx)
+	defer r.cancel()
 	ctx = registry.WithRetryNotice(ctx, func(cause error, wait time.Duration) {
 		r.report.send(Event{Kind: waiting, Reason: fmt.Sprintf("%v; trying again in %s", cause, wait.Round(10*time.Millisecond))})
 	})
-	opts.Sink.Waiting = func() {
+	r.opts.Sink.Waiting = func() {
 		r.report.send(Event{Kind: waiting, Reason: "another process is writing to " + dst.Path + "; waiting for it"})
 	}
-	var err error
-	if r.sink, err = blobstore.OpenSink(ctx, dst, opts.Sink); err != nil {
-		return Result{}, err
+	r.fail(r.steps(ctx, walk))
+	r.early.Wait()
+	if r.sink != nil {
+		r.sink.Close()
 	}
-	defer r.sink.Close()
+	return r.result, r.err
+}
 
-	plan, err := r.plan(ctx, dst)
+// fail ends the run with err, unless that is nil. Only the first error counts, so a pass that is cancelled cannot hide the cause.
+func (r *run) fail(err error) {
 	if err != nil {
-		return Result{}, err
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.err == nil {
+			r.err = err
+		}
+		r.cancel()
+	}
+}
+
+func (r *run) openSink(ctx context.Context) error {
+	sink, err := blobstore.OpenSink(ctx, r.dst, r.opts.Sink)
+	if err == nil {
+		r.sink = sink
+	}
+	return err
+}
+
+func (r *run) steps(ctx context.Context, walk walker) (err error) {
+	// Opening a registry sends nothing. Opening a file or folder takes its lock, so that waits until the source proves readable.
+	if r.dst.Path == "" {
+		if err := r.openSink(ctx); err != nil {
+			return err
+		}
+	}
+	if r.tree, err = walk(ctx, r); err != nil {
+		return err
+	}
+	for _, p := range r.tree.Pieces() {
+		if p.Err != nil {
+			return describe(p, blobstore.AsSourceError(p.Err))
+		}
+	}
+	if r.sink == nil {
+		if err := r.openSink(ctx); err != nil {
+			return err
+		}
+	}
+	plan, err := r.plan(ctx)
+	if err != nil {
+		return err
 	}
 	if err := r.sink.Begin(plan); err != nil {
-		return Result{}, err
+		return err
 	}
-	if err := r.copy(ctx); err != nil {
-		return Result{}, err
+	r.report.plan(slices.Collect(maps.Keys(r.needed)))
+	r.sendReferrersEarly(ctx)
+	if err := (pass{run: r, lacks: r.lacked}).copy(ctx, "copy the bundle", r.tree.Tops()); err != nil {
+		return err
 	}
+	defer steptime.Begin(ctx, "write the tag or the index")()
 	changed, err := r.sink.Commit(ctx)
 	if changed {
 		r.result.Manifests++
 	}
-	return r.result, err
-}
-
-// plan finds out what the sink lacks. It writes nothing.
-func (r *run) plan(ctx context.Context, dst blobstore.Location) (blobstore.Plan, error) {
-	local := dst.Path != ""
-	// Keep the destination's own attachments. A file or folder would lose them all, since its index is written
-	// anew. A registry would lose only those under a cosign tag that is about to be replaced.
-	writesCosignTag := slices.ContainsFunc(r.tree.Attachments, func(p *blobstore.Piece) bool { return p.Tag != "" })
-	if existing := r.sink.Existing(); existing != nil && (local || writesCosignTag) {
-		if err := r.tree.Keep(ctx, existing); err != nil {
-			return blobstore.Plan{}, err
-		}
-	}
-	plan := blobstore.Plan{Root: r.tree.Root, Tag: dst.Tag, Pieces: r.tree.Pieces()}
-	omit := func(delta *blobstore.Delta, leftOut func(*blobstore.Piece) bool) {
-		plan.Pieces = slices.DeleteFunc(plan.Pieces, func(p *blobstore.Piece) bool {
-			if p.IsManifest() || p.Essential || !delta.Omits(p.Digest) || !leftOut(p) {
-				return false
-			}
-			if plan.Delta == nil {
-				plan.Delta = &blobstore.Delta{Base: delta.Base, Omitted: map[digest.Digest]bool{}}
-			}
-			plan.Delta.Omitted[p.Digest] = true
-			r.result.Omitted.add(p)
-			r.result.Base = plan.Delta.Base
-			delete(r.needed, p)
-			return true
-		})
-	}
-	plan.Pieces = slices.DeleteFunc(plan.Pieces, func(p *blobstore.Piece) bool { return local && p.Derived })
-	omit(r.opts.Since, func(*blobstore.Piece) bool { return true })
-	if err := r.findNeeded(ctx, plan.Pieces); err != nil {
-		return plan, err
-	}
-	if r.opts.Since == nil && r.mayStayDelta(dst) {
-		omit(r.sourceDelta(), func(p *blobstore.Piece) bool { return r.needed[p] })
-	}
-	return plan, r.checkSupply(ctx, plan.Pieces)
-}
-
-// mayStayDelta reports whether dst may lack what the source, a delta, lacks. A delta never replaces a whole bundle.
-func (r *run) mayStayDelta(dst blobstore.Location) bool {
-	_, archive := blobstore.ArchivePath(dst.Path)
-	existing := r.sink.Existing()
-	return r.opts.KeepDelta || archive && (existing == nil || existing.Info().Delta != nil)
-}
-
-func (r *run) sourceDelta() *blobstore.Delta { return r.tree.Root.From.Info().Delta }
-
-// findNeeded asks the sink for each piece, and sets r.needed.
-func (r *run) findNeeded(ctx context.Context, pieces []*blobstore.Piece) error {
-	held := make([]bool, len(pieces))
-	group, ctx := errgroup.WithContext(ctx)
-	// The concurrency limits HEAD requests too, for registries with a rate limit.
-	group.SetLimit(cmp.Or(r.opts.Concurrency, blobstore.Lookups))
-	for i, p := range pieces {
-		group.Go(func() (err error) {
-			held[i], err = r.sink.Holds(ctx, p)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	r.needed = map[*blobstore.Piece]bool{}
-	for i, p := range pieces {
-		if held[i] {
-			r.result.Present.add(p)
-		} else {
-			r.needed[p] = true
-		}
-	}
-	return nil
-}
-
-// checkSupply fails before the first write if a local source cannot give what the sink lacks.
-func (r *run) checkSupply(ctx context.Context, pieces []*blobstore.Piece) error {
-	var inBase []*blobstore.Piece
-	for _, p := range pieces {
-		if !r.needed[p] || p.Origin().Path == "" || p.Data != nil {
-			continue
-		}
-		err := p.From.Stat(ctx, p.Descriptor)
-		if errors.Is(err, blobstore.ErrNotFound) && p.From.Info().Delta.Omits(p.Digest) {
-			inBase = append(inBase, p)
-		} else if err != nil {
-			return describe(p, blobstore.AsSourceError(err))
-		}
-	}
-	if len(inBase) > 0 {
-		return fmt.Errorf("the source is a delta on top of %s, and the destination lacks %d of that bundle's blobs, such as %s: "+
-			"mirror that bundle there first", r.sourceDelta().Base, len(inBase), inBase[0])
-	}
-	return nil
+	return err
 }
 
 // describe says which piece failed, and on which side.
