@@ -17,6 +17,8 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cli/display"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/targets"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -115,7 +117,7 @@ func (f *mirrorFlags) run(ctx context.Context, streams genericiooptions.IOStream
 	if open.PublicKey, err = f.key.read(); err != nil {
 		return err
 	}
-	view := display.NewBlobProgress(streams.ErrOut, "Copying")
+	view := display.NewBlobProgress(steptime.Output(ctx, streams.ErrOut), "Copying")
 	opts := mirror.Options{
 		Registry: reachDest, Concurrency: f.concurrency, Platforms: f.platforms,
 		Split: int64(f.split), Recheck: f.recheck, Progress: view.Update,
@@ -125,7 +127,7 @@ func (f *mirrorFlags) run(ctx context.Context, streams genericiooptions.IOStream
 			return fmt.Errorf("reading --since: %w", err)
 		}
 	}
-	b, err := bundle.Open(ctx, from, open)
+	b, err := f.openSource(ctx, from, open)
 	if err != nil {
 		return err
 	}
@@ -140,6 +142,14 @@ func (f *mirrorFlags) run(ctx context.Context, streams genericiooptions.IOStream
 	}
 	printed := mirrorResult{b.Lock.Name, b.Lock.Version, b.Location.String(), result.Location.String(), result}
 	return printResult(streams.Out, f.output, printed, func(w io.Writer) { display.Mirrored(w, b.Lock.Name, b.Lock.Version, result) })
+}
+
+func (f *mirrorFlags) openSource(ctx context.Context, from bundle.Location, opts bundle.OpenOptions) (*bundle.Bundle, error) {
+	defer steptime.Begin(ctx, "open the source")()
+	if len(f.platforms) == 0 {
+		ctx = graph.WithWalkAhead(ctx)
+	}
+	return bundle.Open(ctx, from, opts)
 }
 
 func (f *mirrorFlags) check(from, to bundle.Location) error {

@@ -22,7 +22,7 @@ import (
 type Options struct {
 	// Registry is used for the destination.
 	Registry bundle.RegistryOptions
-	// Concurrency is the number of blobs that move at once. The default is 16.
+	// Concurrency is the number of blobs that move at once. The default is 16, and beside them 64 of less than 1 MiB.
 	Concurrency int
 	// Platforms, if given, are the only ones to keep; the node agent keeps all
 	// of its own. The result has a new digest, which no signature covers.
@@ -91,10 +91,6 @@ func copyTo(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts O
 	if dst.Digest != "" && dst.Digest != g.Root.Digest {
 		return nil, fmt.Errorf("the bundle's digest is %s, not the one that the destination names", g.Root.Digest)
 	}
-	tree, err := g.Walk(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("reading the source: %w", err)
-	}
 	target := blobstore.Location(dst)
 	if !dst.IsRegistry() || dst.Tag == "" && dst.Digest == "" {
 		target.Tag = g.DefaultTag()
@@ -105,7 +101,7 @@ func copyTo(ctx context.Context, src *bundle.Bundle, dst bundle.Location, opts O
 	var substitutions blobstore.Substitutions
 	moving := opts.transferOptions(g.Name())
 	moving.Sink.Substitutions = &substitutions
-	done, err := transfer.Run(ctx, tree, target, moving)
+	done, err := transfer.Copy(ctx, g, target, moving)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -67,7 +66,7 @@ func (r *Reader) prepare() {
 	if r.body == nil {
 		ctx, cancel := context.WithCancel(r.ctx)
 		offset, sum := r.offset, r.sum
-		r.body, r.cancel = sync.OnceValues(func() (io.ReadCloser, error) { return r.piece.open(ctx, offset, sum) }), cancel
+		r.body, r.cancel = once(func() (io.ReadCloser, error) { return r.piece.open(ctx, offset, sum) }), cancel
 	}
 }
 

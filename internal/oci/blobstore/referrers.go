@@ -50,7 +50,7 @@ func DigestTag(d digest.Digest, suffix string) string {
 func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor) ([]Attachment, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(Lookups)
-	listing := sync.OnceValues(func() ([]string, error) { return r.tags(ctx) })
+	listing := once(func() ([]string, error) { return r.tags(ctx) })
 
 	var mu sync.Mutex
 	var found []Attachment

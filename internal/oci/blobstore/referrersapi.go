@@ -48,10 +48,10 @@ func (r *Remote) referrers(ctx context.Context, subject digest.Digest, add func(
 	return nil
 }
 
-// LacksReferrersAPI reports whether the registry is known to have no referrers API.
+// LacksReferrersAPI reports whether the registry says that it has no referrers API. The repository must exist.
 func (r *Remote) LacksReferrersAPI(ctx context.Context, subject digest.Digest) bool {
-	hasAPI, err := r.referrers(ctx, subject, func(Attachment) error { return nil })
-	return err == nil && !hasAPI
+	_, _, err := r.referrersPage(ctx, r.url("referrers/"+subject.String()))
+	return errors.Is(err, ErrNotFound)
 }
 
 // lacksSubject recognises Quay's answer about a subject that it does not hold, such as one that is yet to be pushed.

@@ -42,8 +42,8 @@ func openRemoteSink(ctx context.Context, loc Location, opts SinkOptions) (*remot
 	}
 	r.access.Push = true
 	s := &remoteSink{Remote: r, recheck: opts.Recheck, substitutions: cmp.Or(opts.Substitutions, new(Substitutions))}
-	s.currentDigest = sync.OnceValues(func() (string, error) { return s.resolveTag(ctx, loc.Tag) })
-	s.listing = sync.OnceValues(func() ([]string, error) { return s.tags(ctx) })
+	s.currentDigest = once(func() (string, error) { return s.resolveTag(ctx, loc.Tag) })
+	s.listing = once(func() ([]string, error) { return s.tags(ctx) })
 	s.indexingRepo = &remote.Repository{Client: r.client, Reference: r.repo.Reference, SkipReferrersGC: true}
 	return s, s.indexingRepo.SetReferrersCapability(false)
 }

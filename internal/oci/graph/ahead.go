@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/opencontainers/go-digest"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
@@ -20,34 +19,27 @@ func WithWalkAhead(ctx context.Context) context.Context {
 }
 
 // readAhead starts to read the images' manifests if the context asks for that, and returns the function that waits
-// for them. It leaves out each one that fails: the walk then reads it again, and says what is wrong.
+// for them. It reads one round of them, and leaves out each one that fails: the walk reads the rest, and says what is wrong.
 func (g *Graph) readAhead(ctx context.Context) (wait func() map[digest.Digest][]byte) {
 	manifests := map[digest.Digest][]byte{}
-	entries, room := g.Index.Manifests[1:], int64(blobstore.MaxMetadataSize)
-	for _, entry := range entries {
+	room := int64(blobstore.MaxMetadataSize)
+	var mu sync.Mutex
+	var reading sync.WaitGroup
+	for i, entry := range g.Index.Manifests[1:] {
 		room -= entry.Size
-	}
-	if ctx.Value(walkAheadKey{}) == nil || room < 0 {
-		entries = nil
-	}
-	wait = sync.OnceValue(func() map[digest.Digest][]byte {
-		var mu sync.Mutex
-		var group errgroup.Group
-		group.SetLimit(blobstore.Lookups)
-		for _, entry := range entries {
-			group.Go(func() error {
-				data, err := blobstore.ReadAll(registry.WithoutRetry(ctx), g.Source, entry, blobstore.MaxManifestSize)
-				if err == nil {
-					mu.Lock()
-					defer mu.Unlock()
-					manifests[entry.Digest] = data
-				}
-				return nil
-			})
+		if ctx.Value(walkAheadKey{}) == nil || i == blobstore.Lookups || room < 0 {
+			break
 		}
-		_ = group.Wait() // no error is returned
+		reading.Go(func() {
+			if data, err := blobstore.ReadAll(registry.WithoutRetry(ctx), g.Source, entry, blobstore.MaxManifestSize); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				manifests[entry.Digest] = data
+			}
+		})
+	}
+	return func() map[digest.Digest][]byte {
+		reading.Wait()
 		return manifests
-	})
-	go wait()
-	return wait
+	}
 }

@@ -14,8 +14,6 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
-	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
-	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // pass is one run of oras-go over a part of the tree. The last pass covers the whole tree, and the others start a part of it early.
@@ -37,21 +35,13 @@ type pieceKey struct {
 }
 
 // copy has oras-go move the tops and all under them to the sink: children before parents, each once, a bounded number at a time.
-func (s pass) copy(ctx context.Context, step string, tops []*blobstore.Piece) error {
-	defer steptime.Begin(ctx, step)()
-	// CopyGraph takes one root, so an empty descriptor stands above the tops. It also
-	// leads straight to each blob, the largest first, so that no long blob starts last.
-	above := new(blobstore.Piece)
+func (s pass) copy(ctx context.Context, tops []*blobstore.Piece) error {
+	// CopyGraph takes one root, so an empty descriptor stands above the tops. It also leads straight to each blob.
+	above := &blobstore.Piece{Children: slices.Concat(blobsUnder(tops), tops)}
 	s.pieces = map[pieceKey]*blobstore.Piece{{}: above}
 	for _, p := range graph.Flatten(tops...) {
 		s.pieces[pieceKey{p.Digest, p.IsManifest()}] = p
-		if !p.IsManifest() {
-			above.Children = append(above.Children, p)
-		}
 	}
-	slices.SortStableFunc(above.Children, func(a, b *blobstore.Piece) int { return cmp.Compare(b.Size, a.Size) })
-	above.Children = append(above.Children, tops...)
-
 	err := oras.CopyGraph(ctx, source{s}, destination{s}, ocispec.Descriptor{}, oras.CopyGraphOptions{
 		Concurrency: s.slots.total,
 		FindSuccessors: func(_ context.Context, _ content.Fetcher, desc ocispec.Descriptor) ([]ocispec.Descriptor, error) {
@@ -72,6 +62,13 @@ func (s pass) copy(ctx context.Context, step string, tops []*blobstore.Piece) er
 		return failed.Err // it names the piece and the side already
 	}
 	return err
+}
+
+// blobsUnder returns the blobs among and under the tops, the largest first, so that no long blob starts last.
+func blobsUnder(tops []*blobstore.Piece) []*blobstore.Piece {
+	blobs := slices.DeleteFunc(graph.Flatten(tops...), (*blobstore.Piece).IsManifest)
+	slices.SortStableFunc(blobs, func(a, b *blobstore.Piece) int { return cmp.Compare(b.Size, a.Size) })
+	return blobs
 }
 
 func (s pass) find(desc ocispec.Descriptor) *blobstore.Piece {
@@ -119,8 +116,5 @@ func (destination) Fetch(context.Context, ocispec.Descriptor) (io.ReadCloser, er
 // Push takes a reader from [source.Fetch].
 func (d destination) Push(ctx context.Context, desc ocispec.Descriptor, content io.Reader) error {
 	p := d.find(desc)
-	return d.write(ctx, p, content.(*blobstore.Reader), func(err error) bool {
-		_, refused := registry.AsStatusError(err)
-		return d.tentative && p.IsManifest() && refused
-	})
+	return d.write(ctx, p, content.(*blobstore.Reader), d.tentative && p.IsManifest())
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
 // sendImagesEarly starts to copy the root's entries from one registry to another. Finding the attachments on both
@@ -18,7 +19,10 @@ func (r *run) sendImagesEarly(ctx context.Context, root *blobstore.Piece) {
 	if unreadable || root.Origin().Registry == "" || r.dst.Path != "" || r.slots.total < DefaultConcurrency {
 		return
 	}
-	r.early.Go(func() { r.fail(pass{run: r, lacks: r.sinkLacks}.copy(ctx, "copy the images", root.Children)) })
+	r.early.Go(func() {
+		defer steptime.Begin(ctx, "copy the images")()
+		r.fail(pass{run: r, lacks: r.sinkLacks}.copy(ctx, root.Children))
+	})
 }
 
 // sendReferrersEarly tries the referrers before their subjects, on a registry without the referrers API. Each costs three
@@ -31,8 +35,12 @@ func (r *run) sendReferrersEarly(ctx context.Context) {
 		return
 	}
 	r.early.Go(func() {
-		if remote.LacksReferrersAPI(ctx, r.tree.Root.Digest) {
-			r.fail(pass{run: r, lacks: r.lacked, tentative: true}.copy(ctx, "copy the referrers", referrers))
+		// The blobs go first, because a registry with the API may answer 404 until the repository exists.
+		early := pass{run: r, lacks: r.lacked, tentative: true}
+		err := early.copy(ctx, blobsUnder(referrers))
+		if err == nil && remote.LacksReferrersAPI(ctx, r.tree.Root.Digest) {
+			err = early.copy(ctx, referrers)
 		}
+		r.fail(err)
 	})
 }

@@ -2,67 +2,76 @@ package transfer
 
 import (
 	"context"
-	"sync"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 )
 
 // job is the work on one piece. Passes that overlap share it, so that a piece is looked up once and written once.
 type job struct {
-	lookUp    sync.Once
-	held      bool
-	lookUpErr error
-
-	mu       sync.Mutex
-	written  bool
-	writeErr error
+	// lookUp and write are each held by one pass at a time.
+	lookUp, write     *semaphore.Weighted
+	lookedUp, written bool
+	held              bool
 }
 
 func (r *run) job(p *blobstore.Piece) *job {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.jobs[p] == nil {
-		r.jobs[p] = new(job)
+		r.jobs[p] = &job{lookUp: semaphore.NewWeighted(1), write: semaphore.NewWeighted(1)}
 	}
 	return r.jobs[p]
 }
 
-// sinkLacks reports whether the sink lacked a piece before this run.
-func (r *run) sinkLacks(ctx context.Context, p *blobstore.Piece) (bool, error) {
-	j := r.job(p)
-	j.lookUp.Do(func() {
-		if j.lookUpErr = r.slots.lookups.Acquire(ctx, 1); j.lookUpErr == nil {
-			defer r.slots.lookups.Release(1)
-			j.held, j.lookUpErr = r.sink.Holds(ctx, p)
-		}
-		r.fail(j.lookUpErr)
-	})
-	return !j.held, j.lookUpErr
-}
-
-// write puts a piece into the sink, unless another pass has done that. If mayRetry accepts the error, the piece is left for a later pass.
-func (r *run) write(ctx context.Context, p *blobstore.Piece, content *blobstore.Reader, mayRetry func(error) bool) error {
-	j := r.job(p)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.written {
-		return j.writeErr
+// holding calls f while it holds one of the slots. A failure ends the run before the slot is free for another try.
+func (r *run) holding(ctx context.Context, slots *semaphore.Weighted, f func() error) error {
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	err := r.put(ctx, p, content)
-	if err != nil && mayRetry(err) {
-		return nil
-	}
-	j.written, j.writeErr = true, err
+	defer slots.Release(1)
+	err := f()
 	r.fail(err)
 	return err
 }
 
-func (r *run) put(ctx context.Context, p *blobstore.Piece, content *blobstore.Reader) error {
-	slot := r.slots.of(p)
-	if err := slot.Acquire(ctx, 1); err != nil {
+// sinkLacks reports whether the sink lacked a piece before this run.
+func (r *run) sinkLacks(ctx context.Context, p *blobstore.Piece) (lacks bool, err error) {
+	j := r.job(p)
+	err = r.holding(ctx, j.lookUp, func() (err error) {
+		if !j.lookedUp {
+			err = r.holding(ctx, r.slots.lookups, func() (err error) {
+				j.held, err = r.sink.Holds(ctx, p)
+				return err
+			})
+		}
+		j.lookedUp, lacks = err == nil, !j.held
 		return err
-	}
-	defer slot.Release(1)
+	})
+	return lacks, err
+}
+
+// write puts a piece into the sink, unless another pass has done that. If tentative is set, a refusal leaves the piece to a later pass.
+func (r *run) write(ctx context.Context, p *blobstore.Piece, content *blobstore.Reader, tentative bool) error {
+	j := r.job(p)
+	return r.holding(ctx, j.write, func() error {
+		if j.written {
+			return nil
+		}
+		return r.holding(ctx, r.slots.of(p), func() error {
+			err := r.put(ctx, p, content)
+			if _, refused := registry.AsStatusError(err); refused && tentative {
+				return nil
+			}
+			j.written = err == nil
+			return err
+		})
+	})
+}
+
+func (r *run) put(ctx context.Context, p *blobstore.Piece, content *blobstore.Reader) error {
 	r.report.blob(moving, p, 0)
 	// A registry first opens an upload, and the source can answer meanwhile. Within one registry, a mount may need no source.
 	if from := p.Origin().Registry; from != "" && r.dst.Path == "" && from != r.dst.Registry && p.Data == nil {

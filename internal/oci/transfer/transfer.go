@@ -165,9 +165,11 @@ func (r *run) steps(ctx context.Context, walk walker) (err error) {
 	}
 	r.report.plan(slices.Collect(maps.Keys(r.needed)))
 	r.sendReferrersEarly(ctx)
-	if err := (pass{run: r, lacks: r.lacked}).copy(ctx, "copy the bundle", r.tree.Tops()); err != nil {
+	endCopy := steptime.Begin(ctx, "copy the bundle")
+	if err := (pass{run: r, lacks: r.lacked}).copy(ctx, r.tree.Tops()); err != nil {
 		return err
 	}
+	endCopy()
 	defer steptime.Begin(ctx, "write the tag or the index")()
 	changed, err := r.sink.Commit(ctx)
 	if changed {
