@@ -32,7 +32,8 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	f.key.register(cmd)
 	f.set.register(cmd, recipe.StageInstall, &f.registry, "Set one of the bundle's install values; 'inspect' lists them")
 	f.flags.StringVar(&f.opts.Repository, "registry", "",
-		"Mirror the bundle to this `REPOSITORY` first, and let the nodes pull from there; HOST alone means HOST/NAME")
+		"Mirror the bundle to this `REPOSITORY` first, and let the nodes pull from there; HOST alone means HOST/NAME, "+
+			"and HOST/PROJECT/ with a slash at its end means HOST/PROJECT/NAME for each bundle")
 	f.flags.StringVar(&f.opts.NodeAddress, "registry-node-address", "", "`HOST:PORT` that the nodes use for the registry, "+
 		"if it differs from the address that you use")
 	f.flags.StringVar(&f.pullSecret, "registry-pull-secret", "",

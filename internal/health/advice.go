@@ -39,6 +39,12 @@ func unpackAdvice(node *corev1.Node, message string) string {
 	}
 }
 
+// The next steps after a registry's policy has refused a pull.
+const (
+	signAdvice = "Run 'kubectl accel sign' on the bundle's archive, even if it is signed already, and mirror the archive again."
+	scanAdvice = "Scan the repository there. If the scan has findings, use newer images or add them to the project's CVE allowlist."
+)
+
 func causeAdvice(node *corev1.Node, registry, message string) string {
 	says := func(texts ...string) bool {
 		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(message), text) })
@@ -48,6 +54,17 @@ func causeAdvice(node *corev1.Node, registry, message string) string {
 		return "The registry uses plain HTTP. " + trustAdvice(node, registry, true)
 	case says("x509:"):
 		return "The node does not trust the registry's certificate. " + trustAdvice(node, registry, false)
+	case says("not signed by notation"):
+		return "The registry serves only images with a Notation signature (Harbor: Deployment security), and the image has none. " +
+			"Sign it with notation, or use a project that asks for Cosign."
+	case says("not signed by cosign", "not signed in cosign"):
+		return "The registry serves only signed images (Harbor: Deployment security). " + signAdvice
+	case says("vulnerabilit"):
+		return "The registry serves only images that pass its vulnerability scan (Harbor: Prevent vulnerable images from running). " + scanAdvice
+	case says("precondition failed", "projectpolicyviolation"):
+		// containerd asks with HEAD, and the answer to that has no words.
+		return "A policy of the registry forbids the pull (Harbor: Deployment security). If it asks for signatures: " + signAdvice +
+			" If it prevents vulnerable images: " + scanAdvice
 	case says("unauthorized", "authorization failed", "no basic auth credentials", "access denied", "authentication required", "forbidden"):
 		return "The registry needs a login, and the node has no login or a wrong one: give --registry-pull-secret NAMESPACE/NAME, " +
 			"or --registry-pull-secret-from-login."

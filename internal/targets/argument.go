@@ -27,8 +27,27 @@ func argumentErrorf(format string, args ...any) error {
 	return ArgumentError{fmt.Errorf(format, args...)}
 }
 
-// ParseDestination reads a BUNDLE argument that is to be written.
+// ParseDestination reads a BUNDLE argument that is to be written. HOST/PROJECT/, with a slash at its end, is a prefix:
+// its Repository is empty or ends in that slash, until [NameDestination] adds the bundle's name.
 func ParseDestination(arg string) (bundle.Location, error) {
+	const name = "name"
+	_, notAPath := os.Stat(arg)
+	if loc, err := bundle.ParseLocation(arg + name); strings.HasSuffix(arg, "/") && notAPath != nil && err == nil && loc.IsRegistry() {
+		loc.Repository = strings.TrimSuffix(loc.Repository, name)
+		return loc, nil
+	}
+	return parseLocation(arg)
+}
+
+// NameDestination completes a prefix from [ParseDestination] with the bundle's name. It leaves any other location as it is.
+func NameDestination(loc bundle.Location, name string) bundle.Location {
+	if loc.IsRegistry() && (loc.Repository == "" || strings.HasSuffix(loc.Repository, "/")) {
+		loc.Repository += name
+	}
+	return loc
+}
+
+func parseLocation(arg string) (bundle.Location, error) {
 	loc, err := bundle.ParseLocation(arg)
 	if err != nil {
 		return loc, ArgumentError{err}
@@ -38,7 +57,7 @@ func ParseDestination(arg string) (bundle.Location, error) {
 
 // ParseBundle reads a BUNDLE argument that is to be read.
 func ParseBundle(arg string) (bundle.Location, error) {
-	loc, err := ParseDestination(arg)
+	loc, err := parseLocation(arg)
 	if isBuiltin(arg, err) || isRecipe(arg) {
 		return loc, notBuilt(arg)
 	}
@@ -51,7 +70,7 @@ func notBuilt(recipe string) error {
 
 // ParseBundleOrRecipe reads an argument that names a bundle or a recipe. It returns a nil Source for a bundle.
 func ParseBundleOrRecipe(arg string) (bundle.Location, *build.Source, error) {
-	loc, err := ParseDestination(arg)
+	loc, err := parseLocation(arg)
 	switch {
 	case isBuiltin(arg, err):
 		source, err := build.Load(arg)

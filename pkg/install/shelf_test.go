@@ -36,6 +36,9 @@ const (
 	detector = "detector"
 )
 
+// dockerRelease is the version whose device plugin has an image in Docker's format.
+const dockerRelease = "1.0-docker"
+
 func vendorOf(name string) string {
 	return map[string]string{example: "1234", other: "5678", detector: "0000"}[name]
 }
@@ -97,7 +100,8 @@ func exampleFiles(t *testing.T, name, version string) func(file string) []byte {
 
 func packFiles(t *testing.T, name, version string, read func(file string) []byte) *bundle.Bundle {
 	t.Helper()
-	contents, err := packtest.Contents(packtest.Options{Name: name, Version: version, LayerSize: 100})
+	opts := packtest.Options{Name: name, Version: version, LayerSize: 100, Docker: version == dockerRelease}
+	contents, err := packtest.Contents(opts)
 	check(t, err)
 	contents.Recipe, err = recipe.Parse("bundle.yaml", read("bundle.yaml"))
 	check(t, err)

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/google/go-containerregistry/pkg/crane"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -21,7 +20,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
-	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
+	"github.com/kubectl-accel/kubectl-accel/test/registrytest/front"
 )
 
 // readLayers reads each layer to its end, where the library checks its digest.
@@ -45,10 +44,12 @@ func TestRegistriesThatRefuseDockersFormatKeepDigestAndSignatures(t *testing.T) 
 	b, next := small(t, packtest.Options{Docker: true}), small(t, packtest.Options{Docker: true, Version: "2.0"})
 	file := put(t, open(t, withReferrer(t, b)), archive(t)).Location
 	key, src := sign(t, file), open(t, file)
-	for warning, front := range map[string]registrytest.Front{"refuses an OCI index": registrytest.Quay(), "sign these with cosign": registrytest.Zot()} {
+	for warning, before := range map[string]front.Front{
+		"refuses an OCI index": front.Quay(), "sign these with cosign": front.Zot(),
+	} {
 		t.Run(warning, func(t *testing.T) {
 			t.Parallel()
-			dst := behind(t, front)
+			dst := behind(t, before)
 			if result := put(t, src, dst); result.Digest != b.Digest || !strings.Contains(result.Warning, warning) {
 				t.Errorf("got %+v", result)
 			}
@@ -76,17 +77,26 @@ func TestRegistriesThatRefuseDockersFormatKeepDigestAndSignatures(t *testing.T) 
 // Readers compute a substitute again, so one that changed would make those in users' registries unreadable.
 func TestSubstitutesKeepTheirBytes(t *testing.T) {
 	t.Parallel()
-	b, dst := small(t, packtest.Options{Docker: true}), behind(t, registrytest.Zot())
+	b, dst := small(t, packtest.Options{Docker: true}), behind(t, front.Zot())
 	put(t, b, dst)
 	image := b.Lock.Images[0]
 	index, manifest := image.Digest, image.Platforms[0].Digest
 	found, err := blobstore.FindSubstitutes(t.Context(), blobstore.Location(dst), registry.Options{}, []digest.Digest{index, manifest})
 	must(t, err)
-	if found[index] != "INDEXPIN" ||
-		found[manifest] != "MANIFESTPIN" {
+	if found[index] != "sha256:da8baea24a47826733836601291f84033c5c6b77529c757f02dc5228275e029d" ||
+		found[manifest] != "sha256:189661725e2df617eb3ca18a9fb238c59f85efb80323af0d9f09a07a00ec4391" {
 		t.Errorf("the index has the substitute %s, and the manifest %s", found[index], found[manifest])
 	}
 	must(t, pull(t, registry.Options{}, dst.Name(), found[manifest]))
+}
+
+// stored returns what other tools see under a tag.
+func stored(t *testing.T, tag string) *remote.Descriptor {
+	ref, err := name.NewTag(tag)
+	must(t, err)
+	desc, err := remote.Get(ref, remote.WithContext(t.Context()))
+	must(t, err)
+	return desc
 }
 
 type rawManifest []byte
@@ -96,14 +106,12 @@ func (rawManifest) MediaType() (types.MediaType, error) { return types.OCIManife
 
 func TestASubstituteWithOtherLayersIsDamaged(t *testing.T) {
 	t.Parallel()
-	b, dst := small(t, packtest.Options{Docker: true}), behind(t, registrytest.Zot())
+	b, dst := small(t, packtest.Options{Docker: true}), behind(t, front.Zot())
 	put(t, b, dst)
 	manifest := b.Lock.Images[0].Platforms[0].Digest
 	tag, err := name.NewTag(dst.Name() + ":" + blobstore.DigestTag(manifest, ".accel"))
 	must(t, err)
-	data, err := crane.Manifest(tag.String())
-	must(t, err)
-	must(t, remote.Put(tag, rawManifest(bytes.Replace(data, []byte("tar+gzip"), []byte("tar+zstd"), 1))))
+	must(t, remote.Put(tag, rawManifest(bytes.Replace(stored(t, tag.String()).Manifest, []byte("tar+gzip"), []byte("tar+zstd"), 1))))
 
 	_, err = blobstore.FindSubstitutes(t.Context(), blobstore.Location(dst), registry.Options{}, []digest.Digest{manifest})
 	wantError(t, err, "does not match the manifest that it carries")
@@ -122,22 +130,21 @@ func TestARecheckPutsInTheOriginalsOnceTheRegistryTakesThem(t *testing.T) {
 			if upgraded.Load() {
 				registry.ServeHTTP(w, r)
 			} else {
-				registrytest.Zot()(registry).ServeHTTP(w, r)
+				front.Zot()(registry).ServeHTTP(w, r)
 			}
 		})
 	})
 	put(t, b, dst)
-	substitute, err := crane.Digest(dst.String())
-	must(t, err)
-	_, err = bundle.Open(t.Context(), bundle.Location{Registry: dst.Registry, Repository: dst.Repository, Digest: digest.Digest(substitute)},
-		bundle.OpenOptions{})
+	substitute := dst
+	substitute.Digest = digest.Digest(stored(t, dst.String()).Digest.String())
+	_, err := bundle.Open(t.Context(), substitute, bundle.OpenOptions{})
 	wantError(t, err, "digest of a substitute", b.Digest.String())
 
 	upgraded.Store(true)
 	result, err := mirror.Copy(t.Context(), b, dst, mirror.Options{Recheck: true})
 	must(t, err)
-	if tagged, err := crane.Digest(dst.String()); err != nil || tagged != b.Digest.String() || result.Warning != "" {
-		t.Errorf("the tag names %s (%v), and the warning is %q", tagged, err, result.Warning)
+	if tagged := stored(t, dst.String()).Digest.String(); tagged != b.Digest.String() || result.Warning != "" {
+		t.Errorf("the tag names %s, and the warning is %q", tagged, result.Warning)
 	}
 	must(t, pull(t, registry.Options{}, dst.Name(), b.Lock.Images[0].Digest))
 }

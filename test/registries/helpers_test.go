@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
+	"github.com/kubectl-accel/kubectl-accel/test/registrytest/front"
 )
 
 func TestMain(m *testing.M) { os.Exit(registrytest.WithoutLogins(m)) }
@@ -35,10 +36,10 @@ func wantError(t *testing.T, err error, words ...string) {
 }
 
 // behind starts a registry, and returns a place in it. A request meets the first front first.
-func behind(t *testing.T, fronts ...registrytest.Front) bundle.Location {
+func behind(t *testing.T, fronts ...front.Front) bundle.Location {
 	host := registrytest.Serve(t, server.Options{}, func(registry http.Handler) http.Handler {
-		for _, front := range slices.Backward(fronts) {
-			registry = front(registry)
+		for _, before := range slices.Backward(fronts) {
+			registry = before(registry)
 		}
 		return registry
 	})

@@ -21,6 +21,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
+	"github.com/kubectl-accel/kubectl-accel/test/registrytest/front"
 )
 
 // expiring is a registry whose logins come from a credential helper, and last while a number of bytes move.
@@ -63,7 +64,7 @@ func (e *expiring) admits(w http.ResponseWriter, r *http.Request) bool {
 	case given == strconv.Itoa(e.password):
 		return true
 	case given != "" && e.forbids:
-		registrytest.Refuse(w, http.StatusForbidden, "DENIED", "Your authorization token has expired. Reauthenticate and try again.")
+		front.Refuse(w, http.StatusForbidden, "DENIED", "Your authorization token has expired. Reauthenticate and try again.")
 	case e.bearer:
 		w.Header().Set("Www-Authenticate", `Bearer realm="http://`+r.Host+`/token"`)
 		w.WriteHeader(http.StatusUnauthorized)

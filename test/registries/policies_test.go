@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
+	"github.com/kubectl-accel/kubectl-accel/test/registrytest/front"
 )
 
 // pull reads an image with its layers, as a build reads a base image.
@@ -48,7 +49,7 @@ func withReferrer(t *testing.T, b *bundle.Bundle) bundle.Location {
 
 func TestHarborsContentTrust(t *testing.T) {
 	t.Parallel()
-	b, dst := small(t, packtest.Options{}), behind(t, registrytest.HarborContentTrust())
+	b, dst := small(t, packtest.Options{}), behind(t, front.HarborContentTrust())
 	file := put(t, b, archive(t)).Location
 	put(t, b, dst)
 	put(t, b, dst)
@@ -78,7 +79,7 @@ func TestHarborsVulnerabilityPolicy(t *testing.T) {
 		`current image with "Pending" status of vulnerability scanning`: "wait until the scan ends",
 		"current image with 3 vulnerabilities":                          "CVE allowlist",
 	} {
-		dst := behind(t, registrytest.HarborVulnerable(message+rest, b.Lock.Images[0].Platforms[0].Digest.String()))
+		dst := behind(t, front.HarborVulnerable(message+rest, b.Lock.Images[0].Platforms[0].Digest.String()))
 		put(t, b, dst)
 		wantIdle(t, b, dst)
 		_, inspecting := open(t, dst).Inspect(t.Context())
@@ -92,13 +93,13 @@ func TestHarborsVulnerabilityPolicy(t *testing.T) {
 func TestImmutableTags(t *testing.T) {
 	t.Parallel()
 	b, next := small(t, packtest.Options{Docker: true}), small(t, packtest.Options{Version: "2.0", Docker: true})
-	for product, front := range map[string]registrytest.Front{
-		"Harbor": registrytest.ImmutableTags(http.StatusPreconditionFailed, "PRECONDITION", "configured as immutable"),
-		"ECR":    registrytest.ImmutableTags(http.StatusBadRequest, "TAG_INVALID", "The image tag already exists and cannot be overwritten"),
-		"Nexus":  registrytest.ImmutableTags(http.StatusBadRequest, "UNKNOWN", "Repository does not allow updating assets"),
+	for product, before := range map[string]front.Front{
+		"Harbor": front.ImmutableTags(http.StatusPreconditionFailed, "PRECONDITION", "configured as immutable"),
+		"ECR":    front.ImmutableTags(http.StatusBadRequest, "TAG_INVALID", "The image tag already exists and cannot be overwritten"),
+		"Nexus":  front.ImmutableTags(http.StatusBadRequest, "UNKNOWN", "Repository does not allow updating assets"),
 	} {
 		t.Run(product, func(t *testing.T) {
-			dst := behind(t, front)
+			dst := behind(t, before)
 			put(t, b, dst)
 			wantIdle(t, b, dst)
 			wantError(t, tryPut(t, next, dst), "the tag v1", "immutable there", "use a new one")
@@ -114,19 +115,19 @@ func TestImmutableTags(t *testing.T) {
 func TestRefusalsWith404And405(t *testing.T) {
 	t.Parallel()
 	src := open(t, withReferrer(t, small(t, packtest.Options{})))
-	for cause, front := range map[string]registrytest.Front{
-		"rejects this referrer": registrytest.ECRRefusing(func(_ string, hasSubject bool) bool { return hasSubject }),
-		"takes OCI indexes":     registrytest.ECRRefusing(func(mediaType string, _ bool) bool { return mediaType == ocispec.MediaTypeImageIndex }),
-		"read-only":             registrytest.Answering("^(POST|PUT) ", http.StatusMethodNotAllowed, "UNSUPPORTED", ""),
-		"create-repository --repository-name accel/example": registrytest.Answering("", http.StatusNotFound, "NAME_UNKNOWN", "does not exist"),
+	for cause, before := range map[string]front.Front{
+		"rejects this referrer": front.ECRRefusing(func(_ string, hasSubject bool) bool { return hasSubject }),
+		"takes OCI indexes":     front.ECRRefusing(func(mediaType string, _ bool) bool { return mediaType == ocispec.MediaTypeImageIndex }),
+		"read-only":             front.Answering("^(POST|PUT) ", http.StatusMethodNotAllowed, "UNSUPPORTED", ""),
+		"create-repository --repository-name accel/example": front.Answering("", http.StatusNotFound, "NAME_UNKNOWN", "does not exist"),
 	} {
-		err := tryPut(t, src, behind(t, front))
+		err := tryPut(t, src, behind(t, before))
 		wantError(t, err, cause)
 		if err != nil && cause != "read-only" && strings.Contains(err.Error(), "read-only") {
 			t.Errorf("the registry is called read-only: %v", err)
 		}
 	}
-	_, err := bundle.Open(t.Context(), behind(t, registrytest.Answering("", http.StatusNotFound, "NAME_UNKNOWN", "")), bundle.OpenOptions{})
+	_, err := bundle.Open(t.Context(), behind(t, front.Answering("", http.StatusNotFound, "NAME_UNKNOWN", "")), bundle.OpenOptions{})
 	wantError(t, err, "has no repository accel/example")
 }
 
@@ -134,7 +135,7 @@ func TestEveryWayToSayThatThereIsNoReferrersAPI(t *testing.T) {
 	t.Parallel()
 	src := open(t, withReferrer(t, small(t, packtest.Options{})))
 	for _, status := range []int{http.StatusNotAcceptable, http.StatusUnsupportedMediaType, http.StatusNotImplemented} {
-		dst := behind(t, registrytest.Answering("/referrers/", status, "UNKNOWN", ""))
+		dst := behind(t, front.Answering("/referrers/", status, "UNKNOWN", ""))
 		put(t, src, dst)
 		wantIdle(t, src, dst)
 		wantWhole(t, dst, src, sign(t, dst))

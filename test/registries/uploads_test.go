@@ -5,18 +5,18 @@ import (
 	"testing"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
-	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
+	"github.com/kubectl-accel/kubectl-accel/test/registrytest/front"
 )
 
 const mib = 1 << 20
 
-type fronts = []registrytest.Front
+type fronts = []front.Front
 
 func TestUploadsFitTheLimitsOnTheWay(t *testing.T) {
 	t.Parallel()
-	limit, cut, shortest := registrytest.BodyLimit, registrytest.CutAt, registrytest.ShortestChunk
-	noChunks := func(status int) registrytest.Front {
-		return registrytest.Answering("^PATCH ", status, "UNSUPPORTED", "")
+	limit, cut, shortest := front.BodyLimit, front.CutAt, front.ShortestChunk
+	noChunks := func(status int) front.Front {
+		return front.Answering("^PATCH ", status, "UNSUPPORTED", "")
 	}
 	for name, c := range map[string]struct {
 		size   int64
@@ -32,7 +32,7 @@ func TestUploadsFitTheLimitsOnTheWay(t *testing.T) {
 		"breaks, and a minimum":         {size: mib, fronts: fronts{cut(900_000, -1), shortest(800_000, true)}},
 		"breaks, and a hidden minimum":  {size: mib, fronts: fronts{cut(600_000, 2), shortest(800_000, false)}},
 		"413, and a minimum just below": {size: mib, fronts: fronts{limit(700_000, false), shortest(600_000, true)}},
-		"413, and GHCR's lower maximum": {size: 9 * mib, fronts: fronts{limit(8*mib, false), registrytest.LongestChunk(4 * mib)}},
+		"413, and GHCR's lower maximum": {size: 9 * mib, fronts: fronts{limit(8*mib, false), front.LongestChunk(4 * mib)}},
 		"413, and a minimum that is more": {
 			size: mib, fronts: fronts{limit(300_000, false), shortest(600_000, true)}, fails: []string{"client_max_body_size", "600000 bytes"},
 		},

@@ -57,13 +57,13 @@ func (s *remoteSink) resolveTag(ctx context.Context, tag string) (string, error)
 
 // putManifest writes a manifest under its own tag. If the registry refuses its format, it writes the substitute.
 func (s *remoteSink) putManifest(ctx context.Context, p *Piece) error {
-	err := s.push(ctx, p, ownTag(p))
-	if !refusesFormat(err) {
-		return s.explainPush(ctx, p, err)
-	}
 	substitute := substituteFor(p.Descriptor)
-	if substitute == nil {
-		return s.explainPush(ctx, p, err)
+	// No registry takes an index that lists a manifest which it has refused.
+	listsRefused := slices.ContainsFunc(p.Children, func(child *Piece) bool { return s.substitutions.of(child.Digest) != nil })
+	if substitute == nil || !listsRefused {
+		if err := s.push(ctx, p, ownTag(p)); substitute == nil || !refusesFormat(err) {
+			return s.explainPush(ctx, p, err)
+		}
 	}
 	// The first tag keeps the substitute for the pods that name it, even if the original takes the second one later.
 	for _, tag := range slices.Compact([]string{ownTag(substitute), DigestTag(p.Digest, keepSuffix), ownTag(p)}) {

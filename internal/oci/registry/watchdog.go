@@ -42,6 +42,9 @@ func (t *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 	timer.Stop()
 	if err != nil {
 		defer cancel(nil)
+		if err == io.EOF { //nolint:errorlint // net/http reports so a connection that was closed before any answer
+			err = io.ErrUnexpectedEOF
+		}
 		return nil, failure(err)
 	}
 	resp.Body = &receivedBody{body: resp.Body, timer: timer, timeout: t.timeout, cancel: cancel, failure: failure}

@@ -1,4 +1,5 @@
-package registrytest
+// Package front imitates the registries and proxies that companies run, in front of a real registry.
+package front
 
 import (
 	"bytes"
@@ -26,8 +27,8 @@ func Refuse(w http.ResponseWriter, status int, code, message string) {
 	fmt.Fprintf(w, `{"errors":[{"code":%q,"message":%q}]}`, code, message)
 }
 
-// front makes a Front of a function that reports whether it has answered a request.
-func front(answers func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool) Front {
+// from makes a Front of a function that reports whether it has answered a request.
+func from(answers func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool) Front {
 	return func(registry http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !answers(w, r, registry) {
@@ -73,7 +74,7 @@ func digestOf(registry http.Handler, r *http.Request, repository, reference stri
 // Quay is Quay before 3.17.4. It refuses an OCI index that lists a manifest in Docker's format (quay/quay image/oci/index.py),
 // and answers 400 when asked for the referrers of a manifest that it lacks (endpoints/v2/referrers.py).
 func Quay() Front {
-	return front(func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool {
 		repository, subject := endpoint(r, "referrers")
 		refused := subject != "" && digestOf(registry, r, repository, subject) == ""
 		if index, ok := pushedManifest(r); ok && r.Header.Get("Content-Type") == ocispec.MediaTypeImageIndex {
@@ -90,7 +91,7 @@ func Quay() Front {
 
 // Zot is zot without the setting docker2s2. It refuses Docker's format (project-zot/zot pkg/api/routes.go).
 func Zot() Front {
-	return front(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		refused := strings.HasPrefix(r.Header.Get("Content-Type"), dockerTypes)
 		if refused {
 			Refuse(w, http.StatusUnsupportedMediaType, "MANIFEST_INVALID", "manifest invalid")
@@ -104,7 +105,7 @@ func Zot() Front {
 func harborPolicy(message string, forbids func(r *http.Request, registry http.Handler, repository, digest string) bool) Front {
 	exempt := regexp.MustCompile(`^sha256-\w+(\.sig)?$`)
 	var signatures sync.Map
-	return front(func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool {
 		repository, reference := endpoint(r, "manifests")
 		if reference == "" || r.Method != http.MethodGet && r.Method != http.MethodHead {
 			return false
@@ -140,7 +141,7 @@ func HarborVulnerable(message string, digests ...string) Front {
 
 // ImmutableTags refuses to write a tag that exists, with this answer.
 func ImmutableTags(status int, code, message string) Front {
-	return front(func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool {
 		repository, tag := endpoint(r, "manifests")
 		refused := r.Method == http.MethodPut && tag != "" && digestOf(registry, r, repository, tag) != ""
 		if refused {
@@ -152,7 +153,7 @@ func ImmutableTags(status int, code, message string) Front {
 
 // ECRRefusing answers 405 to the manifests that match, as ECR does (aws/containers-roadmap#2783, moby/buildkit#5747).
 func ECRRefusing(matches func(mediaType string, hasSubject bool) bool) Front {
-	return front(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		m, ok := pushedManifest(r)
 		refused := ok && matches(r.Header.Get("Content-Type"), m.Subject != nil)
 		if refused {
@@ -165,7 +166,7 @@ func ECRRefusing(matches func(mediaType string, hasSubject bool) bool) Front {
 // Answering gives one answer to every request whose method and path match a regular expression.
 func Answering(pattern string, status int, code, message string) Front {
 	match := regexp.MustCompile(pattern)
-	return front(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		refused := match.MatchString(r.Method + " " + r.URL.Path)
 		if refused {
 			Refuse(w, status, code, message)

@@ -1,4 +1,4 @@
-package registrytest
+package front
 
 import (
 	"io"
@@ -10,7 +10,7 @@ import (
 
 // BodyLimit is a proxy that answers 413 to a longer body. With early it does not read the body first, as nginx does not.
 func BodyLimit(limit int64, early bool) Front {
-	return front(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		if r.ContentLength <= limit {
 			return false
 		}
@@ -26,7 +26,7 @@ func BodyLimit(limit int64, early bool) Front {
 // It does so the given number of times, or always if that is negative.
 func CutAt(limit int64, times int) Front {
 	var mu sync.Mutex
-	return front(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	return from(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		mu.Lock()
 		cut := r.ContentLength > limit && times != 0
 		if cut {
@@ -43,7 +43,7 @@ func CutAt(limit int64, times int) Front {
 
 // LongestChunk refuses a longer chunk as GHCR does (ocx-sh/ocx#237).
 func LongestChunk(limit int64) Front {
-	return front(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		refused := r.Method == http.MethodPatch && r.ContentLength > limit
 		if refused {
 			_, _ = io.Copy(io.Discard, r.Body) // the answer is the same if the body breaks
@@ -57,7 +57,7 @@ func LongestChunk(limit int64) Front {
 // with 201 (aws/containers-roadmap#2831). If announced, it names the limit in OCI-Chunk-Min-Length.
 func ShortestChunk(limit int64, announced bool) Front {
 	var ended sync.Map
-	return front(func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool {
+	return from(func(w http.ResponseWriter, r *http.Request, registry http.Handler) bool {
 		if announced && strings.HasSuffix(r.URL.Path, "/uploads/") {
 			w.Header().Set("OCI-Chunk-Min-Length", strconv.FormatInt(limit, 10))
 		}
