@@ -143,7 +143,7 @@ func TestAcrossAnAirGap(t *testing.T) {
 			d.must(os.Remove(blob))
 		}
 	}
-	d.run("verify ./arm", exitFailed, "is NOT whole",
+	d.run("verify ./arm", exitFailed, "is NOT complete",
 		"plugin linux/arm64 layer 1", "plugin linux/arm64 layer 2", "2 missing or damaged pieces")
 	d.run("verify ./arm -o json", exitFailed, `"missing": true`)
 }

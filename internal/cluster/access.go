@@ -72,7 +72,8 @@ func (c *Cluster) Require(ctx context.Context, rights []Right) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w, so nothing was changed:\n  %s\nAsk for them, or for the role in the project's deploy/rbac.yaml",
+	return fmt.Errorf("%w, so nothing was changed:\n  %s\nAsk the cluster's administrator for these rights, "+
+		"or for the role in the project's deploy/rbac.yaml",
 		ErrRightsLacking, strings.Join(missing, "\n  "))
 }
 

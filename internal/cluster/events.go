@@ -97,7 +97,8 @@ func (a *Absence) Explain(ctx context.Context, c Controllers, waited time.Durati
 	if refusal, found := health.LastRefusal(c.Warnings(ctx, a.Owner.Namespace, a.Owner.Name)); found {
 		return a.refused(refusal)
 	}
-	return health.Failf(health.ReasonTimeout, "after %s, %s %s/%s has made no pod for the node; check that kube-controller-manager runs",
+	return health.Failf(health.ReasonTimeout, "after %s, %s %s/%s has not created a pod for the node; "+
+		"check that kube-controller-manager runs",
 		waited, a.Owner.Kind, a.Owner.Namespace, a.Owner.Name)
 }
 

@@ -113,7 +113,7 @@ func (t *tenure) unrenewed() error {
 		why = t.trouble.Error()
 	}
 	// The cause is not wrapped, or a refused connection would have the write tried again.
-	return fmt.Errorf("%w for %s (%s); run the command again when that is mended", ErrLeaseUnrenewed, outagePatience, why)
+	return fmt.Errorf("%w for %s (%s); run the command again when that is fixed", ErrLeaseUnrenewed, outagePatience, why)
 }
 
 // fencedTransport sends a run's writes only while its lease is certainly its own.

@@ -72,7 +72,7 @@ func (c *Cluster) lock(ctx context.Context, holder string, waiting func(holder s
 	}
 	l.tenure = newTenure(sent)
 	if !c.tenure.CompareAndSwap(nil, l.tenure) {
-		return nil, nil, fmt.Errorf("%w: an earlier run of this client has yet to end; wait until it does", ErrBusy)
+		return nil, nil, fmt.Errorf("%w: an earlier run of this client has not ended; wait until it ends", ErrBusy)
 	}
 	// A run that was told to stop still moves nodes back, so the renewals go on until Unlock.
 	keeping, stopKeeping := context.WithCancel(unfenced(context.WithoutCancel(ctx)))

@@ -44,7 +44,8 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, meta metav1.ObjectMeta) (
 			return false, fmt.Errorf("making namespace %s: %w", meta.Name, err)
 		}
 	}
-	return false, fmt.Errorf("namespace %[1]s is stuck in Terminating: see what holds it with 'kubectl describe namespace %[1]s'", meta.Name)
+	return false, fmt.Errorf("namespace %[1]s is stuck in Terminating: see what blocks its deletion with 'kubectl describe namespace "+
+		"%[1]s'", meta.Name)
 }
 
 // EnsureAccount makes a service account in [record.Namespace], unless it exists. It has no rights, and its token is never mounted.

@@ -93,7 +93,7 @@ func outageOf(req *http.Request, resp *http.Response, err error) string {
 		return err.Error()
 	// Some proxies pass no watch at all. A [feed] then lists instead, so it must hear of the failure at once.
 	case err == nil && isProxysFailure(resp) && !req.URL.Query().Has("watch"):
-		return fmt.Sprintf("a proxy before it answers %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+		return fmt.Sprintf("a proxy in front of it answers %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
 	}
 	return ""
 }

@@ -45,8 +45,8 @@ func (c *Cluster) Vacate(ctx context.Context, v Vacating) (deleted bool, stays s
 	case ctx.Err() != nil:
 		return false, "", context.Cause(ctx)
 	case err != nil:
-		return false, fmt.Sprintf("Namespace %s stays, since it may hold other objects: %s. "+
-			"If it holds none, 'kubectl delete namespace %[1]s' removes it.",
+		return false, fmt.Sprintf("Namespace %s stays, since it may hold other objects: %s. If it holds none, "+
+			"remove it with 'kubectl delete namespace %[1]s'.",
 			v.Namespace, text.Printable(err.Error())), nil
 	case tenant != "":
 		return false, fmt.Sprintf("Namespace %s stays, since it holds %s.", v.Namespace, text.Printable(tenant)), nil

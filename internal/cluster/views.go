@@ -42,7 +42,8 @@ func (r Revisions) readViews(ctx context.Context, ours string, refusal error) (m
 	}
 	for i := range sets {
 		if name := sets[i].Labels[record.BundleLabel]; all[name] == nil && sets[i].DeletionTimestamp == nil {
-			return nil, fmt.Errorf("you may not read Secrets, and the revisions of %s have no view, as after an install by the first release; %s",
+			return nil, fmt.Errorf("you may not read Secrets, and the revisions of %s have no view (a copy without secrets), "+
+				"because the first release installed them; %s",
 				name, PublishAdvice)
 		}
 	}

@@ -22,7 +22,7 @@ const (
 )
 
 // ErrYielded ends the context of a run that gives way. It keeps the lease until Unlock, so that it can put its nodes in order.
-var ErrYielded = errors.New("this run gave way to another")
+var ErrYielded = errors.New("this run stopped so that another run can work")
 
 // LockUntilWanted is [Cluster.Lock] for a run that nobody attends. Its context also ends when a call of Lock asks for the lease.
 func (c *Cluster) LockUntilWanted(ctx context.Context, holder string, waiting func(holder string)) (context.Context, *Lease, error) {
@@ -58,7 +58,7 @@ func (l *Lease) outranks(held *coordinationv1.Lease) bool {
 func (l *Lease) want(ctx context.Context, held *coordinationv1.Lease) error {
 	held.Annotations[yieldAnnotation] = yieldWanted
 	if _, err := l.leases.Update(ctx, held, metav1.UpdateOptions{}); err != nil {
-		return fmt.Errorf("asking %s to give way: %w", holderOf(held), err)
+		return fmt.Errorf("asking %s to stop its run: %w", holderOf(held), err)
 	}
 	return nil
 }

@@ -80,8 +80,9 @@ func Bundle(ctx context.Context, contents Contents) (*bundle.Bundle, error) {
 	}
 	b.Lock.Platforms = b.Platforms()
 	if len(b.Lock.Platforms) == 0 && len(contents.Recipe.Platforms) > 0 {
-		return nil, fmt.Errorf("%s would serve no device on %s: its device plugin lacks an image there, or a condition or a node selector "+
-			"rules it out; build for another platform", b.Lock.Name, strings.Join(contents.Recipe.Platforms, " or "))
+		return nil, fmt.Errorf("%s would provide no device on %s: its device plugin lacks an image there, "+
+			"or a condition or a node selector rules it out; build for another platform",
+			b.Lock.Name, strings.Join(contents.Recipe.Platforms, " or "))
 	}
 	if err := src.makeSBOM(ctx, &b.Lock, contents.Scanner); err != nil {
 		return nil, err

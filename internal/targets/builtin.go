@@ -35,7 +35,7 @@ func (in *Installer) checkUnsignedAllowed(ctx context.Context, builtins []*Targe
 		}
 	}
 	if len(in.Options.PublicKey) > 0 {
-		return argumentErrorf("--key checks a bundle's signature, and one that is built on the spot has none: build and sign it first")
+		return argumentErrorf("--key checks a bundle's signature, but a bundle that install builds has none: build and sign it first")
 	}
 	return nil
 }
@@ -48,15 +48,17 @@ func signedRefusal(t *Target, opts *install.Options) error {
 	rescopes := opts.AllNodes || opts.Selector != nil || opts.Inventory != nil
 	switch {
 	case len(t.buildValues) > 0:
-		return fmt.Errorf("%s. A build value takes a new bundle: make it with 'kubectl accel build %s --set ...', sign it, and install that",
+		return fmt.Errorf("%s. To change a build value, you need a new bundle: build it with 'kubectl accel build %s --set ...', "+
+			"sign it, and install that",
 			cause, name)
 	case len(t.installValues) > 0:
-		return fmt.Errorf("%s. To change the installed one, run the same command without the name: 'kubectl accel install --set ...'", cause)
+		return fmt.Errorf("%s. To change the installed bundle, run the same command without the name: 'kubectl accel install --set ...'",
+			cause)
 	case overrides || rescopes || opts.ResetValues || opts.ResetOverrides || opts.Repository != "":
-		return fmt.Errorf("%s. To change the installed one, leave out the name, or give the signed bundle in its place", cause)
+		return fmt.Errorf("%s. To change the installed bundle, leave out the name, or give the signed bundle instead of the name", cause)
 	}
-	return fmt.Errorf("%s. 'kubectl accel install' runs the installed one again. To upgrade, build and sign a bundle, and install that; "+
-		"--drop-key gives up signatures", cause)
+	return fmt.Errorf("%s. 'kubectl accel install' runs the installed bundle again. To upgrade, build and sign a bundle, "+
+		"and install that; to stop checking signatures, give --drop-key", cause)
 }
 
 // buildAll builds each recipe for the nodes that have its cards. The bundles go into dir.
@@ -133,7 +135,7 @@ func (in *Installer) buildFound(ctx context.Context, builtins []*Target, found [
 		switch {
 		case i >= 0 && t.implied && found[i].Unusable != "":
 			in.warn(text.Line(fmt.Sprintf(
-				"%s is left out, since it would serve no node (%s: %s); 'kubectl accel install %[1]s' installs it all the same",
+				"%s is left out, because it would set up no node (%s: %s); 'kubectl accel install %[1]s' installs it anyway",
 				t.recipe.Name, text.SomeOf(found[i].Nodes), found[i].Unusable)))
 		case i >= 0:
 			in.inform(fmt.Sprintf("found the cards of %s on %s", t.recipe.Name, text.SomeOf(found[i].Nodes)))

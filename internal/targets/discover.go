@@ -19,7 +19,7 @@ func (in *Installer) Discover(ctx context.Context, source *build.Source) (*insta
 	t := &Target{builtin: source, recipe: source.Recipe}
 	opts, name := in.Options, t.recipe.Name
 	if len(opts.PublicKey) > 0 || opts.Repository != "" {
-		return nil, argumentErrorf("--key and --registry take a bundle: build %s first, or leave them out", name)
+		return nil, argumentErrorf("--key and --registry need a bundle: build %s first, or leave them out", name)
 	}
 	if _, err := shareValues([]*Target{t}, opts.Values); err != nil {
 		return nil, err

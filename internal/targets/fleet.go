@@ -44,8 +44,8 @@ func Declared(ctx context.Context, file *fleet.File, run install.Options, instal
 			return nil, cmp.Or(ctx.Err(), err)
 		case t == nil:
 		case slices.ContainsFunc(targets, func(other *Target) bool { return other.recipe.Name == t.recipe.Name }):
-			d.at("source", fmt.Errorf("an earlier bundle is called %s too, and a cluster has one of a name; "+
-				"give some nodes other settings with pools", t.recipe.Name))
+			d.at("source", fmt.Errorf("an earlier bundle is called %s too, and a cluster can have only one bundle with that name; "+
+				"to give some nodes other settings, use pools", t.recipe.Name))
 		default:
 			targets = append(targets, t)
 		}
@@ -64,7 +64,8 @@ func (d *declaration) target(ctx context.Context, installed fleet.Installed) (*T
 		case readErr != nil:
 			return nil, readErr
 		case latest == nil || latest.Withdrawn() || latest.Content.Digest != digest:
-			err = fmt.Errorf("this stands for the installed %s, and the cluster has none with that digest; give its file or its reference", name)
+			err = fmt.Errorf("this stands for the installed %s, but the cluster has no bundle with that digest; "+
+				"give its file or its reference", name)
 		default:
 			t.recipe = &latest.Content.Recipe
 		}
@@ -96,7 +97,7 @@ func (d *declaration) open(ctx context.Context) (*Target, *bundle.Bundle, error)
 	case err != nil:
 		return nil, nil, err
 	case t.builtin != nil && d.entry.Key() != nil:
-		return nil, nil, errors.New("a bundle that is built on the spot has no signature for key to check; build and sign it first")
+		return nil, nil, errors.New("a bundle that install builds has no signature, so key cannot check it; build and sign it first")
 	case t.builtin != nil:
 		return t, nil, nil
 	}
@@ -162,7 +163,7 @@ func (t *Target) take(name, setting string) error {
 	if stage == recipe.StageBuild && t.builtin == nil {
 		built, same, err := builtWith(t.recipe, name, setting)
 		if err == nil && !same {
-			err = fmt.Errorf("this is a build value, and the bundle was built with %q; build another, or remove the key", built)
+			err = fmt.Errorf("this is a build value, and the bundle was built with %q; build another bundle, or remove the key", built)
 		}
 		return err
 	}
@@ -281,8 +282,8 @@ func (in *Installer) buildDeclared(ctx context.Context, t *Target, dir string) e
 	own.Options, own.Inputs = d.opts, cmp.Or(d.entry.Inputs, in.Inputs)
 	history, err := in.Client.History(ctx, t.recipe.Name)
 	if err == nil && history[len(history)-1].Key != "" && !d.opts.DropKey {
-		return fmt.Errorf("%s was installed with a key, and this builds a new bundle, which has no signature; "+
-			"give a signed bundle, or add --drop-key to give up signatures", t.recipe.Name)
+		return fmt.Errorf("%s was installed with a key, and this builds a new bundle, which has no signature; give a signed bundle, "+
+			"or add --drop-key to stop checking signatures", t.recipe.Name)
 	}
 	if err := own.buildAll(ctx, []*Target{t}, dir); err != nil {
 		return err

@@ -58,7 +58,8 @@ func (in *Installer) install(ctx context.Context, targets []*Target, report *Rep
 	}
 	opts, implied := &in.Options, targets[0].implied
 	if len(targets) > 1 && len(opts.Args)+len(opts.Resources)+len(opts.Patches) > 0 {
-		return argumentErrorf("--arg, --resources and --patch speak of one bundle's workloads: name the bundles, and install them one at a time")
+		return argumentErrorf("--arg, --resources and --patch apply to the workloads of one bundle: name the bundles, " +
+			"and install them one at a time")
 	}
 	late, err := shareValues(targets, opts.Values)
 	if err != nil {
@@ -91,8 +92,8 @@ func (in *Installer) install(ctx context.Context, targets []*Target, report *Rep
 		if err := checkBuiltWith(targets, opts.Values); err != nil {
 			return err
 		}
-		in.warn("with no argument, install keeps the installed bundles as they were built, " +
-			"so --inputs and build values are not used; to build and install one anew, name it: kubectl accel install NAME")
+		in.warn("with no argument, install keeps the installed bundles as they were built, so --inputs and build values are not used; " +
+			"to build and install a bundle again, name it: kubectl accel install NAME")
 	}
 
 	in.installEach(ctx, targets, report)
@@ -177,7 +178,7 @@ func unsoughtCards(targets []*Target, results []*install.Result) string {
 	if len(empty) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("install adds no vendor unasked, so the cards of %s were not looked for on %s. "+
-		"'kubectl accel discover %s' looks, and 'kubectl accel install %[3]s' serves them",
+	return fmt.Sprintf("install adds a vendor only if you name it, so the cards of %s were not looked for on %s. "+
+		"'kubectl accel discover %s' looks for them, and 'kubectl accel install %[3]s' sets them up",
 		strings.Join(unsought, " or "), text.SomeOf(empty), unsought[0])
 }

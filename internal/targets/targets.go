@@ -60,7 +60,8 @@ func Named(ctx context.Context, args []string, opts bundle.OpenOptions) ([]*Targ
 			t.from, t.recipe = &b.Location, b.Recipe
 		}
 		if slices.ContainsFunc(targets, func(other *Target) bool { return other.recipe.Name == t.recipe.Name }) {
-			return nil, argumentErrorf("two of the bundles are called %s, and a cluster has one of a name", t.recipe.Name)
+			return nil, argumentErrorf("two of the bundles are called %s, and a cluster can have only one bundle with that name",
+				t.recipe.Name)
 		}
 		targets = append(targets, t)
 	}
@@ -77,7 +78,8 @@ func parseTarget(arg string) (*Target, error) {
 	case builtin != nil:
 		return &Target{builtin: builtin, recipe: builtin.Recipe}, nil
 	case holdsNoBundle(arg):
-		return nil, argumentErrorf("the folder %s is no bundle. Give the vendors' files as --inputs %[1]s, and build a recipe first", arg)
+		return nil, argumentErrorf("the folder %s is not a bundle. If it holds the vendors' files, build a recipe first, "+
+			"with --inputs %[1]s", arg)
 	case err != nil:
 		return nil, err
 	}

@@ -106,11 +106,11 @@ func (n *imageNamer) find(ctx context.Context, ref reference) (publishedImage, e
 	}
 	first := matches[0]
 	if i := slices.IndexFunc(matches, func(p publishedImage) bool { return p.name != first.name }); i >= 0 {
-		return publishedImage{}, fmt.Errorf("could be the recipe's image %s or %s; give that very reference as the from of just one",
+		return publishedImage{}, fmt.Errorf("could be the recipe's image %s or %s; give exactly that reference as the from of just one",
 			first.name, matches[i].name)
 	}
 	if ref.digest != "" && !slices.ContainsFunc(matches, func(p publishedImage) bool { return p.digest == ref.digest }) {
-		return publishedImage{}, fmt.Errorf("pins a digest that the recipe's %s does not; give that very reference as the from of %s",
+		return publishedImage{}, fmt.Errorf("pins a digest that the recipe's %s does not; give exactly that reference as the from of %s",
 			first.written, first.name)
 	}
 	return first, nil

@@ -143,7 +143,7 @@ func (f *filler) file(ctx context.Context, file foundFile) error {
 		}
 	}
 	if len(picks) > 1 && !strings.HasSuffix(file.To, "/") {
-		return fmt.Errorf("both %s and %s fit %s; write to: %s/ to put them in a folder", picks[0], picks[1], file.Path, file.To)
+		return fmt.Errorf("both %s and %s match %s; write to: %s/ to put them in a folder", picks[0], picks[1], file.Path, file.To)
 	}
 	taken := map[string]pick{}
 	for _, p := range picks {

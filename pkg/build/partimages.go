@@ -43,7 +43,7 @@ func (b *builder) dropPulling(
 			continue
 		}
 		b.vars[name], lacking[name] = []string{"false"}, filesFor(more)
-		b.warn(fmt.Sprintf("the optional part %s is left out; to have it, put %s under --inputs, or pass --set %[1]s=true to pull that",
+		b.warn(fmt.Sprintf("the optional part %s is left out; to include it, put %s under --inputs, or pass --set %[1]s=true to pull it",
 			name, strings.Join(lacking[name], " and ")))
 	}
 	return nil

@@ -59,6 +59,6 @@ workloads:
 	f.beside("exporter.yaml", strings.Replace(daemonSet, "{name: a}", "{name: b}", 1))
 	for _, manifest := range []string{plugin("x86", ""), plugin("plugin", affinity)} {
 		f.beside("plugin.yaml", manifest)
-		f.fails("would serve no device", "linux/arm64")
+		f.fails("would provide no device", "linux/arm64")
 	}
 }

@@ -64,7 +64,7 @@ func (b *builder) workloads(ctx context.Context) (map[string][]byte, error) {
 		kept = append(kept, w)
 	}
 	if droppedRank > keptRank {
-		return nil, fmt.Errorf("the bundle would serve no device: %s; build for a platform that the image is for", lost)
+		return nil, fmt.Errorf("the bundle would provide no device: %s; build for a platform that the image is for", lost)
 	}
 	for _, warning := range warnings {
 		b.warn(warning)
@@ -217,7 +217,7 @@ func (d daemonSets) add(w recipe.Workload, objects []manifests.Object) error {
 			continue
 		}
 		if first, ok := seen[o.GetName()]; ok {
-			return fmt.Errorf("both %s and %s have a DaemonSet called %s, and a node runs only one of a name; rename one",
+			return fmt.Errorf("both %s and %s have a DaemonSet called %s, and a node runs only one DaemonSet with that name; rename one",
 				first.File, o.File, o.GetName())
 		}
 		seen[o.GetName()] = o

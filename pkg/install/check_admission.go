@@ -62,7 +62,7 @@ func admit(ctx context.Context, e *env, p *checked, owner record.ObjectRef, pod 
 		return nil
 	}
 	if e.run.DryRun && owner.Namespace == record.Namespace {
-		p.doubt(owner, "the accounts that a run makes in namespace "+record.Namespace)
+		p.doubt(owner, "the accounts that a run creates in namespace "+record.Namespace)
 		return nil
 	}
 	if needs := podNeeds(&pod.Spec, owner.Namespace, p.changes); needs != "" {

@@ -21,7 +21,7 @@ import (
 func cautions(ctx context.Context, e *env, p *checked) []string {
 	var notes []string
 	for _, change := range p.edited {
-		notes = append(notes, editNote(change, "Its nodes move to an unedited one, a canary first."))
+		notes = append(notes, editNote(change, "Its nodes move to an unedited DaemonSet, starting with a canary node."))
 	}
 	for _, change := range p.changes {
 		switch displaced := change.Displaced(); {
@@ -31,16 +31,18 @@ func cautions(ctx context.Context, e *env, p *checked) []string {
 			notes = append(notes, text.Printable(fmt.Sprintf("%s keeps %s, since its resources could otherwise lose data.",
 				change.Ref, strings.Join(change.Preserved, ", and "))))
 		case len(change.KeptSizes()) > 0 && p.in.Revision.State != record.RevisionDeployed:
-			notes = append(notes, fmt.Sprintf("%s keeps its size of %s, above the bundle's, since a volume cannot shrink.",
+			notes = append(notes, fmt.Sprintf("%s keeps its size of %s, which is more than the bundle asks for, "+
+				"because a volume cannot shrink.",
 				change.Ref, strings.Join(change.KeptSizes(), " and ")))
 		case change.Ref.IsPlaced() && change.Action == objects.Update:
-			how := "It is put back, and its pods go on running."
+			how := "It is restored, and its pods keep running."
 			if change.RestartsPods() {
-				how = "It does not follow the placement label, so no node can move off it. It is put back where it is, which restarts its pods."
+				how = "It does not follow the placement label, so its nodes cannot move to another DaemonSet. It is restored in place, " +
+					"which restarts its pods."
 			}
 			notes = append(notes, editNote(change, how))
 		case change.Action == objects.Create && change.Ref.Kind == "NetworkPolicy" && isolatesAdopted(ctx, e, p, change.Ref.Namespace):
-			notes = append(notes, change.Ref.String()+" is new to the adopted workload, and shuts out whoever it does not name. "+
+			notes = append(notes, change.Ref.String()+" is new to the adopted workload, and blocks all traffic that it does not allow. "+
 				"'kubectl accel inspect' lists the values that widen it or turn it off.")
 		}
 	}

@@ -43,8 +43,9 @@ func checkOverlaid(ctx context.Context, e *env) error {
 			return err
 		}
 		if slices.ContainsFunc(found, overlaid) {
-			return fmt.Errorf("another build of %s has been applied over ours, so nothing was changed. To keep it, take our label off its "+
-				"objects with 'kubectl label -f ITS.yaml %s-'. To give it up, delete its Deployments. Then run this again",
+			return fmt.Errorf("another build of %s has been applied over the bundle's build, so nothing was changed. To keep that build, "+
+				"remove the bundle's label from its objects with 'kubectl label -f ITS.yaml %s-'. To drop that build, "+
+				"delete its Deployments. Then run the command again",
 				ref, record.BundleLabel)
 		}
 	}

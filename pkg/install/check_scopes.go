@@ -13,7 +13,7 @@ import (
 // One selector after another, each with its own values, looks like a way to keep two groups of nodes apart. It is none:
 // a revision has one set of values, which the next selector inherits and which a rollback gives to both groups.
 
-const usePools = "To keep groups of nodes apart, give each a pool in the file that 'kubectl accel export' prints, " +
+const usePools = "To give groups of nodes different settings, give each group a pool in the file that 'kubectl accel export' prints, " +
 	"and run 'kubectl accel install -f' with it"
 
 // apart reports whether two revisions give different settings to groups of nodes that have none in common.
@@ -48,8 +48,9 @@ func scopeNotes(e *env, rev *record.Revision) []string {
 	if len(others) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("Values and overrides belong to the whole bundle, not to a selector. This run keeps those of the run with %s "+
-		"unless it sets or resets them, and the next run that reaches %s brings these there. %s.",
+	return []string{fmt.Sprintf("Values and overrides belong to the whole bundle, not to a selector. "+
+		"This run keeps the settings of the run with %s unless it sets or resets them, "+
+		"and the next run that includes %s applies this run's settings there. %s.",
 		latest.Settings.Scope, text.SomeOf(others), usePools)}
 }
 

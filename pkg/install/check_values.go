@@ -176,7 +176,7 @@ func (p *checked) doubtFacts(result *Result) error {
 	}
 	if len(unsought) > 0 {
 		result.Notes = append(result.Notes, text.SomeOf(unsought)+": this bundle knows other cards than the installed one, "+
-			"so the run may find some there. 'kubectl accel discover' with the bundle looks for them.")
+			"so the run may find more cards on these nodes. 'kubectl accel discover' with the bundle looks for them.")
 	}
 	return nil
 }

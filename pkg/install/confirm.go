@@ -105,7 +105,8 @@ func (p *checked) foresee(history record.History, result *Result) error {
 	}
 	p.doubtHosts(result)
 	if !result.Changed {
-		result.Notes = append(result.Notes, "The hosts are taken to be as last surveyed; 'kubectl accel status --refresh' surveys them again.")
+		result.Notes = append(result.Notes, "This uses the facts from the last survey of the hosts; "+
+			"'kubectl accel status --refresh' surveys them again.")
 	}
 	return p.doubtFacts(result)
 }

@@ -43,7 +43,7 @@ func (c *Client) Detect(ctx context.Context, agent *bundle.Bundle, recipes []*re
 	build func(context.Context, []Detected) error,
 ) error {
 	if opts.DryRun {
-		return errors.New("finding the cards takes a pod on each node, which a dry run does not start: name a bundle or a recipe")
+		return errors.New("to find the cards, a pod must run on each node, but a dry run starts no pods: name a bundle or a recipe")
 	}
 	_, err := c.withEnv(ctx, agent.Lock.Name, opts.RunOptions, nil, func(ctx context.Context, e *env) (*Result, error) {
 		// Once there are bundles, the namespace and the agent in it serve the install that follows.
@@ -186,6 +186,6 @@ func noCards(recipes []*recipe.Recipe, nodes []plan.Snapshot) error {
 	if len(unknown) > 0 {
 		fmt.Fprintf(&out, "\nNot surveyed: %s.", text.SomeOf(unknown))
 	}
-	out.WriteString("\nCompare with 'lspci -nn' on a node; other cards take a recipe of your own ('kubectl accel init')")
+	out.WriteString("\nCompare with 'lspci -nn' on a node; for other cards, you need your own recipe ('kubectl accel init')")
 	return fmt.Errorf("%w %s", ErrNoCards, out.String())
 }

@@ -127,7 +127,7 @@ func withSkipped(e *env, covered []plan.Snapshot, namesNodes bool) []plan.Snapsh
 		covered = append(covered, waiting...)
 		slices.SortFunc(covered, func(a, b plan.Snapshot) int { return strings.Compare(a.Node.Name, b.Node.Name) })
 	} else if len(waiting) > 0 {
-		e.warn("%s: labelled %s=true but out of scope, so our pods stay until an install with no -l or --inventory",
+		e.warn("%s: labelled %s=true but out of scope, so the bundle's pods stay until an install with no -l or --inventory",
 			text.SomeOf(namesOf(waiting)), record.SkipLabel)
 	}
 	return covered

@@ -155,7 +155,7 @@ func installedIn(histories map[string]record.History) []string {
 func (c *Client) history(ctx context.Context, name string) (record.History, error) {
 	// The name goes into a label selector, where other text could mean something else.
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		return nil, fmt.Errorf("%q is not the name of a bundle; 'kubectl accel status' lists those that are installed", name)
+		return nil, fmt.Errorf("%q is not the name of a bundle; 'kubectl accel status' lists the installed bundles", name)
 	}
 	if _, err := c.cluster.Version(ctx); err != nil {
 		return nil, err

@@ -94,7 +94,7 @@ func install(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*Res
 	})
 	takenBack := len(e.history()) == 0 && d.rev.Settings.Source.InCluster && !resumable()
 	if result == nil && !e.run.DryRun && len(d.supplies) > 0 && !takenBack {
-		e.warn("so that it could survey the nodes, the run had to %s; that stays", strings.Join(d.supplies, ", and "))
+		e.warn("to survey the nodes, the run had to %s; that is not undone", strings.Join(d.supplies, ", and "))
 	}
 	if err == nil || result == nil || ctx.Err() != nil {
 		return result, err

@@ -102,7 +102,7 @@ func actions(n *plan.Node, bundle string, allocatable []string, owners map[strin
 	case n.Work:
 		list = append(list, "verify")
 	case !n.Record.SameAs(n.Old):
-		list = append(list, "update our record on it")
+		list = append(list, "update its node record")
 	}
 	return list
 }

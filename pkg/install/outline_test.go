@@ -183,7 +183,7 @@ func TestAPlanDoubtsFactsThatAnsweredAnotherBundle(t *testing.T) {
 	c.install(c.revision(record.Settings{}))
 	next := c.revision(record.Settings{}, "/var/log/x", "/var/log/y", "devices: [", `devices: [{name: x2, pci: {vendor: "5678"}}, `)
 	result := c.dryRun(c.prepare(next))
-	c.want("the actions on a", result.Nodes[0].Actions, "[update our record on it prepare, if the survey finds it needed, logs]")
+	c.want("the actions on a", result.Nodes[0].Actions, "[update its node record prepare, if the survey finds it needed, logs]")
 	if len(result.Notes) != 1 || !strings.HasPrefix(result.Notes[0], "plain: this bundle knows other cards") {
 		t.Errorf("the notes are %q", result.Notes)
 	}

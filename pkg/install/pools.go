@@ -76,7 +76,8 @@ func choosePools(e *env, r *recipe.Recipe, old []record.Pool, opts *Options) []r
 		}
 		for _, name := range slices.Sorted(maps.Keys(opts.Values)) {
 			if _, own := pool.Values[name]; own {
-				e.warn("pool %s keeps its own setting of %s; 'kubectl accel export' prints a file in which to change it", pool.Name, name)
+				e.warn("pool %s keeps its own setting of %s; 'kubectl accel export' prints a Fleet file where you can change it",
+					pool.Name, name)
 			}
 		}
 	}
@@ -149,7 +150,7 @@ func checkPools(rev *record.Revision) error {
 
 func checkPoolName(name string, earlier []record.Pool) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("%q cannot name a pool; use at most 63 small letters, digits and '-', such as infer", name)
+		return fmt.Errorf("%q cannot name a pool; use at most 63 lower-case letters, digits and '-', such as infer", name)
 	}
 	if slices.ContainsFunc(earlier, func(pool record.Pool) bool { return pool.Name == name }) {
 		return errors.New("two pools have this name; rename one")
@@ -166,17 +167,17 @@ func checkPoolSelector(rev *record.Revision, written string, earlier []record.Po
 		return errors.New("it is empty, and would select every node; give one such as pool=infer, or set the values for the whole bundle")
 	}
 	if i := slices.IndexFunc(earlier, func(pool record.Pool) bool { return pool.Selector == written }); i >= 0 {
-		return fmt.Errorf("pool %s has the same one, and a node can be in only one pool; join the two", earlier[i].Name)
+		return fmt.Errorf("pool %s has the same selector, and a node can be in only one pool; merge the two pools", earlier[i].Name)
 	}
 	for _, key := range plan.SelectorKeys(selector) {
 		if strings.HasPrefix(key, nodelabel.Prefix) {
-			return fmt.Errorf("label %s steers the install itself; select by a label of your own", key)
+			return fmt.Errorf("label %s controls the install itself; select by a label of your own", key)
 		}
 		for _, pool := range rev.Settings.Pools {
 			values := swayedValues(rev, pool, slices.Sorted(maps.Keys(pool.Values)))
 			if value, swayed := plan.LabelSwayedBy(&rev.Content.Recipe, key, values); swayed {
-				return fmt.Errorf("the bundle sets label %s by the value %s, which pool %s changes, so a node could go back and forth; "+
-					"select by another label", key, value, pool.Name)
+				return fmt.Errorf("the bundle sets label %s by the value %s, which pool %s changes, "+
+					"so a node could move back and forth between pools; select by another label", key, value, pool.Name)
 			}
 		}
 	}
@@ -201,7 +202,8 @@ func swayedValues(rev *record.Revision, pool record.Pool, names []string) []stri
 func checkPoolValue(rev *record.Revision, renderer *render.Renderer, pool record.Pool, name string) error {
 	r := &rev.Content.Recipe
 	if slices.ContainsFunc(r.Values, func(v recipe.Value) bool { return v.Name == name && v.Stage == recipe.StageBuild }) {
-		return errors.New("it is a build value, and all nodes get one build, so it cannot be set for a pool; set it for the whole bundle")
+		return errors.New("it is a build value, and all nodes get the same build, so it cannot be set for a pool; " +
+			"set it for the whole bundle")
 	}
 	vars, err := r.Resolve(recipe.StageInstall, map[string]string{name: pool.Values[name]}, nil)
 	if err != nil {
@@ -211,9 +213,9 @@ func checkPoolValue(rev *record.Revision, renderer *render.Renderer, pool record
 		switch shared := renderer.SharedUse(swayed, vars); {
 		case shared == "":
 		case swayed == name:
-			return fmt.Errorf("it shapes %s, which all nodes share, so it cannot be set for a pool; set it for the whole bundle", shared)
+			return fmt.Errorf("it affects %s, which all nodes share, so it cannot be set for a pool; set it for the whole bundle", shared)
 		default:
-			return fmt.Errorf("it changes the default of %s, and that shapes %s, which all nodes share; set %[1]s for the whole bundle",
+			return fmt.Errorf("it changes the default of %s, and that affects %s, which all nodes share; set %[1]s for the whole bundle",
 				swayed, shared)
 		}
 	}

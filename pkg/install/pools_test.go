@@ -231,7 +231,7 @@ func TestAPoolKeepsTheContentThatOtherNodesLeave(t *testing.T) {
 		w.wantModes("fast slow slow")
 
 		// Now the admin's one ConfigMap would stand for both.
-		w.runPooled(asEditable()).fails("shapes ConfigMap settings-1.0")
+		w.runPooled(asEditable()).fails("affects ConfigMap settings-1.0")
 	})
 }
 
@@ -245,10 +245,10 @@ func TestMistakesInPoolsAreFoundBeforeAnyChange(t *testing.T) {
 			pools     []install.Pool
 			key, want string
 		}{
-			{[]install.Pool{infer("port", "81")}, "values.port", "shapes Service plugin, which all nodes share"},
+			{[]install.Pool{infer("port", "81")}, "values.port", "affects Service plugin, which all nodes share"},
 			{[]install.Pool{infer("tls", "true")}, "values.tls", "changes the default of port"},
-			{[]install.Pool{infer("motto", "hello")}, "values.motto", "shapes ConfigMap notice"},
-			{[]install.Pool{infer("scheduler", "true")}, "values.scheduler", "shapes workload scheduler"},
+			{[]install.Pool{infer("motto", "hello")}, "values.motto", "affects ConfigMap notice"},
+			{[]install.Pool{infer("scheduler", "true")}, "values.scheduler", "affects workload scheduler"},
 			{[]install.Pool{infer("base", "x")}, "values.base", "build value"},
 			{[]install.Pool{infer("loglevel", "info")}, "values.loglevel", `did you mean "logLevel"`},
 			{[]install.Pool{infer("logLevel", "loud")}, "values.logLevel", "use one of info, debug"},
@@ -258,8 +258,8 @@ func TestMistakesInPoolsAreFoundBeforeAnyChange(t *testing.T) {
 			{[]install.Pool{infer(), flagging("device-plugin")}, "name", "two pools have this name"},
 			{[]install.Pool{selecting(" ")}, "selector", "it is empty"},
 			{[]install.Pool{selecting("a=(")}, "selector", "such as pool=infer"},
-			{[]install.Pool{infer(), selecting("pool = infer")}, "selector", "pool infer has the same one"},
-			{[]install.Pool{selecting("kubectl-accel.dev/run.example.plugin")}, "selector", "steers the install"},
+			{[]install.Pool{infer(), selecting("pool = infer")}, "selector", "pool infer has the same selector"},
+			{[]install.Pool{selecting("kubectl-accel.dev/run.example.plugin")}, "selector", "controls the install"},
 			{[]install.Pool{infer("tuned", "true"), selecting("!tuned")}, "selector", "back and forth"},
 			{[]install.Pool{infer("tuned", "true"), selecting("tier=gold")}, "selector", "sets label tier by the value tuned"},
 		} {

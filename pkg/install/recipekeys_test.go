@@ -109,7 +109,7 @@ func TestAnotherBuildThatWasAppliedOverOursIsNeitherOverwrittenNorDeleted(t *tes
 			w.installApp("1-overlaid", install.Options{Values: map[string]string{"ledger": "false"}}),
 			uninstallApp,
 		} {
-			w.runIdle(run).fails(ours.Name + " has been applied over ours")
+			w.runIdle(run).fails(ours.Name + " has been applied over the bundle's build")
 		}
 		w.Patch("Deployment", ours.Namespace, ours.Name, `{"metadata": {"labels": {"`+record.BundleLabel+`": null}}}`)
 		w.run(uninstallApp).succeeds()

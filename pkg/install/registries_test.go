@@ -74,7 +74,7 @@ func TestAPullSecretIsCopiedKeptFreshAndNeverShown(t *testing.T) {
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: login, namespace: default}, type: kubernetes.io/dockerconfigjson,
   data: {.dockerconfigjson: ` + dockerLogin("first") + `}}`)
-		w.runIdle(w.install("1.0", install.Options{PullSecret: new("default/plain")})).fails("is no pull secret")
+		w.runIdle(w.install("1.0", install.Options{PullSecret: new("default/plain")})).fails("is not a pull secret")
 		w.given("1.0", install.Options{PullSecret: new("default/login")})
 
 		w.Patch("Secret", "default", "login", `{"data": {".dockerconfigjson": "`+dockerLogin("second")+`"}}`)

@@ -20,7 +20,8 @@ func TestAPurgeLeavesTheClusterAsItWasFound(t *testing.T) {
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: settings-1.0, namespace: example-system}, data: {mode: theirs}}`)
 		found := w.state()
-		w.runIdle(w.install("1.0", install.Options{OverwriteLabels: true})).fails("settings-1.0 exists, is not ours", "--adopt")
+		w.runIdle(w.install("1.0", install.Options{OverwriteLabels: true})).
+			fails("settings-1.0 exists, was not created by kubectl accel", "--adopt")
 		w.run(w.install("1.0", install.Options{OverwriteLabels: true, Adopt: true})).succeeds().says("adopt ConfigMap settings-1.0")
 		w.run(w.uninstall(purge())).succeeds().leaves("a", install.StateRemoved, "").says("restore ConfigMap settings-1.0")
 		w.wantState(found)

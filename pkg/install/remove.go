@@ -80,7 +80,7 @@ func beforeNodes(ctx context.Context, e *env, refs []record.ObjectRef) (first []
 func removeOne(ctx context.Context, e *env, change objects.Change, leaves leavesFunc, result *Result) error {
 	switch {
 	case change.Spared:
-		result.Notes = append(result.Notes, change.Ref.String()+" stays, since it has your edits; delete it once you have no use for them.")
+		result.Notes = append(result.Notes, change.Ref.String()+" stays, because it has your edits; delete it when you do not need them.")
 		return nil
 	case change.Action == "":
 		return nil
@@ -109,7 +109,7 @@ func noteClaims(ctx context.Context, e *env, change objects.Change, result *Resu
 		names[i] = claim.Name
 	}
 	result.Notes = append(result.Notes, "The claims of "+change.Ref.String()+" stay, with their data: "+strings.Join(names, ", ")+
-		". Delete them yourself once you have no use for that.")
+		". Delete them yourself when you do not need the data.")
 	return nil
 }
 
@@ -132,7 +132,7 @@ func awaitRemoval(ctx context.Context, e *env, changes []objects.Change) error {
 		// Pods on a node that is down never go, and one wait for them is enough.
 		if len(objects.Finalizers(live)) > 0 || change.Action != "" || time.Since(live.GetDeletionTimestamp().Time) < e.run.timeout() {
 			going = append(going, change)
-			e.say("waiting for %s to go", ref)
+			e.say("waiting for %s to be deleted", ref)
 		}
 	}
 	left, err := e.objects.AwaitGone(ctx, going)
@@ -140,7 +140,7 @@ func awaitRemoval(ctx context.Context, e *env, changes []objects.Change) error {
 		if len(objects.Finalizers(live)) > 0 {
 			return e.objects.Lingers(live)
 		}
-		e.warn("%s is deleted, but its pods have not stopped yet; the cluster removes it once they have", cluster.Ref(live))
+		e.warn("%s is deleted, but its pods have not stopped yet; the cluster removes it when they have stopped", cluster.Ref(live))
 	}
 	return err
 }

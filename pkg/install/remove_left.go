@@ -27,7 +27,7 @@ func whatIsLeft(ctx context.Context, e *env, refs []record.ObjectRef) (notes []s
 			return nil, err
 		case live == nil:
 		case ref.IsStorage():
-			notes = append(notes, fmt.Sprintf("%s stays, with its data; delete it yourself once you have no use for that.", ref))
+			notes = append(notes, fmt.Sprintf("%s stays, with its data; delete it yourself when you do not need the data.", ref))
 		default:
 			notes = append(notes, lostConversion(ref, render.DefinitionOf(live), refs, e.objects.Others)...)
 			if resources := usersResources(ctx, e, render.DefinitionOf(live), refs); resources != "" {
@@ -53,9 +53,10 @@ func lostConversion(ref record.ObjectRef, d *render.Definition, removed, shared 
 	if !slices.ContainsFunc(removed, service.Same) || slices.ContainsFunc(shared, service.Same) {
 		return nil
 	}
-	return []string{text.Printable(fmt.Sprintf("%s converts its versions through %s, which goes. A resource can then be read only in the "+
-		"version that it is stored in, as with 'kubectl get %s.%s.%s -A', and deleting a namespace may hang. "+
-		"Install the bundle again, or delete the definition and all its resources with 'kubectl delete crd %s'.",
+	return []string{text.Printable(fmt.Sprintf("%s converts its versions through %s, which is removed. "+
+		"A resource can then be read only in the version that it is stored in, as with 'kubectl get %s.%s.%s -A', "+
+		"and deleting a namespace may hang. Install the bundle again, or delete the definition and all its resources with 'kubectl "+
+		"delete crd %s'.",
 		ref, service, d.Names.Plural, d.Storage(), d.Group, ref.Name))}
 }
 

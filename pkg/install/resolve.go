@@ -108,7 +108,7 @@ func resolve(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*req
 		return nil, err
 	}
 	if opts.Complete && settings.Key != "" && len(opts.PublicKey) == 0 {
-		e.warn("%s was installed with a key, which stays in force though none is given; --drop-key forgets it", e.name)
+		e.warn("%s was installed with a key, which is still checked although you gave no key; --drop-key forgets it", e.name)
 	}
 	// Only a run with neither a bundle nor a key has verified nothing.
 	settings.Unverified = old.Unverified && settings.Key != "" && b == nil && len(opts.PublicKey) == 0
@@ -148,7 +148,7 @@ func chooseScope(e *env, scope record.Scope, opts *Options) (_ record.Scope, rol
 		}
 		scope.Selector = selector.String()
 	} else if scope != (record.Scope{}) {
-		e.say("keeping to the nodes of the last install (%s); --all-nodes lifts that", scope)
+		e.say("using only the nodes of the last install (%s); to use every node, give --all-nodes", scope)
 	}
 	if opts.Inventory != nil {
 		roles, scope.Inventory, err = matchInventory(e, opts.Inventory)
@@ -202,7 +202,7 @@ func chooseValues(e *env, r *recipe.Recipe, old map[string]string, opts *Options
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if !slices.ContainsFunc(r.Values, func(v recipe.Value) bool { return v.Name == name && v.Stage == recipe.StageInstall }) {
-			e.warn("value %s, which was set before, is not one of this bundle's and is dropped", name)
+			e.warn("value %s, which was set before, does not exist in this bundle and is dropped", name)
 			delete(values, name)
 		}
 	}
@@ -292,7 +292,7 @@ func checkRememberedKey(ctx context.Context, b *bundle.Bundle, key string, opts 
 	// b.Location is pinned to the digest that we have read.
 	verified, err := bundle.Open(ctx, b.Location, bundle.OpenOptions{Registry: opts.Registry, PublicKey: []byte(key)})
 	if err != nil {
-		return fmt.Errorf("%s was installed with a key, which this bundle must be signed with too (--drop-key forgets it): %w",
+		return fmt.Errorf("%s was installed with a key, and this bundle must be signed with that key too (--drop-key forgets it): %w",
 			b.Recipe.Name, err)
 	}
 	return verified.Close()
@@ -308,7 +308,7 @@ func checkInstalled(ctx context.Context, rev *record.Revision, opts *Options) er
 	}
 	b, err := source.Open(ctx, rev, bundle.OpenOptions{Registry: opts.Registry, PublicKey: opts.PublicKey})
 	if err != nil {
-		return fmt.Errorf("revision %d of %s has yet to be verified with this key: %w", rev.Number, rev.Content.Name(), err)
+		return fmt.Errorf("revision %d of %s is not yet verified with this key: %w", rev.Number, rev.Content.Name(), err)
 	}
 	return b.Close()
 }

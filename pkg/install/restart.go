@@ -22,7 +22,7 @@ import (
 )
 
 // finishAction words the end of a change that an earlier run began.
-const finishAction = "finish an earlier change of its container runtime, and take off the taint " + record.RestartTaint
+const finishAction = "finish an earlier change of its container runtime, and remove the taint " + record.RestartTaint
 
 // runtimeRound is the first of a run's two rounds. It changes container runtimes, one node at a time.
 type runtimeRound struct {
@@ -65,7 +65,7 @@ func (p *checked) outlineRestarts(result *Result) {
 	}
 	for _, n := range p.plan.Nodes {
 		if n.Restart != nil {
-			actions[n.Name] = slices.Concat(actions[n.Name], n.Restart.Actions, []string{"restart our device plugin, if it runs"})
+			actions[n.Name] = slices.Concat(actions[n.Name], n.Restart.Actions, []string{"restart the bundle's device plugin, if it runs"})
 		} else if n.Done.State != record.Unknown && n.Done.Reason != status.ReasonSkipLabel && len(n.Done.Restarts) > 0 {
 			result.NeedRuntimeRestart = append(result.NeedRuntimeRestart, n.Name)
 		}
@@ -80,8 +80,9 @@ func (p *checked) outlineRestarts(result *Result) {
 		result.also("on " + text.SomeOf(slices.Sorted(maps.Keys(actions))) + ", " + finishAction)
 	}
 	if len(p.restarts()) > 0 {
-		result.Notes = append(result.Notes, "The container runtimes change first, one node at a time, while a taint keeps new pods off it. "+
-			"The nodes are then surveyed and planned afresh, so they may get other DaemonSets than these.")
+		result.Notes = append(result.Notes, "The container runtimes change first, one node at a time, "+
+			"while a taint keeps new pods off that node. The nodes are then surveyed and planned again, "+
+			"so they may get other DaemonSets than these.")
 	}
 }
 
@@ -112,7 +113,7 @@ func inTwoRounds(ctx context.Context, e *env, tasks *nodetask.Runner, a attempt,
 
 	second, err := round.planAfresh(ctx, tasks, a)
 	if err != nil {
-		return round.stopped(first, planned), fmt.Errorf("the container runtimes are done, and the rest stopped there: %w", err)
+		return round.stopped(first, planned), fmt.Errorf("the container runtimes were changed, but the run then stopped: %w", err)
 	}
 	second.dropped = first.dropped
 	result, err := execute(ctx, e, tasks, second, second.outline(history, e.view.Nodes()))
@@ -153,8 +154,9 @@ func (r *runtimeRound) finish(ctx context.Context, unfinished []plan.Snapshot, m
 			report.fail(failures[node.Name])
 			r.reports[node.Name] = report
 		case moreToCome:
-			return fmt.Errorf("no container runtime was changed, since the last change, of %s on node %s, is not seen to have ended well. "+
-				"Mend that node and install %[1]s again, or go on without it: kubectl label node %[2]s %s=true", bundle, node.Name, record.SkipLabel)
+			return fmt.Errorf("no container runtime was changed, because the last change, of %s on node %s, "+
+				"is not known to have succeeded. Repair that node and install %[1]s again, or go on without it: "+
+				"kubectl label node %[2]s %s=true", bundle, node.Name, record.SkipLabel)
 		}
 	}
 	return err
@@ -197,7 +199,7 @@ func (r *runtimeRound) run(ctx context.Context, nodes []*plan.Node) error {
 			r.emit(Event{Bundle: r.name, Node: n.Name, State: StateFailed, Message: report.Message})
 			return nil
 		}
-		r.emit(Event{Bundle: r.name, Node: n.Name, State: StatePending, Message: "its container runtime is done"})
+		r.emit(Event{Bundle: r.name, Node: n.Name, State: StatePending, Message: "its container runtime was changed"})
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func (r *run) restarted() (nodes []string) {
 func TestARuntimeChangesOnlyWithConsentWhichIsNotRemembered(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.run(w.wrapped(install.RunOptions{})).succeeds().leaves("a", install.StateReady, "").needsConsentFor("a", "b").
-			says("it takes --allow-runtime-restart to edit and restart containerd")
+			says("you must give --allow-runtime-restart to edit and restart containerd")
 		w.wantIdle(w.wrapped(install.RunOptions{}))
 		w.runIdle(w.wrapped(install.RunOptions{DryRun: true, AllowRuntimeRestart: true})).succeeds().writesNothing().
 			leaves("a", install.StatePending, "").says("edit and restart containerd", "one node at a time")
@@ -180,7 +180,7 @@ func TestANodeThatStartsNoContainerKeepsItsTaintAndItsPlace(t *testing.T) {
 		w.run(w.wrapped(consent())).succeeds()
 		w.wantRuntimes("a=,1,tainted b=/opt/one,1")
 		w.Patch("Node", "", "a", `{"metadata": {"labels": {"`+record.SkipLabel+`": null}}}`)
-		w.run(w.wrapped(install.RunOptions{})).succeeds().says("take off the taint")
+		w.run(w.wrapped(install.RunOptions{})).succeeds().says("remove the taint")
 		w.wantRuntimes("a=,1 b=/opt/one,1")
 	})
 }
@@ -267,7 +267,7 @@ func TestARuntimeThatCannotBeRestoredSafelyIsLeftWithTheEditToMake(t *testing.T)
 		plugin := w.plugin("a").UID
 		r := w.run(w.wrapped(consent(), "wrapper=none")).succeeds().needsConsentFor().says("take the handler out by hand")
 		w.wantRuntimes("a=/opt/one,1 b=,2")
-		if w.plugin("a").UID != plugin || strings.Contains(r.String(), "it takes --allow-runtime-restart") {
+		if w.plugin("a").UID != plugin || strings.Contains(r.String(), "you must give --allow-runtime-restart") {
 			w.t.Errorf("the plugin was restarted, or the flag is asked for again\n%s", r)
 		}
 	})

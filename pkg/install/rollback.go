@@ -103,7 +103,8 @@ func rollback(ctx context.Context, e *env, tasks *nodetask.Runner, target *recor
 		a.notes = append(a.notes, runtimesOnRollback(e, rev))
 	}
 	if rev.Settings.Unverified && !rev.Withdrawn() {
-		a.notes = append(a.notes, "This bundle was installed before the present key, and was not verified with it. Upgrades still need the key.")
+		a.notes = append(a.notes, "This bundle was installed before the current key was set, and was not verified with it. "+
+			"Upgrades still need the key.")
 	}
 	var err error
 	if a.in, err = planInput(ctx, e, rev); err != nil {

@@ -60,7 +60,7 @@ func TestSelectorsThatStandInForPoolsAreWarnedOf(t *testing.T) {
 			return install.Options{Selector: new(corev1.LabelHostname + "=" + node), Values: map[string]string{"logLevel": level}}
 		}
 		w.given("1.0", on("a", "debug"))
-		w.run(w.install("1.0", on("b", "info"))).succeeds().says("belong to the whole bundle", "reaches a brings", "pool")
+		w.run(w.install("1.0", on("b", "info"))).succeeds().says("belong to the whole bundle", "includes a applies", "pool")
 		w.runIdle(w.rollback(install.RollbackOptions{})).fails("revision 1 was for -l", "rollback example 1", "pool")
 		w.wantArgs("b", "-log-level=info")
 

@@ -200,7 +200,7 @@ func (r *removal) plan() {
 		rec.Prepared = rec.Prepared || err != nil
 		node := plan.Snapshot{Node: live, Record: rec}
 		report := newNode(live.Name, &record.Node{Cards: rec.Cards}, nil, nil)
-		report.State, report.Actions = StatePending, []string{"remove our pods, labels and record"}
+		report.State, report.Actions = StatePending, []string{"remove the bundle's pods, labels and record"}
 		if r.purges(&node) {
 			report.Actions = slices.Concat(report.Actions, plan.Undoing(live, rec.RuntimeSteps).Actions, []string{"undo the host steps"})
 		}
@@ -210,7 +210,7 @@ func (r *removal) plan() {
 	switch {
 	case r.latest == nil && r.opts.Purge:
 		r.result.Notes = append(r.result.Notes, notInstalled(r.name, r.others).Error()+
-			". No host was purged: that takes the bundle's agent, so install it again first.")
+			". No host was purged. A purge needs the bundle's agent, so install the bundle again first.")
 	case r.latest == nil:
 		r.result.Notes = append(r.result.Notes, notInstalled(r.name, r.others).Error()+".")
 	default:
@@ -219,12 +219,13 @@ func (r *removal) plan() {
 			r.result.Notes = append(r.result.Notes, "The hosts stay as they were prepared; --purge undoes that too.")
 		}
 		if r.latest.Withdrawn() && len(r.restarts()) > 0 {
-			r.result.Notes = append(r.result.Notes, "The device plugin that has the nodes back is not ours, and looks at the container runtime "+
-				"only as it starts. Restart its pods after the purge, or new pods may get no devices.")
+			r.result.Notes = append(r.result.Notes, "The nodes return to another installer's device plugin, "+
+				"which reads the container runtime's settings only when it starts. Restart its pods after the purge, "+
+				"or new pods may get no devices.")
 		}
 		if r.history().Find(0) != nil && !r.latest.Withdrawn() {
-			r.result.Notes = append(r.result.Notes, "An adopted DaemonSet that was deleted once every node had left does not come back, "+
-				"and its saved copy goes; 'kubectl accel rollback "+r.name+" 0' before an uninstall restores it.")
+			r.result.Notes = append(r.result.Notes, "An adopted DaemonSet that was deleted after its last node had left is not restored, "+
+				"and its saved copy is deleted; 'kubectl accel rollback "+r.name+" 0' before an uninstall restores it.")
 		}
 	}
 }
@@ -277,7 +278,7 @@ func (r *removal) clearNode(ctx context.Context, tasks *nodetask.Runner, node *p
 			!slices.ContainsFunc(state.Pods, func(pod *corev1.Pod) bool { return pod.Labels[record.PlacementLabel] != "" }), nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, health.Failf(health.ReasonTimeout, "our pods have not gone from the node after %s; run again", r.run.timeout())
+		return nil, health.Failf(health.ReasonTimeout, "the bundle's pods are still on the node after %s; run again", r.run.timeout())
 	}
 	if err != nil {
 		return nil, err
@@ -324,8 +325,8 @@ func (r *removal) purge(ctx context.Context, tasks *nodetask.Runner, node *corev
 	}
 	// The usual way on, the skip label, would have the purge refused.
 	if err != nil && health.AsFailure(err).Reason == status.ReasonNodeNotReady {
-		return nil, health.Failf(status.ReasonNodeNotReady, "the node is not ready, so its host cannot be purged. Run again when it is back, "+
-			"or leave out --purge. If it is gone for good: kubectl delete node %s", node.Name)
+		return nil, health.Failf(status.ReasonNodeNotReady, "the node is not ready, so its host cannot be purged. "+
+			"Run again when it is back, or leave out --purge. If it is gone permanently: kubectl delete node %s", node.Name)
 	}
 	if summary != nil {
 		for _, step := range summary.Steps {

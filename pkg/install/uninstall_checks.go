@@ -68,5 +68,6 @@ func (r *removal) checkUnused(ctx context.Context) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return fmt.Errorf("pods hold devices of %s, so nothing was changed: %s. End them, or give --allow-in-use", r.name, text.SomeOf(names))
+	return fmt.Errorf("pods hold devices of %s, so nothing was changed: %s. Stop those pods, or give --allow-in-use",
+		r.name, text.SomeOf(names))
 }

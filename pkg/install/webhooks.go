@@ -78,8 +78,8 @@ func withWayOut(ctx context.Context, e *env, err error) error {
 	configs, _ := readWebhooks(ctx, e, histories[e.name])
 	for _, config := range configs {
 		if objects.FailedAt(config, err) {
-			return fmt.Errorf("%w\nThat webhook is this bundle's own. Mend its server, or turn its checks off with: kubectl delete %s %s\n"+
-				"Then run again", err, strings.ToLower(config.GetKind()), config.GetName())
+			return fmt.Errorf("%w\nThat webhook is this bundle's own. Repair its server, or turn its checks off with: "+
+				"kubectl delete %s %s\nThen run again", err, strings.ToLower(config.GetKind()), config.GetName())
 		}
 	}
 	return err

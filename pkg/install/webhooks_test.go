@@ -86,7 +86,7 @@ func TestAVersionIsStoredOnlyOnceItsWebhookCanConvert(t *testing.T) {
 		w.run(upgrade).succeeds()
 		w.wantStored("v2")
 
-		w.run(uninstallApp).succeeds().says("through Service/widgets-system/controller, which goes", "widgets.v2.widgets.example")
+		w.run(uninstallApp).succeeds().says("through Service/widgets-system/controller, which is removed", "widgets.v2.widgets.example")
 	})
 }
 

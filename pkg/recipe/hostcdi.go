@@ -46,7 +46,7 @@ func (c *HostCDI) validate() error {
 		errs = append(errs, atKey("generate", errors.New("write the command as a list of its program and arguments; no shell splits it")))
 	}
 	if c.ValidOutput != "" && len(c.Validate) == 0 {
-		errs = append(errs, atKey("validOutput", errors.New("it needs a validate command to print it")))
+		errs = append(errs, atKey("validOutput", errors.New("it needs a validate command that prints this text")))
 	}
 	if c.Probe != "" {
 		errs = append(errs, atKey("probe", oneOf(c.Probe, cdiProbes()...)))

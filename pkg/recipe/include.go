@@ -25,7 +25,7 @@ func include(d *strictyaml.Decoder, r *writtenRecipe, beside fs.FS, main string)
 		case beside == nil:
 			err = errors.New("the recipe was read without its folder")
 		case i >= maxIncludes:
-			err = fmt.Errorf("there are more than the limit of %d; join some files", maxIncludes)
+			err = fmt.Errorf("there are more than the limit of %d; merge some files", maxIncludes)
 		case slices.Contains(r.Include[:i], name):
 			err = fmt.Errorf("%s is listed twice; keep one", name)
 		default:

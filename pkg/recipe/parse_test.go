@@ -142,7 +142,7 @@ func TestMistakesGiveFileLineAndKey(t *testing.T) {
 		{"```", "remove the ``` lines"},
 		{image + "  user: “root”", ":8: images[0].user: “root” has curly quotes"},
 		{image + "  user: !root a", "the tag !root has no meaning"},
-		{values + image + "  user: ${mode}", "mode is an install value, but this is settled at build"},
+		{values + image + "  user: ${mode}", "mode is an install value, but this key is fixed by the build"},
 		{values + when + "{mode: c}", `:9: labels[0].when[0].mode: "c" is not accepted; use one of a, b`},
 		{when + "{node.arhc: a}", `unknown fact "node.arhc"; did you mean "node.arch"?`},
 		{when + "{arch: a}", "use node.arch"},
@@ -167,7 +167,7 @@ func TestMistakesGiveFileLineAndKey(t *testing.T) {
 		{setting + "type: boolean, stage: build}", `values[0].type: "boolean" is not accepted; did you mean "bool"?`},
 		{setting + "type: string, stage: build, default: '${v}'}", "a default can use only earlier values"},
 		{setting + "type: string, stage: build, detect: a.zip}", "the name must have ${v} once"},
-		{"downloads:\n- {file: a, url: 'http://files.example/a'}", "downloads[0].url: anyone on the way can alter"},
+		{"downloads:\n- {file: a, url: 'http://files.example/a'}", "downloads[0].url: anyone on the network can change"},
 		{"downloads:\n- {file: a, url: 'https://files.example/a', sha256: abc}", "64 hex digits"},
 		{"host:\n- name: a\n  directory: {path: '/${node.name}'}", ":7: host[0].directory.path: the fact node.name is not known yet"},
 		{"workloads:\n- name: a\n  manifests: m\n  patches:\n  - merge:\n      spec:\n        a: ${b}",
@@ -237,7 +237,7 @@ func TestValuesThatExpandAreRefused(t *testing.T) {
 		nested += value(fmt.Sprint("v", i), "string", strings.Repeat(fmt.Sprintf("${v%d}", i-1), 10))
 	}
 	for values, want := range map[string]string{
-		nested: "value v5: put in wherever the recipe names them, the values pass the limit of 4 MiB",
+		nested: "value v5: when they are substituted throughout the recipe, the values pass the limit of 4 MiB",
 		value("v", "string", strings.Repeat("x", 100_000)) + "report: {a: '" + often + "', b: '" + often + "'}": "limit of 4 MiB",
 		value("v", "list", strings.Repeat("x,", maxElements+1)):                                                 "limit of 10000 elements",
 	} {

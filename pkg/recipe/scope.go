@@ -117,7 +117,7 @@ func (s scope) admit(name string) error {
 	value, declared := s.recipe.value(name)
 	switch {
 	case declared && value.Stage == StageInstall && !s.install:
-		return fmt.Errorf("%s is an install value, but this is settled at build; give it stage: build", name)
+		return fmt.Errorf("%s is an install value, but this key is fixed by the build; give it stage: build", name)
 	case declared && !slices.ContainsFunc(s.values, func(v Value) bool { return v.Name == name }):
 		return fmt.Errorf("a default can use only earlier values; move %s up", name)
 	case declared:

@@ -129,7 +129,8 @@ func (f *flatRules) join(outer, inner Condition) (Condition, error) {
 	for _, first := range outer {
 		for i, second := range inner {
 			if f.size > MaxSize {
-				return nil, fmt.Errorf("written out, the nested rules' conditions pass the limit of %d bytes; nest fewer lists", MaxSize)
+				return nil, fmt.Errorf("when they are expanded, the nested rules' conditions pass the limit of %d bytes; nest fewer lists",
+					MaxSize)
 			}
 			clause := Clause{}
 			maps.Copy(clause, first)

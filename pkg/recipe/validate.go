@@ -71,7 +71,7 @@ func (r *Recipe) validate() error {
 		errs = append(errs, atKey("version", err))
 	}
 	if strings.Contains(strings.Join(r.Platforms, ""), "${") {
-		errs = append(errs, atKey("platforms", errors.New("the bundle's platforms cannot use variables; narrow them with --platform")))
+		errs = append(errs, atKey("platforms", errors.New("the bundle's platforms cannot use variables; limit them with --platform")))
 	}
 	return errors.Join(errs...)
 }

@@ -16,15 +16,16 @@ func (i *Image) validate() error {
 	errs := []error{normalizePlatforms(i.Platforms), atKey("workingDir", checkAbsolute(i.WorkingDir))}
 	switch {
 	case !regexp.MustCompile(`^[a-z0-9]+([._-][a-z0-9]+)*$`).MatchString(i.Name) || len(i.Name) > maxName:
-		err := fmt.Errorf("%q must have at most %d lower-case letters and digits, parted by '-', '_' or '.', and no registry or tag",
+		err := fmt.Errorf("%q must have at most %d lower-case letters and digits, separated by '-', '_' or '.', and no registry or tag",
 			i.Name, maxName)
 		errs = append(errs, atKey("name", err))
 	case i.Name == "accel-agent" || i.Name == "accel-packages":
 		errs = append(errs, atKey("name", fmt.Errorf("the build adds an image called %s itself; choose another name", i.Name)))
 	case len(i.From) > 0 && assembles:
-		errs = append(errs, atKey("from", errors.New("such an image is taken as it is; to add files or settings, use base in place of from")))
+		errs = append(errs, atKey("from", errors.New("such an image is taken as it is; to add files or settings, "+
+			"use base instead of from")))
 	case slices.ContainsFunc(i.From, func(s Source) bool { return s.Image == "scratch" }):
-		errs = append(errs, atKey("from", errors.New("scratch is no image to take; write base: scratch, and add files")))
+		errs = append(errs, atKey("from", errors.New("scratch is not an image that from can copy; write base: scratch, and add files")))
 	case len(i.From) == 0 && len(i.Base) == 0:
 		errs = append(errs, errors.New("an image needs from, to be taken as it is, or base, to be assembled (base: scratch is empty)"))
 	}
@@ -75,7 +76,7 @@ func (d *Download) validate() error {
 	}
 	switch {
 	case strings.HasPrefix(d.URL, "http://") && d.SHA256 == "":
-		errs = append(errs, atKey("url", errors.New("anyone on the way can alter a plain-HTTP download; use https, or add sha256")))
+		errs = append(errs, atKey("url", errors.New("anyone on the network can change a plain-HTTP download; use https, or add sha256")))
 	case !strings.HasPrefix(d.URL, "http://") && !strings.HasPrefix(d.URL, "https://") && !strings.HasPrefix(d.URL, "${"):
 		errs = append(errs, atKey("url", errors.New("a URL starts with https:// or http://")))
 	}
@@ -98,7 +99,7 @@ func checkInputName(name string) error {
 		return fmt.Errorf("%q leaves its folder; a recipe reads only what is beside it and under --inputs", name)
 	}
 	if strings.Contains(name, `\`) {
-		return fmt.Errorf(`%q has a \; part folders with /`, name)
+		return fmt.Errorf(`%q has a \; separate folders with /`, name)
 	}
 	if _, err := path.Match(sample(name), ""); err != nil {
 		return fmt.Errorf("%q is not a pattern; write [[] for a literal [", name)

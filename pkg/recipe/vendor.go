@@ -57,14 +57,14 @@ func (w *Workload) checkSources() error {
 	case w.Manifests == "" && len(w.Imports) == 0:
 		return atKey("manifests", errors.New("this key is required, unless the workload has imports"))
 	case len(w.Creates) > 0 && !w.ServesCluster():
-		return atKey("creates", errors.New("this is for a workload with scope: cluster; a node is judged by its devices"))
+		return atKey("creates", errors.New("this key is for a workload with scope: cluster; a node is judged by its devices"))
 	}
 	return atKey("manifests", checkInputName(w.Manifests))
 }
 
 func (p *Patch) checkReplace() error {
 	if len(p.Replace) > 0 && p.Kind != "ConfigMap" {
-		return atKey("replace", errors.New("this is for a patch with kind: ConfigMap; use merge"))
+		return atKey("replace", errors.New("this key is for a patch with kind: ConfigMap; use merge"))
 	}
 	return nil
 }

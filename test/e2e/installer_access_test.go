@@ -112,7 +112,7 @@ func TestAccess(t *testing.T) {
 		onInstalled := [][]string{{"status", "--refresh"}, {"doctor", "--smoke"}, {"rollback", example.Name},
 			{"uninstall", example.Name, "--purge"}}
 		o.equal("writes for a bundle that was installed unsigned", o.writesOf(func() {
-			wantText(o.Lab, o.Accel(reconcile...).Exits(1).Stderr, "yet to be verified", "sign")
+			wantText(o.Lab, o.Accel(reconcile...).Exits(1).Stderr, "is not yet verified", "sign")
 			for _, command := range onInstalled {
 				wantText(o.Lab, o.Accel(slices.Concat(command, key)...).Exits(1).Stderr, "not verified with this key")
 			}

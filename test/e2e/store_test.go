@@ -128,7 +128,7 @@ func TestStore(t *testing.T) {
 		plugins := storePods(o.Lab, example.Namespace)
 		o.Node("a").Stop()
 		o.Wait("status to say so", func() bool { return storeStatus(o.Lab).Store.State == "Lost" })
-		wantOutput(o.Lab, o.Accel("status"), 3, "Running plugins go on")
+		wantOutput(o.Lab, o.Accel("status"), 3, "Device plugins keep running")
 		wantOutput(o.Lab, o.Accel("install", second), 3, "starting a registry inside the cluster, on node b")
 		check(o.Lab, storeStatus(o.Lab).Store.State == "Ready" && plugins == storePods(o.Lab, example.Namespace), "the plugins were\n%s", plugins)
 		o.Node("a").Start()

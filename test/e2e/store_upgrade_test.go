@@ -171,7 +171,7 @@ func TestStoreUpgrade(t *testing.T) {
 		o.Wait("the open store", func() bool {
 			return reads(o.Lab, direct) && reads(o.Lab, storeAddress) && storeStatus(o.Lab).Store.State == "Ready"
 		})
-		wantOutput(o.Lab, o.Accel("status"), 0, "It serves anyone")
+		wantOutput(o.Lab, o.Accel("status"), 0, "It answers anyone")
 	})
 	o.step("nodes pull wherever the upgrade stops", func(o operator) {
 		flag, next := oneWriteEach(o.Lab)

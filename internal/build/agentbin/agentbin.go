@@ -58,8 +58,8 @@ func Get(ctx context.Context, c *cache.Cache, arch string, progress func(string)
 func Compile(ctx context.Context, dir, arch string, w io.Writer) error {
 	goTool, err := exec.LookPath("go")
 	if err != nil {
-		return fmt.Errorf("this plugin was built from source, and needs Go once to compile its node agent: %w; put go on PATH, "+
-			"or install a release of the plugin", err)
+		return fmt.Errorf("kubectl accel was built from source, and needs Go once to compile its node agent: %w; put go on PATH, "+
+			"or install a release of kubectl accel", err)
 	}
 	if err := os.CopyFS(dir, accel.AgentSource); err != nil {
 		return fmt.Errorf("unpacking the node agent's source: %w", err)
@@ -77,8 +77,8 @@ func Compile(ctx context.Context, dir, arch string, w io.Writer) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
-		return fmt.Errorf("compiling the node agent for linux/%s: %w\n%sinstall the plugin again with this Go, or install a release, "+
-			"which carries the agent", arch, err, log)
+		return fmt.Errorf("compiling the node agent for linux/%s: %w\n%sinstall kubectl accel again with this Go, or install a release, "+
+			"which includes the agent", arch, err, log)
 	}
 	f, err := os.Open(output)
 	if err != nil {

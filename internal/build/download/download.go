@@ -69,7 +69,7 @@ func (r Request) checkRedirect(next *http.Request, via []*http.Request) error {
 	case len(via) == maxRedirects:
 		return fmt.Errorf("it redirects more than %d times", maxRedirects)
 	case r.HTTPSOnly && next.URL.Scheme != "https":
-		return errors.New("it redirects to plain HTTP, where anyone on the way could alter it")
+		return errors.New("it redirects to plain HTTP, where anyone on the network could change it")
 	}
 	return nil
 }

@@ -83,7 +83,7 @@ func (f *Finder) Misnamed(before, after string) error {
 	}{{f.Inputs, f.names}, {f.Recipe, beside}} {
 		i := slices.IndexFunc(place.names, func(name string) bool { return Fits(loose, strings.ToLower(endOf(wanted, name))) })
 		if i >= 0 {
-			return fmt.Errorf("%s resembles %s, but is not named so; put the whole file there under its first name",
+			return fmt.Errorf("%s resembles %s, but has another name; put the complete file there under its original name",
 				place.folder.Display(place.names[i]), wanted)
 		}
 	}

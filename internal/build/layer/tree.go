@@ -163,7 +163,7 @@ func (t *Tree) SetDir(p string, owner Owner) error {
 		return err
 	}
 	if dir == t.root {
-		return fmt.Errorf("the mode and owner of / are the container runtime's to set; remove %s", p)
+		return fmt.Errorf("only the container runtime can set the mode and owner of /; remove %s", p)
 	}
 	owner.Mode = cmp.Or(owner.Mode, 0o755)
 	dir.owner = owner

@@ -78,7 +78,8 @@ func (w *treeWriter) file(ctx context.Context, header *tar.Header, file *File) e
 	p := identify(head)
 	if !file.Foreign {
 		if !p.runsOn(w.arch) {
-			return fmt.Errorf("it is a program for %s, but the image is for linux/%s; check the file, or give it foreign: true if that is meant",
+			return fmt.Errorf("it is a program for %s, but the image is for linux/%s; check the file, or give it foreign: "+
+				"true if you intend that",
 				p.platform, w.arch)
 		}
 		if p.loader != "" && w.tree.lookup(p.loader) == nil {

@@ -104,7 +104,7 @@ func (o Object) decode(content map[string]any) (*corev1.PodSpec, error) {
 		if wrong.Type.String() == "string" && (wrong.Value == "number" || wrong.Value == "bool") {
 			return nil, fmt.Errorf("%s must be text; put quotes around the %s", wrong.Field, wrong.Value)
 		}
-		return nil, fmt.Errorf("%s takes no %s; write it as %s", wrong.Field, wrong.Value, wrong.Type)
+		return nil, fmt.Errorf("%s cannot be of type %s; write it as %s", wrong.Field, wrong.Value, wrong.Type)
 	} else if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func checkLooseFiles(f *fetcher, names []string) error {
 				named := slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(entry.Name(), name) })
 				if named && formatOf(entry) != "" {
 					return fmt.Errorf("%s is in no system's folder; move it and the packages that it needs into packages/<system>, "+
-						"or take it away to use the recipe's repositories", path.Join(dir, entry.Name()))
+						"or remove it to use the recipe's repositories", path.Join(dir, entry.Name()))
 				}
 			}
 		}

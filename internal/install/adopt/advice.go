@@ -94,32 +94,33 @@ func (c *Claim) Advice(r *recipe.Recipe) string {
 	}
 	switch c.Owner.Tool {
 	case kustomization:
-		how = "Have Flux pass over them"
+		how = "Tell Flux to ignore them"
 		onEach("annotate", "--overwrite", fluxReconcile+"=disabled")
 	case helmRelease:
-		how = "Suspend it, and resume it only once its chart leaves them out"
+		how = "Suspend it, and resume it only after you have removed them from its chart"
 		// A Kustomization that applies the HelmRelease takes back what kubectl sets under its own name.
 		onOwner("patch", "--field-manager", "flux-client-side-apply", "--type", "merge", "-p", `{"spec":{"suspend":true}}`)
 		onEach("label", fluxHelm+"/name-", fluxHelm+"/namespace-")
 	case application:
-		how = "Pause it, and take the annotation off again only once its source leaves them out"
+		how = "Pause it, and remove the annotation again only after you have removed them from its source"
 		onOwner("annotate", "--overwrite", "argocd.argoproj.io/skip-reconcile=true")
 		onEach("patch", "--type", "merge", "-p",
 			fmt.Sprintf(`{"metadata":{"annotations":{%q:null},"labels":{%q:null,%q:null}}}`, argoTracking, argoInstance, appInstance))
 	case operator:
-		how = "Stop it for good, and then take its label off"
+		how = "Stop it permanently, and then remove its label"
 		onEach("label", record.ManagedByLabel+"-")
 	default:
 		switch release := releasePatch(r, c); {
 		case release != "":
-			how = "Have its operator remove them, and set the same in the chart or file that " + c.Owner.String() + " comes from. " +
-				"Their settings are not carried over, and until the install the nodes take no new pod that asks for a device"
+			how = "Tell its operator to remove them, and make the same change in the chart or file " +
+				"that " + c.Owner.String() + " comes from. " +
+				"Their settings are not carried over, and until you install, the nodes accept no new pod that asks for a device"
 			onOwner("patch", "--type", "merge", "-p", release)
 		case c.Owner.controls && c.Disposable:
-			how = "Delete it alone, which leaves all that it made running"
+			how = "Delete only that owner; everything that it created keeps running"
 			onOwner("delete", "--cascade=orphan")
 		default:
-			how = "Stop for good the operator that acts on it, if there is one, and then cut them loose"
+			how = "If an operator manages it, stop that operator permanently. Then remove their owner references"
 			onEach("patch", "--type", "merge", "-p", `{"metadata":{"ownerReferences":null}}`)
 		}
 	}
@@ -150,7 +151,7 @@ func Removal(r *recipe.Recipe, ds *appsv1.DaemonSet) string {
 		}
 		first = " have " + o.String() + " leave it out, or else"
 	}
-	return fmt.Sprintf("To start afresh without them,%s run:\n  %s", first, kubectl("delete", obj.Ref))
+	return fmt.Sprintf("To install without them,%s run:\n  %s", first, kubectl("delete", obj.Ref))
 }
 
 // Names lists the claim's objects.

@@ -126,7 +126,7 @@ func flagsOf(container *corev1.Container, starter string) ([]string, error) {
 		case last >= 0 && !strings.Contains(flags[last], "="):
 			flags[last] += "=" + word
 		default:
-			return nil, fmt.Errorf("its argument %q is no flag", word)
+			return nil, fmt.Errorf("its argument %q is not a flag", word)
 		}
 	}
 	return flags, nil

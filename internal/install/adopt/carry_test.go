@@ -36,7 +36,7 @@ func TestCarry(t *testing.T) {
 		"[-level=0 -file=/a b] true":      script("umask 027;exec plugin -level=0 \\\n -volcanoType=1\n -file='/a b'"),
 		"[-volcanoType=$(ON)]":            daemonSet("plugin", "-volcanoType=$(ON)"),
 		"flag -new=1 is not known":        daemonSet("plugin", "-new=1"),
-		`argument "stray" is no flag`:     daemonSet("plugin", "-level=1", "stray"),
+		`argument "stray" is not a flag`:  daemonSet("plugin", "-level=1", "stray"),
 		`"plugin -level=$L" does more`:    script("plugin -level=$L"),
 		`"modprobe x && plugin" does mor`: script("modprobe x && plugin"),
 		`"/run.sh" does more`:             script("/run.sh"),

@@ -46,7 +46,7 @@ func (c *Claim) Release(stored []HelmRevision) (patches []Patch, note string, er
 	}
 	note = "%s gives up %s: 'helm uninstall' leaves them, and 'helm upgrade' is refused until its chart leaves them out."
 	if len(stored) == 0 {
-		note = "%s has no record in the cluster, and its marks are taken off %s. " +
+		note = "%s has no record in the cluster, so its labels and annotations are removed from %s. " +
 			"If Helm keeps its records in a database, do not run 'helm uninstall' on it."
 	}
 	return patches, fmt.Sprintf(note, c.Owner, c.Names()), nil

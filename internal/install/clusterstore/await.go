@@ -91,7 +91,7 @@ func (s *Store) warnedTrouble(ctx context.Context, pod *corev1.Pod) error {
 	switch warning := s.cluster.LastWarning(ctx, pod.Namespace, pod.Name); {
 	case strings.Contains(warning, "hostPath type check failed"):
 		return health.Failf(reasonUnsupported, "with no registry the agent is unpacked by the node's own sh, "+
-			"and the node is not laid out for that (%s). %s", warning, useARegistry)
+			"but the node's folders do not allow that (%s). %s", warning, useARegistry)
 	case strings.Contains(warning, protocol.StoreSilent):
 		_, cause, _ := strings.Cut(warning, protocol.StoreSilent)
 		cause, _, _ = strings.Cut(strings.TrimPrefix(cause, ": "), "\n")
@@ -108,7 +108,8 @@ func startTrouble(pod *corev1.Pod) error {
 		if waiting := status.State.Waiting; waiting != nil {
 			switch waiting.Reason {
 			case "ErrImagePull", "ImagePullBackOff":
-				return health.Failf(reasonUnsupported, "a policy of the cluster makes the node pull %s, though it has it. %s",
+				return health.Failf(reasonUnsupported, "a policy of the cluster makes the node pull %s, "+
+					"although the node has that image. %s",
 					status.Image, useARegistry)
 			case "CrashLoopBackOff", "RunContainerError":
 				end = status.LastTerminationState.Terminated

@@ -21,7 +21,7 @@ import (
 // reasonUnsupported is a node on which the agent cannot start without a registry.
 const reasonUnsupported = "StoreUnsupported"
 
-const useARegistry = "Serve such nodes from a registry, with --registry."
+const useARegistry = "For such nodes, use a registry: give --registry."
 
 // base is what the agent runs on, on some nodes.
 type base struct {
@@ -103,8 +103,9 @@ func (l lender) baseOf(node *corev1.Node) (base, error) {
 		Lib64: !has("alpine") && (info.Architecture == "amd64" || !has("debian", "ubuntu")),
 	}
 	if b.Image == "" {
-		return base{}, health.Failf(reasonUnsupported, "with no registry the agent runs on the node's pause image, and no node lists one. "+
-			"Name it, or another image that all nodes have, with --store-image ('crictl images' on a node shows them)")
+		return base{}, health.Failf(reasonUnsupported, "with no registry the agent runs on the node's pause image, "+
+			"and no node lists one. Give the name of that image, or of another image that all nodes have, "+
+			"with --store-image ('crictl images' on a node shows them)")
 	}
 	return b, nil
 }

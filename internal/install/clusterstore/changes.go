@@ -128,7 +128,7 @@ func (r *run) podChanges(ctx context.Context, keeper *corev1.Node) ([]string, er
 		}
 		r.state.Agents[arch] = a
 		if current == nil || current.Layer != a.Layer {
-			changes = append(changes, "give the store another agent for "+arch)
+			changes = append(changes, "replace the store's agent for "+arch)
 		}
 	}
 	sets := r.daemonSets(keeper, key)
@@ -153,7 +153,7 @@ func (r *run) podChanges(ctx context.Context, keeper *corev1.Node) ([]string, er
 		delete(sets, live[i].Name)
 	}
 	for _, absent := range slices.Sorted(maps.Keys(sets)) {
-		changes = append(changes, "make the store's DaemonSet "+absent)
+		changes = append(changes, "create the store's DaemonSet "+absent)
 	}
 	if len(restarts) > 0 {
 		changes = append(changes, "restart the store's pods on "+text.SomeOf(restarts))

@@ -67,7 +67,7 @@ func (r *run) addForwarders(ctx context.Context, keeper *corev1.Node) error {
 		return err
 	}
 	if key == "" {
-		return errors.New("the store has no key, so it cannot take a new kind of node: run 'kubectl accel install', which gives it one")
+		return errors.New("the store has no key, so a new kind of node cannot use it: run 'kubectl accel install', which gives it one")
 	}
 	if err := r.provide(ctx); err != nil {
 		return err

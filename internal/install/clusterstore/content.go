@@ -169,7 +169,7 @@ func (s *Store) lost() error {
 	if s.state.Node == "" {
 		cause = "the cluster has no record of it"
 	}
-	return fmt.Errorf("%w: %s. Running plugins go on, but nodes cannot pull; "+
+	return fmt.Errorf("%w: %s. Device plugins keep running, but nodes cannot pull images; "+
 		"'kubectl accel install BUNDLE' fills a new store on another node", ErrLost, cause)
 }
 

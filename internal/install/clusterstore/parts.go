@@ -47,7 +47,8 @@ func (c agentChoice) choose(ctx context.Context, arch string, current *agent) (a
 	}
 	a, layer, err := c.own(ctx, arch)
 	if err != nil {
-		err = fmt.Errorf("no bundle at hand has an agent that can run the store over TLS, so it takes the plugin's own: %w", err)
+		err = fmt.Errorf("none of the available bundles has an agent that can run the store over TLS, "+
+			"so the store needs the agent of kubectl accel itself: %w", err)
 	}
 	return a, layer, err
 }

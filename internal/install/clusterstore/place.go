@@ -17,7 +17,7 @@ import (
 // place settles where the store's pods run and on what, and returns the node that keeps the data. It writes nothing.
 func (r *run) place(ctx context.Context, nodes []*corev1.Node) (*corev1.Node, error) {
 	if !r.unused && r.state.Port != 0 && r.state.Port != r.port() {
-		return nil, fmt.Errorf("the installed bundles' pods pull from port %d, so the store's port cannot change: leave --store-port out",
+		return nil, fmt.Errorf("the installed bundles' pods pull from port %d, so the store's port cannot change: leave out --store-port",
 			r.state.Port)
 	}
 	r.state.Port = r.port()
@@ -66,15 +66,16 @@ func (r *run) placeServer(nodes []*corev1.Node, lender lender) (*corev1.Node, er
 			return nil, r.noNode()
 		}
 	case keeper.Name != was && r.bundle == nil && health.NodeTrouble(r.view.State(was).Node) != nil:
-		return nil, errors.New("the store's node is gone or not ready, so --store-node starts an empty store: name the bundles to fill it with")
+		return nil, errors.New("the store's node is gone or not ready, so --store-node starts an empty store: " +
+			"give the bundles that the new store should hold")
 	}
 	if addressOf(keeper, r.port()) == "" {
-		return nil, fmt.Errorf("node %s has no IP address to serve the store at: choose another with --store-node", keeper.Name)
+		return nil, fmt.Errorf("node %s has no IP address for the store to listen on: choose another node with --store-node", keeper.Name)
 	}
 	if keeper.Name != was || r.opts.Image != "" || !isUp(r.view.State(was), partServer) {
 		var err error
 		if r.state.Base, err = lender.baseOf(keeper); err != nil {
-			return nil, fmt.Errorf("node %s cannot keep the store: %w", keeper.Name, err)
+			return nil, fmt.Errorf("node %s cannot run the store: %w", keeper.Name, err)
 		}
 	}
 	if keeper.Name != was {

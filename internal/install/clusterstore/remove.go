@@ -167,7 +167,7 @@ func (s *Store) visit(ctx context.Context, view *cluster.View, node *corev1.Node
 	}
 	a, ok := s.state.Agents[b.Arch]
 	if !ok {
-		return fmt.Errorf("there is no agent for %s at hand", b.Arch)
+		return fmt.Errorf("there is no agent for %s in the available bundles", b.Arch)
 	}
 	pods := s.cluster.Client.CoreV1().Pods(record.Namespace)
 	pod := &corev1.Pod{ObjectMeta: meta(name+"-remover-"+rand.String(5), partRemover), Spec: spec(b, a)}

@@ -128,7 +128,8 @@ func Load(ctx context.Context, c *cluster.Cluster, opts Options) (*Store, error)
 func decodeState(text string) (state, error) {
 	var head struct{ FormatVersion int }
 	if json.Unmarshal([]byte(text), &head) == nil && head.FormatVersion > stateFormat {
-		return state{}, fmt.Errorf("it has format %d and this plugin knows %d: upgrade kubectl accel", head.FormatVersion, stateFormat)
+		return state{}, fmt.Errorf("it has format %d but this version of kubectl accel knows %d: upgrade kubectl accel",
+			head.FormatVersion, stateFormat)
 	}
 	st := newState()
 	err := json.Unmarshal([]byte(text), &st)

@@ -40,7 +40,7 @@ func (s *Status) String() string {
 		line += "\n  " + s.Message
 	}
 	if s.Insecure {
-		line += "\n  It serves anyone who reaches its port, unencrypted: 'kubectl accel install' upgrades it. " +
+		line += "\n  It answers anyone who reaches its port, without encryption: 'kubectl accel install' upgrades it. " +
 			"The upgrade itself restarts no workload"
 	}
 	return text.Printable(line)
@@ -79,5 +79,5 @@ func Inspect(ctx context.Context, c *cluster.Cluster, histories map[string]recor
 // Refill says what to do about bundles that the store lacks.
 func Refill(lacking []string) string {
 	return fmt.Sprintf("the store lacks %s, so a node that loses those images cannot pull them: "+
-		"give each to 'kubectl accel install' again", strings.Join(lacking, " and "))
+		"give each of these bundles to 'kubectl accel install' again", strings.Join(lacking, " and "))
 }

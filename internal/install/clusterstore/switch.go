@@ -59,7 +59,7 @@ func (s *Store) awaitController(ctx context.Context) error {
 		return err == nil && !slices.ContainsFunc(sets, unseen), err
 	})
 	if wait.Interrupted(err) && ctx.Err() == nil {
-		return fmt.Errorf("the cluster has not taken up the store's DaemonSets after %s, so their pods were left as they are: "+
+		return fmt.Errorf("the cluster has not processed the store's DaemonSets after %s, so their pods were left as they are: "+
 			"check kube-controller-manager, and run again", s.timeout())
 	}
 	return err

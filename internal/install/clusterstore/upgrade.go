@@ -50,7 +50,7 @@ func (s *Store) Upgrade(ctx context.Context) error {
 		return nil
 	}
 	if names := slices.Sorted(maps.Keys(faults)); err == nil && len(names) > 0 {
-		return fmt.Errorf("the upgraded store cannot serve %s. On %s: %w", text.SomeOf(names), names[0], faults[names[0]])
+		return fmt.Errorf("the upgraded store does not work for %s. On %s: %w", text.SomeOf(names), names[0], faults[names[0]])
 	}
 	return err
 }

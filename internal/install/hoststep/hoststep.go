@@ -39,7 +39,7 @@ func Resolve(step recipe.HostStep, values recipe.Vars, lock *bundle.Lock) (proto
 	case step.Runtime != nil:
 		resolved.Runtime = r.runtime(step.Name, step.Runtime, lock)
 	default:
-		r.errs = append(r.errs, errors.New("this plugin does not know its kind: upgrade kubectl accel"))
+		r.errs = append(r.errs, errors.New("this version of kubectl accel does not know its kind: upgrade kubectl accel"))
 	}
 	if err := errors.Join(r.errs...); err != nil {
 		return protocol.HostStep{}, fmt.Errorf("host step %s: %w", step.Name, err)

@@ -78,7 +78,7 @@ func (r *resolver) repository(in recipe.PackageRepository) protocol.Repository {
 		out.Key = r.checkURL("key", out.Key)
 	}
 	if strings.HasPrefix(out.Key, "http:") && out.KeySHA256 == "" {
-		r.failf("key", "%s is plain HTTP, so anyone on the way could swap it: use HTTPS, or pin its SHA-256 sum", out.Key)
+		r.failf("key", "%s is plain HTTP, so anyone on the network could replace it: use HTTPS, or pin its SHA-256 sum", out.Key)
 	}
 	return out
 }

@@ -39,7 +39,8 @@ func parseEntry(line string) (entry, error) {
 	for i, word := range words[1:] {
 		key, value, ok := strings.Cut(word, "=")
 		if !ok || key == "" {
-			return entry{}, fmt.Errorf("field %d is not key=value; give one host or range a line, and quote values that hold spaces", i+2)
+			return entry{}, fmt.Errorf("field %d is not key=value; write one host or range on each line, and quote values that hold spaces",
+				i+2)
 		}
 		switch key {
 		case "ansible_host", "ansible_ssh_host":

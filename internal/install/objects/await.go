@@ -320,7 +320,7 @@ func (m Manager) Lingers(live *unstructured.Unstructured) error {
 	if live.GetNamespace() != "" {
 		name += " -n " + ref.Namespace
 	}
-	return health.Failf(health.ReasonTimeout, "after %s, %s is still held by the finalizer %s. Mend its controller, or skip what that would "+
-		`tidy up with: kubectl patch %s --type merge -p '{"metadata":{"finalizers":null}}'`+"\nThen run again",
+	return health.Failf(health.ReasonTimeout, "after %s, %s is still held by the finalizer %s. Repair its controller, "+
+		"or skip its clean-up with: kubectl patch %s --type merge -p '{\"metadata\":{\"finalizers\":null}}'\nThen run again",
 		m.Timeout, ref, strings.Join(held, ", "), name)
 }

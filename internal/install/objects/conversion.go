@@ -74,7 +74,7 @@ func (m Manager) tryConversion(ctx context.Context, change Change) error {
 	}
 	d := render.DefinitionOf(live)
 	if to := d.Conversion.Webhook.ClientConfig; to.Service != nil && len(bytes.TrimSpace(to.CABundle)) == 0 {
-		return errors.New("its conversion webhook has no caBundle; see the log of the program that injects it, or give it in the manifest")
+		return errors.New("its conversion webhook has no caBundle; see the log of the program that injects it, or set it in the manifest")
 	}
 	kind := schema.GroupVersionResource{Group: d.Group, Version: change.NewStorage(), Resource: d.Names.Plural}
 	err = m.Cluster.EachResource(ctx, kind, func(*metav1.PartialObjectMetadata) {})

@@ -36,9 +36,10 @@ func Preserve(wanted, live *unstructured.Unstructured) (preserved *unstructured.
 			}
 		case !slices.Contains(stored, name):
 		case want.Converts() || is.Converts():
-			return nil, nil, fmt.Errorf("CustomResourceDefinition %s may hold resources stored as %s, a version that the bundle lacks and "+
-				"that only a webhook converts, so nothing was changed. Store them in a version that the bundle has, and take %[2]s out of "+
-				"status.storedVersions; see 'Upgrade existing objects to a new stored version' in the Kubernetes manual", live.GetName(), name)
+			return nil, nil, fmt.Errorf("CustomResourceDefinition %s may hold resources stored as %s, "+
+				"a version that the bundle lacks and that only a webhook converts, so nothing was changed. "+
+				"Store them in a version that the bundle has, and remove %[2]s from status.storedVersions; "+
+				"see 'Upgrade existing objects to a new stored version' in the Kubernetes manual", live.GetName(), name)
 		default:
 			versions, kept = append(versions, old), append(kept, "version "+name)
 		}

@@ -34,7 +34,7 @@ func (m Manager) get(ctx context.Context, ref record.ObjectRef) (*unstructured.U
 	if m.ReadOnly == nil || !ref.IsSecret() {
 		live, err := m.Cluster.Get(ctx, ref)
 		if m.ReadOnly != nil && apierrors.IsForbidden(err) {
-			err = fmt.Errorf("%w; add the right to get that kind to your role", err)
+			err = fmt.Errorf("%w; your role needs the right to get objects of that kind", err)
 		}
 		return live, err
 	}

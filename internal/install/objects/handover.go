@@ -73,7 +73,7 @@ func PrepareHandover(ctx context.Context, c *cluster.Cluster, t Takeover) (Hando
 		advice = append(advice, claim.Advice(t.Recipe))
 	}
 	if len(advice) > 0 {
-		return Handover{}, fmt.Errorf("what %s would take over has an owner that would undo it, "+
+		return Handover{}, fmt.Errorf("%s cannot take over some objects, because their owner would undo the change, "+
 			"so nothing was changed.\n%s\nThen run the install again, with --adopt",
 			t.Recipe.Name, text.Printable(strings.Join(advice, "\n")))
 	}
@@ -85,7 +85,8 @@ func PrepareHandover(ctx context.Context, c *cluster.Cluster, t Takeover) (Hando
 				err, release.Owner.Namespace, release.Names())
 		}
 		if err != nil {
-			return Handover{}, fmt.Errorf("%s would delete what %s takes over, and its records cannot be changed, so nothing was: %w",
+			return Handover{}, fmt.Errorf("%s would delete what %s takes over, and its records cannot be changed, "+
+				"so nothing was changed: %w",
 				release.Owner, t.Recipe.Name, err)
 		}
 	}

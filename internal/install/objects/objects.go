@@ -177,7 +177,7 @@ type ContestedError struct {
 }
 
 func (e *ContestedError) Error() string {
-	return fmt.Sprintf("%s belongs to bundle %s, and %s wants it otherwise; give it another name in one of the recipes",
+	return fmt.Sprintf("%s belongs to bundle %s, and %s needs it with other content; give it another name in one of the recipes",
 		e.Ref, e.owner, e.bundle)
 }
 
@@ -195,9 +195,10 @@ func takeOver(change *Change, adopt bool) error {
 		change.Action = Adopt
 		return nil
 	case change.Ref.IsSecret() || !change.Ref.IsDefinition() && len(saved) > maxSaved:
-		return fmt.Errorf("%s exists, is not ours and differs from the bundle's, and no copy of it can be kept: rename or remove it", change.Ref)
+		return fmt.Errorf("%s exists, was not created by kubectl accel and differs from the bundle's version, "+
+			"and no copy of it can be kept: rename or remove it", change.Ref)
 	case !adopt:
-		return fmt.Errorf("%s exists, is not ours and differs from the bundle's, so nothing was changed; "+
+		return fmt.Errorf("%s exists, was not created by kubectl accel and differs from the bundle's version, so nothing was changed; "+
 			"--adopt takes it over, and uninstall then restores it", change.Ref)
 	}
 	change.Action = Adopt

@@ -30,17 +30,17 @@ func (m Manager) recreateIfRefused(ctx context.Context, change *Change, refusal 
 	}
 	obstacle := dataAtStake(change.Live)
 	if m.ownerOf(change.Live) != m.Bundle || change.Live.GetAnnotations()[record.ReplacedAnnotation] != "" {
-		obstacle = "it is not ours to delete"
+		obstacle = "kubectl accel did not create it and must not delete it"
 	}
 	wanted, _ := keepSizes(change.wanted, change.Live)
 	if names := changedClaimTemplates(wanted, change.Live); len(names) > 0 {
-		return fmt.Errorf("%w\nIts volumeClaimTemplates differ (%s). The claims that exist would not follow, and one with a new name "+
-			"starts empty, so nothing was changed. Keep the templates as they are, or resize or copy the claims yourself, "+
-			"run 'kubectl delete statefulset %s -n %s --cascade=orphan', and run again",
+		return fmt.Errorf("%w\nIts volumeClaimTemplates differ (%s). The existing claims would not change, "+
+			"and a claim with a new name starts empty, so nothing was changed. Keep the templates as they are, "+
+			"or resize or copy the claims yourself, run 'kubectl delete statefulset %s -n %s --cascade=orphan', and run again",
 			refusal, text.SomeOf(names), change.Ref.Name, change.Ref.Namespace)
 	}
 	if obstacle != "" {
-		return fmt.Errorf("%w\nThat takes deleting it and making it again, but %s, so nothing was changed. "+
+		return fmt.Errorf("%w\nFor that change, the object must be deleted and created again, but %s, so nothing was changed. "+
 			"Keep the field as it is (install has --patch for that), or save what you need and delete it yourself", refusal, obstacle)
 	}
 	change.recreate()
@@ -77,7 +77,7 @@ func dataAtStake(live *unstructured.Unstructured) string {
 	case plan.IsCustom(ref):
 		return "its controller may then delete what it stands for"
 	case claims == "Delete":
-		return "its claims would go with it"
+		return "its claims would be deleted with it"
 	case len(added) > 0:
 		return fmt.Sprintf("what %s has put in it would be lost (%s)", added[0].By, strings.Join(added[0].Fields(), ", "))
 	}

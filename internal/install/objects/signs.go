@@ -33,8 +33,8 @@ func (m Manager) AwaitSign(ctx context.Context, ref record.ObjectRef, waits func
 		return exists, nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return health.Failf(health.ReasonTimeout, "its pods are ready, but after %s it has not made %s, as it does once it works; "+
-			"'kubectl accel doctor' reads its log", m.Timeout, ref)
+		return health.Failf(health.ReasonTimeout, "its pods are ready, but after %s it has not created %s, "+
+			"which it creates when it works; 'kubectl accel doctor' reads its log", m.Timeout, ref)
 	}
 	return err
 }

@@ -25,7 +25,7 @@ type Restart struct {
 }
 
 // consentNote begins the note on a node whose change the run does not allow.
-const consentNote = "it takes --allow-runtime-restart to "
+const consentNote = "you must give --allow-runtime-restart to "
 
 // AsksForConsent reports whether a node's note says that its runtime waits for the user's consent.
 func AsksForConsent(note string) bool { return strings.HasPrefix(note, consentNote) }

@@ -37,13 +37,13 @@ func Choose(history record.History, running map[int]bool, node *corev1.Node, rec
 	own := Runs(name, node, rec)
 	switch {
 	case latest.Removing:
-		return held("an uninstall has begun; 'kubectl accel uninstall %s' finishes it, and 'kubectl accel install' takes it back", name)
+		return held("an uninstall has begun; 'kubectl accel uninstall %s' finishes it, and 'kubectl accel install' cancels it", name)
 	case latest.Withdrawn():
-		return held("the nodes were handed back to the other installer; 'kubectl accel install BUNDLE --adopt' takes them again")
+		return held("the nodes were handed back to the other installer; 'kubectl accel install BUNDLE --adopt' takes them over again")
 	case latest.RollbackTo != nil && !latest.Stands():
-		return held("the rollback to revision %d has not ended well; 'kubectl accel rollback %s' finishes it", *latest.RollbackTo, name)
+		return held("the rollback to revision %d did not finish; 'kubectl accel rollback %s' finishes it", *latest.RollbackTo, name)
 	case node.Labels[record.SkipLabel] == "true":
-		return held("the node is labelled %s=true; remove the label to have it served", record.SkipLabel)
+		return held("the node is labelled %s=true; remove the label so that the node is set up", record.SkipLabel)
 	case leftByRollout(latest, node, rec):
 		return held("the rollout of revision %d did not finish on the node; 'kubectl accel install' tries it again", latest.Number)
 	case own == 0:
@@ -53,7 +53,7 @@ func Choose(history record.History, running map[int]bool, node *corev1.Node, rec
 	case rev != nil && !covers(rev, node, rec):
 		return Choice{Outside: true}
 	case rev == nil || !serves(history, rev):
-		return held("the node has revision %d, which the cluster has left; 'kubectl accel install' moves it", own)
+		return held("the node has revision %d, which is not the cluster's current revision; 'kubectl accel install' updates the node", own)
 	default:
 		return Choice{Revision: rev}
 	}
@@ -81,7 +81,7 @@ func chooseAnew(history record.History, running map[int]bool, node *corev1.Node,
 		case rev.Stands():
 			return Choice{Revision: rev}
 		case choice.Outside:
-			choice = held("revision %d is %s, and no earlier one can serve the node; 'kubectl accel install' tries it again",
+			choice = held("revision %d is %s, and no earlier revision can set up the node; 'kubectl accel install' tries it again",
 				rev.Number, rev.State)
 		}
 	}

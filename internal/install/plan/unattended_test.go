@@ -44,7 +44,7 @@ func TestWhatAnUnattendedRunChooses(t *testing.T) {
 		"between two revisions":         {history: []rev{good, good}, node: moving, want: "did not finish"},
 		"failed with no rollout":        {history: []rev{good}, node: at(0, record.Failed), want: "gets 1"},
 		"failed under the watcher":      {history: []rev{{State: partial, RanThrough: true}}, node: retried, want: "gets 1"},
-		"on a revision that was fled":   {history: []rev{good, good, back}, node: at(2, record.Ready), want: "has left"},
+		"on a revision that was fled":   {history: []rev{good, good, back}, node: at(2, record.Ready), want: "current revision"},
 		"during a rollback":             {history: []rev{good, good, {State: failed, RollbackTo: new(1)}}, want: "the rollback"},
 		"handed back":                   {history: []rev{good, {State: deployed, RollbackTo: new(0)}}, want: "handed back"},
 		"during an uninstall":           {history: []rev{{State: deployed, Removing: true}}, node: at(1, record.Ready), want: "uninstall"},

@@ -95,7 +95,7 @@ func checkEditable(obj *unstructured.Unstructured) error {
 	case mark != "true":
 		return fmt.Errorf(`annotation %s must be "true" or "false", in quotes`, record.EditableAnnotation)
 	case isDaemonSet(obj):
-		return fmt.Errorf("a DaemonSet cannot have the annotation %s, since nodes move to a new one at each change; use --patch",
+		return fmt.Errorf("a DaemonSet cannot have the annotation %s, since nodes move to a new DaemonSet at each change; use --patch",
 			record.EditableAnnotation)
 	}
 	return nil

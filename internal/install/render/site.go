@@ -105,7 +105,7 @@ func WithObjects(content *record.Content, objects []*unstructured.Unstructured) 
 		case slices.ContainsFunc(seen, ref.Same):
 			return bare, fmt.Errorf("%s is among the objects twice; keep one", ref)
 		case ref.IsNamespace() && ref.Name == record.Namespace:
-			return bare, fmt.Errorf("%s is made and removed by the plugin itself; leave it out", ref)
+			return bare, fmt.Errorf("%s is created and removed by kubectl accel itself; leave it out", ref)
 		}
 		seen = append(seen, ref)
 		text, err := obj.MarshalJSON()

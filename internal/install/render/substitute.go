@@ -120,7 +120,7 @@ func toJSONWithin(node *yaml.Node, limit int) ([]byte, error) {
 
 func writeJSON(out *bytes.Buffer, node *yaml.Node, depth, limit int) error {
 	if depth > maxPatchDepth || out.Len() > limit {
-		return fmt.Errorf("line %d: it may nest %d levels and hold %d bytes", node.Line, maxPatchDepth, limit)
+		return fmt.Errorf("line %d: it exceeds the limit of %d levels or %d bytes", node.Line, maxPatchDepth, limit)
 	}
 	switch node.Kind {
 	case yaml.AliasNode:
@@ -143,10 +143,10 @@ func writeJSON(out *bytes.Buffer, node *yaml.Node, depth, limit int) error {
 		}
 		if isKey {
 			if child.Kind != yaml.ScalarNode || child.ShortTag() == yaml.MergeTag {
-				return fmt.Errorf("line %d: a key must be plain text; write merged keys out", child.Line)
+				return fmt.Errorf("line %d: a key must be plain text; write out the merged keys in full", child.Line)
 			}
 			if field(&yaml.Node{Kind: yaml.MappingNode, Content: node.Content[:i]}, child.Value) != nil {
-				return fmt.Errorf("line %d: it has key %q twice; part two documents with ---", child.Line, child.Value)
+				return fmt.Errorf("line %d: it has key %q twice; separate two documents with ---", child.Line, child.Value)
 			}
 			child = &yaml.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagString, Value: child.Value}
 		}

@@ -135,7 +135,8 @@ func (mv *move) awaitExpelled(ctx context.Context, to record.Placement, timeout 
 		return false, health.NodeTrouble(state.Node)
 	})
 	if errors.Is(err, context.DeadlineExceeded) && lingering != nil {
-		return health.Failf(health.ReasonTimeout, "pod %s/%s has not gone after %s; see what holds it with 'kubectl describe pod'",
+		return health.Failf(health.ReasonTimeout, "pod %s/%s has not gone after %s; see what blocks its deletion with 'kubectl describe "+
+			"pod'",
 			lingering.Namespace, lingering.Name, timeout)
 	}
 	return err

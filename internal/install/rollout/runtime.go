@@ -268,7 +268,7 @@ func (rs restart) replacePlugins(ctx context.Context, node *corev1.Node) (keys [
 	v := &verifier{move: rs.mv}
 	for _, pod := range rs.View.State(node.Name).Pods {
 		if slices.Contains(keys, record.PodKey(rs.Bundle, pod)) {
-			if err := v.delete(ctx, pod, "looks at the container runtime only as it starts"); err != nil {
+			if err := v.delete(ctx, pod, "reads the container runtime's settings only when it starts"); err != nil {
 				return nil, err
 			}
 		}
@@ -280,7 +280,8 @@ func (rs restart) replacePlugins(ctx context.Context, node *corev1.Node) (keys [
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, health.Failf(health.ReasonTimeout,
-			"it keeps the taint %s, since its old device plugin has not stopped; see what holds it with 'kubectl describe pod'", record.RestartTaint)
+			"it keeps the taint %s, since its old device plugin has not stopped; see what blocks that with 'kubectl describe pod'",
+			record.RestartTaint)
 	}
 	return keys, err
 }

@@ -103,7 +103,7 @@ func (s *Supplier) readLogin(ctx context.Context, secretName string) (Login, err
 	case secret.Type == corev1.SecretTypeDockercfg:
 		return json.Marshal(dockerConfig[json.RawMessage]{secret.Data[corev1.DockerConfigKey]})
 	default:
-		return nil, fmt.Errorf("%s/%s has type %s and is no pull secret; make one with 'kubectl create secret docker-registry'",
+		return nil, fmt.Errorf("%s/%s has type %s and is not a pull secret; create one with 'kubectl create secret docker-registry'",
 			namespace, name, secret.Type)
 	}
 }

@@ -73,7 +73,7 @@ func (s *Supplier) refreshed(ctx context.Context, history record.History, rev *r
 	case bytes.Equal(own.Auth, held.Auth):
 	case !own.renews(held) && (!moved || own.GivenBy != held.GivenBy):
 		s.Warn("the pull secret may have been made from another account's login to " + host +
-			", and stays as it is; --registry-pull-secret-from-login puts yours in its place")
+			", and stays as it is; --registry-pull-secret-from-login replaces it with your login")
 	case local.Refused:
 		s.Warn(host + " refuses your login, so the pull secret stays as it is; log in again to refresh it")
 	case !local.Accepted:
@@ -90,8 +90,8 @@ func (s *Supplier) refreshed(ctx context.Context, history record.History, rev *r
 
 func (s *Supplier) warnOfPushRights(src record.Source) {
 	s.Warn("the pull secret is made from your login to " + hostOf(src.PushRepository) + ", which may carry push rights; " +
-		"whoever can read Secrets where our pods run gets them. If the login expires, nodes cannot pull until the next install. " +
-		"Prefer a pull-only account, with --registry-pull-secret")
+		"anyone who can read Secrets in the bundle's namespaces gets those rights. If the login expires, " +
+		"nodes cannot pull until the next install. Prefer a pull-only account, with --registry-pull-secret")
 }
 
 // localLogin returns the user's own login for the revision's repository.

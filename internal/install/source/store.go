@@ -52,8 +52,8 @@ func UsesStore(revisions []*record.Revision) bool {
 // stageInCluster is stage for a bundle that has no registry to go to.
 func (s *Supplier) stageInCluster(ctx context.Context, req Request) (record.Source, error) {
 	if req.NodeAddress != "" || req.FromLogin || req.PullSecret != nil && *req.PullSecret != "" {
-		return record.Source{}, errors.New("a node address and a pull secret belong to a registry: " +
-			"name it with --registry, or leave them out to run one inside the cluster")
+		return record.Source{}, errors.New("a node address and a pull secret belong to a registry: give the registry with --registry, " +
+			"or leave them out to run the store inside the cluster")
 	}
 	store, err := s.StoreToChange(ctx, req)
 	if err != nil {

@@ -110,8 +110,8 @@ func (s *remoteSink) Put(ctx context.Context, p *Piece, content io.ReadSeeker) (
 		outcome, err = (&upload{sink: s, piece: p, content: content, mayMount: !damaged}).run(s.access.Scope(ctx))
 	}
 	if err == nil && damaged && IsFault(Check(ctx, s.Remote, p.Descriptor, nil)) {
-		err = fmt.Errorf("the registry keeps its damaged copy in place of the new one: "+
-			"remove %s from the registry's storage, then run the command again", p.Digest)
+		err = fmt.Errorf("the registry keeps its damaged copy instead of the new one: remove %s from the registry's storage, "+
+			"then run the command again", p.Digest)
 	}
 	return outcome, err
 }

@@ -80,7 +80,7 @@ func (e strictError) remedy(host string) string {
 	if IsLoopback(scope) {
 		scope = "loopback"
 	}
-	return "--registry-plain-http and --registry-insecure-skip-tls-verify hold for one host, which in this run is " + scope +
+	return "--registry-plain-http and --registry-insecure-skip-tls-verify apply to only one host, which in this run is " + scope +
 		". If " + host + " needs one of them, make it the destination (--registry, --to), or first copy from it to a file; " +
 		"mirror also has them as --registry-source-*. For a private CA, pass --registry-ca-file"
 }

@@ -84,7 +84,8 @@ func (v *Verifier) VerifyAmong(ctx context.Context, src blobstore.Source, subjec
 		for _, layer := range Layers(reader.manifest(ctx, a)) {
 			seen++
 			if seen > maxSignatures {
-				return fmt.Errorf("%w: none of its first %d signatures, which is the limit, is by this key", ErrUntrusted, maxSignatures)
+				return fmt.Errorf("%w: none of its first %d signatures, which is the limit, was made with this key",
+					ErrUntrusted, maxSignatures)
 			}
 			if v.signs(layer, reader.read(ctx, layer), subject) {
 				return nil
@@ -98,8 +99,8 @@ func (v *Verifier) VerifyAmong(ctx context.Context, src blobstore.Source, subjec
 	case reader.lost != nil:
 		return fmt.Errorf("%w: %s has no whole signature by this key, and %s: %s", ErrUntrusted, subject, reader.lost.Error(), remedy)
 	case seen == 0:
-		return fmt.Errorf("%w: %s has no signature; it was never signed, was altered since, "+
-			"or was copied by a tool that leaves signatures behind: %s", ErrUntrusted, subject, remedy)
+		return fmt.Errorf("%w: %s has no signature; it was never signed, was changed after signing, "+
+			"or was copied by a tool that does not copy signatures: %s", ErrUntrusted, subject, remedy)
 	}
 	return fmt.Errorf("%w: %s is signed, but not by this key: check that it is the publisher's public key", ErrUntrusted, subject)
 }
@@ -134,7 +135,7 @@ func (r *reader) read(ctx context.Context, desc ocispec.Descriptor) []byte {
 	case err == nil:
 		return data
 	case blobstore.IsLoss(err):
-		r.lost = fmt.Errorf("%.19s, which may be one, is %w", desc.Digest, err)
+		r.lost = fmt.Errorf("%.19s, which may be a signature, is %w", desc.Digest, err)
 	default:
 		r.failed = err
 	}

@@ -184,8 +184,8 @@ func describe(p *blobstore.Piece, err error) error {
 	case !errors.As(err, &blobstore.SourceError{}):
 		return fmt.Errorf("writing %s: %w", p, err)
 	case blobstore.IsLoss(err):
-		return fmt.Errorf("reading %s from the source: %w; "+
-			"`kubectl accel verify` lists every fault, and a mirror from a whole copy mends them", p, err)
+		return fmt.Errorf("reading %s from the source: %w; `kubectl accel verify` lists every fault, "+
+			"and a mirror from a complete copy repairs them", p, err)
 	default:
 		return fmt.Errorf("reading %s from the source: %w", p, err)
 	}
