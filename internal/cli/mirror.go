@@ -60,6 +60,8 @@ func newMirrorCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Long: `Copy a bundle and its signatures from SOURCE to DEST. Each of them can be a
 registry (HOST/REPOSITORY:TAG), an archive (a .tar file) or an OCI layout
 folder. If DEST is a registry and has no tag, the tag is the bundle's version.
+HOST/PROJECT/, with a slash at its end, means HOST/PROJECT/NAME, where NAME is
+the bundle's name.
 
 The command writes only what DEST does not have yet. It writes the tag or the
 file name last. Run it again to finish an interrupted copy, or to repair a copy
@@ -132,10 +134,13 @@ func (f *mirrorFlags) run(ctx context.Context, streams genericiooptions.IOStream
 		return err
 	}
 	defer b.Close()
-	result, err := mirror.Copy(ctx, b, to, opts)
+	result, err := mirror.Copy(ctx, b, targets.NameDestination(to, b.Lock.Name), opts)
 	view.Close()
 	if err != nil {
 		return err
+	}
+	if result.Warning != "" {
+		fmt.Fprintln(streams.ErrOut, "Warning:", result.Warning)
 	}
 	if result.Digest != b.Digest {
 		display.NeedsSignature(streams.ErrOut, result.Location)
