@@ -48,6 +48,9 @@ type Bundle struct {
 	// Manifests holds each workload's objects as multi-document YAML, by the workload's name.
 	Manifests map[string][]byte
 
+	// verifier is nil unless the bundle was opened with a key.
+	verifier *signature.Verifier
+
 	handle //nolint:unused // reached through graph.Of
 }
 
@@ -69,7 +72,7 @@ func Open(ctx context.Context, loc Location, opts OpenOptions) (*Bundle, error) 
 	b.Location.Digest = b.Digest
 	graph.Bind(b, g)
 	if opts.PublicKey != nil {
-		err = checkSignature(ctx, g, opts.PublicKey)
+		b.verifier, err = checkSignature(ctx, g, opts.PublicKey)
 	}
 	if err == nil {
 		err = b.read(ctx, g)
@@ -94,12 +97,12 @@ func load(ctx context.Context, loc Location, opts RegistryOptions) (*graph.Graph
 	return g, nil
 }
 
-func checkSignature(ctx context.Context, g *graph.Graph, publicKey []byte) error {
+func checkSignature(ctx context.Context, g *graph.Graph, publicKey []byte) (*signature.Verifier, error) {
 	verifier, err := signature.NewVerifier(publicKey)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return verifier.Verify(ctx, g.Source, g.Root)
+	return verifier, verifier.Verify(ctx, g.Source, g.Root)
 }
 
 func (b *Bundle) read(ctx context.Context, g *graph.Graph) error {

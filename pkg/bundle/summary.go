@@ -20,6 +20,10 @@ type Summary struct {
 	Description   string        `json:"description,omitempty"`
 	Digest        digest.Digest `json:"digest"`
 	FormatVersion int           `json:"formatVersion"`
+	// BuiltBy is [Lock.BuiltBy].
+	BuiltBy string `json:"builtBy,omitempty"`
+	// BuildRecord describes the source of each [Origin]: [RecordNone], [RecordUnchecked], [RecordVerified] or [RecordUntrusted].
+	BuildRecord string `json:"buildRecord"`
 	// Size is that of all manifests and blobs, each counted once, without attachments.
 	Size int64 `json:"size"`
 	// Platforms are those of [Bundle.Platforms].
@@ -48,6 +52,8 @@ type ImageSummary struct {
 	SourceDigest digest.Digest   `json:"sourceDigest,omitempty"`
 	Digest       digest.Digest   `json:"digest"`
 	Platforms    []ImagePlatform `json:"platforms"`
+	// Origin sums up those of the platforms. An image that the build assembled has none.
+	Origin Origin `json:"origin,omitzero"`
 }
 
 // Inspect reads the bundle's manifests, and no layer.
@@ -62,15 +68,23 @@ func (b *Bundle) Inspect(ctx context.Context) (*Summary, error) {
 	}
 	s := &Summary{
 		Name: b.Lock.Name, Version: b.Lock.Version, Description: b.Recipe.Description, Digest: b.Digest,
-		FormatVersion: b.Lock.FormatVersion, Platforms: b.Platforms(),
+		FormatVersion: b.Lock.FormatVersion, BuiltBy: b.Lock.BuiltBy, Platforms: b.Platforms(),
 		Images: []ImageSummary{}, Packages: b.Lock.Packages, Inputs: b.Lock.Inputs, Values: b.Recipe.Values,
 	}
 	if delta := g.Source.Info().Delta; delta != nil {
 		s.Base = delta.Base
 	}
 	for _, image := range b.Lock.Images {
-		s.Images = append(s.Images, ImageSummary{image.Name, image.Source, image.SourceDigest, image.Digest, image.Platforms})
+		s.Images = append(s.Images, ImageSummary{
+			Name: image.Name, Source: image.Source, SourceDigest: image.SourceDigest, Digest: image.Digest, Platforms: image.Platforms,
+		})
 	}
+	records, state, err := b.readRecords(ctx, tree)
+	if err != nil {
+		return nil, fmt.Errorf("%s: its build record: %w", b.Location, err)
+	}
+	s.BuildRecord = state
+	records.describe(s)
 	for _, workload := range b.Recipe.Workloads {
 		s.Workloads = append(s.Workloads, workload.Name)
 	}

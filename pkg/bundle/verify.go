@@ -76,7 +76,7 @@ func Verify(ctx context.Context, loc Location, opts VerifyOptions) (*Report, err
 
 func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, error) {
 	if opts.PublicKey != nil {
-		if err := checkSignature(ctx, g, opts.PublicKey); err != nil {
+		if _, err := checkSignature(ctx, g, opts.PublicKey); err != nil {
 			return nil, err
 		}
 	}
