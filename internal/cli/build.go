@@ -18,13 +18,18 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
-type buildFlags struct {
-	to        string
+// recipeFlags are the flags that decide what a build reads. The inputs command has them too.
+type recipeFlags struct {
 	inputs    string
 	set       setFlag
 	platforms []string
 	registry  registryFlags
 	output    outputFlag
+}
+
+type buildFlags struct {
+	recipeFlags
+	to string
 }
 
 // buildResult is what build -o json prints.
@@ -62,14 +67,19 @@ layers in your cache folder, or in $` + cache.DirEnv + `.`,
 		Args:              positional(0, "RECIPE"),
 		ValidArgsFunction: completeEach(completeRecipes),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("inputs") && f.inputs == "" {
-				return usagef("--inputs is empty; give a folder, or leave the flag out")
+			if err := f.check(cmd); err != nil {
+				return err
 			}
 			return f.run(cmd.Context(), streams, args[0])
 		},
 	}
+	cmd.Flags().StringVar(&f.to, "to", "", "Write the bundle to `BUNDLE`: HOST/REPOSITORY[:TAG], a .tar file or a folder")
+	f.register(cmd)
+	return cmd
+}
+
+func (f *recipeFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.to, "to", "", "Write the bundle to `BUNDLE`: HOST/REPOSITORY[:TAG], a .tar file or a folder")
 	flags.StringVar(&f.inputs, "inputs", "", "Look for the recipe's inputs under `DIR`, at any depth")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "Build only for this `OS/ARCH`")
 	f.set.register(cmd, recipe.StageBuild, &f.registry, "Set a build value of the recipe; repeat the flag for each value")
@@ -78,7 +88,38 @@ layers in your cache folder, or in $` + cache.DirEnv + `.`,
 	// These fail only for a flag that does not exist.
 	_ = cmd.MarkFlagDirname("inputs")
 	_ = cmd.RegisterFlagCompletionFunc("platform", cobra.FixedCompletions(recipe.Platforms(), cobra.ShellCompDirectiveNoFileComp))
-	return cmd
+}
+
+func (f *recipeFlags) check(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("inputs") && f.inputs == "" {
+		return usagef("--inputs is empty; give a folder, or leave the flag out")
+	}
+	for _, platform := range f.platforms {
+		if _, err := recipe.ParsePlatform(platform); err != nil {
+			return usagef("--platform: %w", err)
+		}
+	}
+	return nil
+}
+
+// load reads a recipe, and checks the values against it.
+func (f *recipeFlags) load(streams genericiooptions.IOStreams, name string) (*build.Source, build.Options, error) {
+	opts := build.Options{
+		Inputs: f.inputs, Values: f.set.values, Platforms: f.platforms, Registry: f.registry.options(),
+		Progress: func(message string) { fmt.Fprintln(streams.ErrOut, text.Line(message)) },
+		Warn:     func(message string) { fmt.Fprintln(streams.ErrOut, "Warning:", text.Line(message)) },
+	}
+	src, err := build.Load(name)
+	if err != nil {
+		return nil, opts, err
+	}
+	if _, err := src.Recipe.Resolve(recipe.StageBuild, f.set.values, nil); err != nil {
+		if _, own := src.Recipe.Resolve(recipe.StageBuild, nil, nil); own != nil && own.Error() == err.Error() {
+			return nil, opts, fmt.Errorf("%s: %w", name, err) // the recipe's defaults are at fault, and not the flag
+		}
+		return nil, opts, usagef("--set: %w", err)
+	}
+	return src, opts, nil
 }
 
 // completeRecipes offers the built-in names, and leaves the shell to offer files if none fits.
@@ -95,35 +136,18 @@ func (f *buildFlags) run(ctx context.Context, streams genericiooptions.IOStreams
 	if err != nil {
 		return err
 	}
-	for _, platform := range f.platforms {
-		if _, err := recipe.ParsePlatform(platform); err != nil {
-			return usagef("--platform: %w", err)
-		}
-	}
-	src, err := build.Load(name)
+	src, opts, err := f.load(streams, name)
 	if err != nil {
 		return err
 	}
-	if _, err := src.Recipe.Resolve(recipe.StageBuild, f.set.values, nil); err != nil {
-		if _, own := src.Recipe.Resolve(recipe.StageBuild, nil, nil); own != nil && own.Error() == err.Error() {
-			return fmt.Errorf("%s: %w", name, err) // the recipe's defaults are at fault, and not the flag
-		}
-		return usagef("--set: %w", err)
-	}
-
-	reach := f.registry.options()
-	reach.InsecureHost = to.Registry
-	b, err := build.Bundle(ctx, src, build.Options{
-		Inputs: f.inputs, Values: f.set.values, Platforms: f.platforms, Registry: reach,
-		Progress: func(message string) { fmt.Fprintln(streams.ErrOut, text.Line(message)) },
-		Warn:     func(message string) { fmt.Fprintln(streams.ErrOut, "Warning:", text.Line(message)) },
-	})
+	opts.Registry.InsecureHost = to.Registry
+	b, err := build.Bundle(ctx, src, opts)
 	if err != nil {
 		return err
 	}
 	defer b.Close()
 	view := display.NewBlobProgress(streams.ErrOut, "Copying")
-	result, err := mirror.Copy(ctx, b, to, mirror.Options{Registry: reach, Progress: view.Update})
+	result, err := mirror.Copy(ctx, b, to, mirror.Options{Registry: opts.Registry, Progress: view.Update})
 	view.Close()
 	if err != nil {
 		return err

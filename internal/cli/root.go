@@ -79,7 +79,7 @@ file) or a folder.`,
 	root.SetHelpFunc(printHelp)
 	addVerbosityFlag(root)
 
-	addGroup(root, "Build Commands:", newBuildCommand(streams), newInitCommand(streams))
+	addGroup(root, "Build Commands:", newBuildCommand(streams), newInputsCommand(streams), newInitCommand(streams))
 	addGroup(root, "Bundle Commands:",
 		newMirrorCommand(streams), newInspectCommand(streams), newVerifyCommand(streams), newSignCommand(streams),
 		newSBOMCommand(streams), newRegistryCommand(streams))

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/layer"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/pkgrepo"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/self"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
@@ -22,17 +24,21 @@ import (
 // packagesDir holds a folder for each system in [bundle.PackagesImage].
 const packagesDir = "/packages"
 
-// packages finds the packages of all host steps, each step's dependencies first.
+// packageSets returns a step's sets. Each keeps what it has found, so every caller gets the same ones.
+func (b *builder) packageSets(step recipe.HostStep) (sets []*pkgrepo.Set, err error) {
+	if step.Packages != nil && b.sets[step.Name] == nil {
+		opts := pkgrepo.Options{Platforms: b.recipe.Platforms, Cache: b.cache, Client: b.inputs.Client, Warn: b.warn}
+		opts.Inputs = slices.DeleteFunc([]fs.FS{b.inputs.Inputs.FS, b.inputs.Recipe.FS}, func(folder fs.FS) bool { return folder == nil })
+		b.sets[step.Name], err = pkgrepo.Sets(step.Packages, b.vars, opts)
+	}
+	return b.sets[step.Name], err
+}
+
+// packages returns the packages of all host steps, each step's dependencies first. It follows gather, which has made the sets.
 func (b *builder) packages(ctx context.Context) ([]pkgrepo.Package, error) {
-	opts := pkgrepo.Options{Platforms: b.recipe.Platforms, Cache: b.cache, Client: b.inputs.Client, Warn: b.warn}
-	opts.Inputs = slices.DeleteFunc([]fs.FS{b.inputs.Inputs.FS, b.inputs.Recipe.FS}, func(folder fs.FS) bool { return folder == nil })
 	var all []pkgrepo.Package
 	for _, step := range b.recipe.Host {
-		if step.Packages == nil {
-			continue
-		}
-		b.progress("finding the packages of host step " + step.Name)
-		found, err := pkgrepo.Find(ctx, step.Packages, b.vars, opts)
+		found, err := pkgrepo.Find(ctx, b.sets[step.Name])
 		if err != nil {
 			return nil, fmt.Errorf("host step %s: %w", step.Name, err)
 		}
@@ -43,7 +49,7 @@ func (b *builder) packages(ctx context.Context) ([]pkgrepo.Package, error) {
 			})
 			if i >= 0 {
 				return nil, fmt.Errorf("both %s and %s are called %s, and they differ; use one repository for both host steps",
-					all[i].Source, p.Source, p.File)
+					cmp.Or(all[i].From, all[i].Source), cmp.Or(p.From, p.Source), p.File)
 			}
 			all = append(all, p)
 		}
@@ -80,7 +86,7 @@ func (b *builder) agentImages(ctx context.Context, packages []pkgrepo.Package, f
 
 	var alone, withPackages []platformImage
 	for i, platform := range platforms {
-		image, err := agentImage(platform, agents[i:i+1])
+		image, err := agentImage(bundle.AgentImage, self.Version(), platform, agents[i:i+1])
 		if err != nil {
 			return nil, err
 		}
@@ -91,7 +97,7 @@ func (b *builder) agentImages(ctx context.Context, packages []pkgrepo.Package, f
 		}
 		layers = append(layers, files.layers[platform]...)
 		if len(layers) > 0 {
-			if image, err = agentImage(platform, slices.Concat(agents[i:i+1], layers)); err != nil {
+			if image, err = agentImage(bundle.PackagesImage, b.recipe.Version, platform, slices.Concat(agents[i:i+1], layers)); err != nil {
 				return nil, err
 			}
 			withPackages = append(withPackages, image)
@@ -104,10 +110,10 @@ func (b *builder) agentImages(ctx context.Context, packages []pkgrepo.Package, f
 	return images, nil
 }
 
-func agentImage(platform string, layers []layer.Layer) (platformImage, error) {
+func agentImage(name, version, platform string, layers []layer.Layer) (platformImage, error) {
 	d := newDraft(platform)
 	d.config.Config.Entrypoint = []string{protocol.AgentPath}
-	d.config.Config.Labels = map[string]string{protocol.StoreTLSLabel: "true"}
+	d.label(name, version, map[string]string{protocol.StoreTLSLabel: "true"})
 	for _, l := range layers {
 		d.add(l)
 	}

@@ -31,6 +31,9 @@ type draft struct {
 	platform string
 	config   *v1.ConfigFile
 	layers   []layer.Layer
+	// baseName is the reference of the base, unless that is a file or scratch. baseDigest is that of its manifest.
+	baseName   string
+	baseDigest digest.Digest
 }
 
 // platformImage is a finished draft.
@@ -65,6 +68,7 @@ func (b *builder) assemble(ctx context.Context, written recipe.Image, platform s
 		d.add(top)
 	}
 	configure(&d.config.Config, spec)
+	d.label(spec.Name, b.recipe.Version, spec.Labels)
 	return d.finish()
 }
 
@@ -91,14 +95,15 @@ func (b *builder) base(ctx context.Context, source recipe.Source, platform strin
 	if err != nil {
 		return nil, err
 	}
-	input := bundle.Input{Name: fmt.Sprintf("%s (%s)", path.Base(source.Image), platform), Digest: digest.Digest(manifest.String())}
-	if !origin.IsInput(source.Image) {
-		input.Source = source.Image
+	d.baseDigest = digest.Digest(manifest.String())
+	input := bundle.Input{Name: fmt.Sprintf("%s (%s)", path.Base(source.Image), platform), Digest: d.baseDigest}
+	if ref, err := origin.ParseReference(source.Image); err == nil && !origin.IsInput(source.Image) {
+		d.baseName, input.Source, input.Pinned = origin.FullName(ref), source.Image, pinOf(source.Image) != ""
 	}
 	for _, l := range d.layers {
 		input.Size += l.Descriptor.Size
 	}
-	b.record(input)
+	b.record(input, found.From)
 	return d, nil
 }
 
@@ -169,6 +174,7 @@ func (d *draft) finish() (platformImage, error) {
 	}
 	// Each call to the library wraps the image once more, and each wrapper encodes the whole config.
 	image := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
+	image = mutate.Annotations(image, d.annotations()).(v1.Image)
 	image, err := mutate.AppendLayers(image, layers...)
 	if err == nil {
 		image, err = mutate.ConfigFile(image, d.config)
@@ -209,8 +215,4 @@ func configure(config *v1.Config, spec recipe.Image) {
 	}
 	config.User = cmp.Or(spec.User, config.User)
 	config.WorkingDir = cmp.Or(spec.WorkingDir, config.WorkingDir)
-	if config.Labels == nil {
-		config.Labels = map[string]string{}
-	}
-	maps.Copy(config.Labels, spec.Labels)
 }

@@ -83,9 +83,9 @@ images:
 	config, err := image.ConfigFile()
 	f.must(err)
 	c := config.Config
-	f.equal("config", []any{config.Architecture, c.Env, c.Entrypoint, c.Cmd, c.User, c.WorkingDir, c.Labels}, []any{
+	f.equal("config", []any{config.Architecture, c.Env, c.Entrypoint, c.Cmd, c.User, c.WorkingDir, c.Labels["arch"]}, []any{
 		"arm64", []string{"PATH=/bin", "LANG=C.UTF-8", "VERSION=1.0"}, []string{"/bin/plugin"}, []string(nil), "x1", "/home/x1",
-		map[string]string{"arch": "arm64"},
+		"arm64",
 	})
 	var inputs []string
 	for _, input := range b.Lock.Inputs {
@@ -125,29 +125,30 @@ func TestAssembleRefuses(t *testing.T) {
 	for body, want := range map[string]string{
 		"files: [{archive: x86.zip, path: top, to: /p}]": "x86.zip: it is a program for linux/amd64, " +
 			"but the image is for linux/arm64",
-		"files: [{path: mac, to: /p}]":                               "mac: it is a program for macOS",
-		"files: [{archive: evil.zip, path: plugin, to: /p}]":         `evil.zip: entry "../../etc/cron.d/x" climbs out`,
-		"files: [{archive: page.zip, path: plugin, to: /p}]":         "page.zip: not a zip, tar or gzipped tar file",
-		"files: [{archive: x86.zip, path: plugin, to: /p}]":          `x86.zip: it has no plugin; did you mean "top/plugin"?`,
-		"files: [{archive: x86.zip, path: top/*, to: /p}]":           "write to: /p/ to put them in a folder",
-		"files: [{archive: x68.zip, path: a, to: /p, optional: on}]": "(the nearest is x86.zip)",
-		"files: [{archive: '*.zip', path: a, to: /p}]":               "page.zip fit *.zip",
-		"files: [{path: twin, to: /p}]":                              "b/twin are called twin, and they differ",
-		"files: [{path: '*/twin', to: /p/}]":                         "b/twin would become /p/twin",
-		"files: [{content: a, to: /etc}]":                            "write /etc/ to put the file in it",
-		"files: [{content: a, to: /etc/passwd/a}]":                   "/etc/passwd is a file in the image",
-		"files: [{content: a, to: /loop/a}]":                         "form a loop",
-		"files: [{content: a, to: /etc/.wh.passwd}]":                 "marks a removal",
-		"files: [{content: a, to: '/a/${up}'}]":                      `"/a/../secret" is not a path in an image`,
-		"files: [{path: '${up}', to: /a}]":                           "../secret leaves its folder",
-		"files: [{path: '${empty}', to: /a}]":                        "${empty} comes out empty",
-		"users: [{name: x1, uid: 1000, gid: 1000}]":                  "the base has given uid 1000 to ubuntu",
-		"users: [{name: ubuntu, uid: 7, gid: 7}]":                    "use the base's ids",
+		"files: [{path: mac, to: /p}]":                       "mac: it is a program for macOS",
+		"files: [{archive: evil.zip, path: plugin, to: /p}]": `evil.zip: entry "../../etc/cron.d/x" climbs out`,
+		"files: [{archive: page.zip, path: plugin, to: /p}]": "page.zip: not a zip, tar or gzipped tar file",
+		"files: [{archive: x86.zip, path: plugin, to: /p}]":  `x86.zip: it has no plugin; did you mean "top/plugin"?`,
+		"files: [{archive: x86.zip, path: top/*, to: /p}]":   "write to: /p/ to put them in a folder",
+		"files: [{archive: '*.zip', path: a, to: /p}]":       "page.zip fit *.zip",
+		"files: [{path: twin, to: /p}]":                      "b/twin are called twin, and they differ",
+		"files: [{path: '*/twin', to: /p/}]":                 "b/twin would become /p/twin",
+		"files: [{content: a, to: /etc}]":                    "write /etc/ to put the file in it",
+		"files: [{content: a, to: /etc/passwd/a}]":           "/etc/passwd is a file in the image",
+		"files: [{content: a, to: /loop/a}]":                 "form a loop",
+		"files: [{content: a, to: /etc/.wh.passwd}]":         "marks a removal",
+		"files: [{content: a, to: '/a/${up}'}]":              `"/a/../secret" is not a path in an image`,
+		"files: [{path: '${up}', to: /a}]":                   "../secret leaves its folder",
+		"files: [{path: '${empty}', to: /a}]":                "${empty} comes out empty",
+		"users: [{name: x1, uid: 1000, gid: 1000}]":          "the base has given uid 1000 to ubuntu",
+		"users: [{name: ubuntu, uid: 7, gid: 7}]":            "use the base's ids",
 	} {
 		f.recipe("values:\n- {name: up, type: string, stage: build, description: d, default: ../secret}\n" +
 			"- {name: empty, type: string, stage: build, description: d}\nimages:\n- name: plugin\n  base: os.tar\n  " + body)
 		f.fails("image plugin for linux/arm64", want)
 	}
+	f.recipe("images: [{name: plugin, base: os.tar, files: [{archive: x68.zip, path: a, to: /p, optional: on}]}]")
+	f.fails("file x68.zip", "the nearest is x86.zip")
 	f.recipe("images: [{name: plugin, base: os.tar, files: [{archive: x86.zip, path: top, to: /p, foreign: true}]}]")
 	f.build()
 }
@@ -181,5 +182,5 @@ func TestLinksStayInTheTwoFolders(t *testing.T) {
 		f.must(os.Remove(link))
 	}
 	f.must(os.Symlink(outside, filepath.Join(f.Inputs, "more")))
-	f.fails("data is not under", "not searched:", "outside the recipe's folder and --inputs")
+	f.fails("file data", "not searched:", "outside the recipe's folder and --inputs")
 }

@@ -14,7 +14,7 @@ func TestAMissingBaseIsReportedOnceAndWithoutTheServersPage(t *testing.T) {
 	defer server.Close()
 	base := server.Listener.Addr().String() + "/os:1"
 	f := newFixture(t, "images: [{name: a, base: '"+base+"'}, {name: b, base: '"+base+"'}]")
-	if text := f.fails("image a for linux/amd64", "404", "also missing for linux/arm64"); strings.ContainsAny(text, "<\n") {
+	if text := f.fails("1 input is missing", base+" for linux/amd64, linux/arm64", "404"); strings.Contains(text, "<") {
 		t.Errorf("got the error %s", text)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -17,7 +18,10 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/build/layer"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/manifests"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/origin"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/pkgrepo"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/reach"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/self"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/buildrecord"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -33,8 +37,7 @@ type Options struct {
 	Inputs string
 	// Values gives build values by name.
 	Values map[string]string
-	// Parts names optional parts that an install will turn on. Such a part is held if its files are among the inputs,
-	// even if an image must be pulled for it.
+	// Parts names optional parts that an install will turn on. Such a part is held, even if its inputs must be fetched.
 	Parts []string
 	// Platforms narrows the recipe's platforms. The node agent is always built for all.
 	Platforms []string
@@ -50,9 +53,9 @@ type Options struct {
 
 // Bundle builds the bundle that src describes. The result reads its layers
 // from the cache, the inputs and registries only when it is copied somewhere,
-// so ctx must last until then.
+// so ctx must last until then. A [*MissingError] names all inputs that could not be had.
 func Bundle(ctx context.Context, src *Source, opts Options) (*bundle.Bundle, error) {
-	b, err := newBuilder(ctx, src, opts)
+	b, err := newBuilder(ctx, src, opts, false)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +70,15 @@ func Bundle(ctx context.Context, src *Source, opts Options) (*bundle.Bundle, err
 
 func (b *builder) bundle(ctx context.Context) (*bundle.Bundle, error) {
 	// The manifests are read first, so that a mistake in them is reported before any download.
+	// Manifests that are imported from an input need that input before them.
+	gather := sync.OnceValue(func() error { return b.gather(ctx) })
+	if slices.ContainsFunc(b.recipe.Workloads, func(w recipe.Workload) bool { return len(w.Imports) > 0 }) && gather() != nil {
+		return nil, gather()
+	}
 	workloads, err := b.workloads(ctx)
+	if err == nil || isAbsent(err) {
+		err = cmp.Or(gather(), err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -94,11 +105,13 @@ func (b *builder) bundle(ctx context.Context) (*bundle.Bundle, error) {
 		return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.Digest, y.Digest), cmp.Compare(x.Source, y.Source))
 	})
 	contents := pack.Contents{Recipe: b.recipe, Manifests: workloads, Images: append(images, agents...), Inputs: slices.Compact(b.used)}
-	contents.HostFiles = files.locked
+	contents.HostFiles, contents.BuiltBy = files.locked, self.Version()
 	for _, p := range packages {
 		contents.Packages = append(contents.Packages, p.Package)
+		b.note(buildrecord.Entry{Name: p.Path, Digest: p.Digest, From: p.From, SignedIndex: p.From != "", KeyPinned: p.KeyPinned})
 	}
 	contents.Scanner = b.layers.Scanner
+	contents.Record = buildrecord.Of(b.noted)
 	return pack.Bundle(ctx, contents)
 }
 
@@ -112,6 +125,11 @@ type builder struct {
 	allImages []recipe.Image
 	// unasked names the optional parts that are held only because their files are among the inputs.
 	unasked []string
+	// source and settings are what another machine needs to list the same inputs: the values that were given or detected.
+	source   *Source
+	settings map[string]string
+	// sets holds the package sets by host step.
+	sets map[string][]*pkgrepo.Set
 
 	plugin    self.Plugin
 	cache     *cache.Cache
@@ -122,12 +140,14 @@ type builder struct {
 
 	progress, warn func(message string)
 
-	mu   sync.Mutex // guards used and said, and the callbacks
-	used []bundle.Input
-	said map[string]bool
+	mu    sync.Mutex // guards used, noted and said, and the callbacks
+	used  []bundle.Input
+	noted []buildrecord.Entry
+	said  map[string]bool
 }
 
-func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error) {
+// newBuilder settles the values and the parts. An offline builder only lists inputs: it fetches nothing, and checks more.
+func newBuilder(ctx context.Context, src *Source, opts Options, offline bool) (*builder, error) {
 	platforms, err := choosePlatforms(src.Recipe, opts.Platforms)
 	if err != nil {
 		return nil, err
@@ -145,16 +165,20 @@ func newBuilder(ctx context.Context, src *Source, opts Options) (*builder, error
 		return nil, err
 	}
 	b := &builder{downloads: src.Recipe.Downloads, allImages: src.Recipe.Images, plugin: src.plugin, said: map[string]bool{}}
+	b.source, b.settings, b.sets = src, map[string]string{}, map[string][]*pkgrepo.Set{}
+	maps.Copy(b.settings, opts.Values)
 	b.progress, b.warn = b.reporter(opts.Progress), b.reporter(opts.Warn)
 	if b.cache, err = cache.Open(opts.CacheDir); err != nil {
 		return nil, err
 	}
-	b.inputs = &inputs.Finder{Inputs: under, Recipe: beside, Cache: b.cache, Client: web.HTTPClient(), Progress: b.progress, Warn: b.warn}
+	gate := reach.NewGate(ctx, r.Timeout)
+	b.inputs = &inputs.Finder{Inputs: under, Recipe: beside, Cache: b.cache, Progress: b.progress, Warn: b.warn}
+	b.inputs.Client, b.inputs.Offline, gate.Offline = gate.Client(web.HTTPClient()), offline, offline
 	b.manifests = &manifests.Loader{Folder: beside}
 	b.layers = layer.NewMaker(b.cache)
-	b.origins = &origin.Finder{Inputs: b.inputs, Layers: b.layers}
+	b.origins = &origin.Finder{Inputs: b.inputs, Layers: b.layers, Gate: gate, Thorough: offline}
 
-	if b.vars, err = b.resolveValues(src.Recipe, opts.Values, platforms); err != nil {
+	if b.vars, err = b.resolveValues(src.Recipe, platforms); err != nil {
 		return nil, err
 	}
 	if packsPlugin(src.Recipe) {
@@ -191,11 +215,18 @@ func (b *builder) silence() {
 	b.said = nil
 }
 
-// record enters an input in the lock.
-func (b *builder) record(input bundle.Input) {
+// record enters an input in the lock, and in the build record where it was fetched from. That is empty if it was supplied.
+func (b *builder) record(input bundle.Input, from string) {
+	b.note(buildrecord.Entry{Name: input.Name, Digest: input.Digest, From: from})
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.used = append(b.used, input)
+}
+
+func (b *builder) note(entry buildrecord.Entry) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.noted = append(b.noted, entry)
 }
 
 func (b *builder) images(ctx context.Context) ([]pack.Image, error) {
@@ -237,8 +268,7 @@ func (b *builder) images(ctx context.Context) ([]pack.Image, error) {
 	return images, nil
 }
 
-// runAll lets every job finish even if one fails: what they finish stays in
-// the cache, and someone who has to fetch files learns of all that are missing.
+// runAll lets every job finish even if one fails: what they finish stays in the cache, and one run reports every mistake.
 func runAll(ctx context.Context, jobs []func() error) error {
 	errs := make([]error, len(jobs))
 	var group errgroup.Group

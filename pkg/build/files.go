@@ -70,10 +70,11 @@ func (b *builder) findInput(ctx context.Context, name string, vars recipe.Vars) 
 	}
 	for _, file := range found {
 		if pin != "" && file.Digest != pin {
-			return nil, fmt.Errorf("%s has the checksum %s, but the recipe pins %s; fetch it again from %s", file, file.Digest, pin, redact.URL(url))
+			return nil, fmt.Errorf("%s has the checksum %s, but the recipe pins %s; remove it, and fetch it again from %s",
+				file, file.Digest, pin, redact.URL(url))
 		}
 		// The lock is the same whether the file was at hand or not.
-		b.record(bundle.Input{Name: file.Name, Source: redact.URL(url), Size: file.Size, Digest: file.Digest})
+		b.record(bundle.Input{Name: file.Name, Source: redact.URL(url), Size: file.Size, Digest: file.Digest, Pinned: pin != ""}, file.From)
 	}
 	return found, nil
 }

@@ -27,7 +27,7 @@ func (b *builder) hostFiles(ctx context.Context) (hostFiles, error) {
 	all := hostFiles{layers: map[string][]layer.Layer{}}
 	var errs []error
 	for _, step := range b.recipe.Host {
-		if step.Runtime == nil || len(step.Runtime.Files) == 0 {
+		if !hasHostFiles(step) {
 			continue
 		}
 		for _, platform := range b.recipe.Platforms {
@@ -39,10 +39,18 @@ func (b *builder) hostFiles(ctx context.Context) (hostFiles, error) {
 	return all, errors.Join(errs...)
 }
 
+func hasHostFiles(step recipe.HostStep) bool {
+	return step.Runtime != nil && len(step.Runtime.Files) > 0
+}
+
+// expandHostFiles returns a step's files as an image on an empty base.
+func expandHostFiles(step recipe.HostStep, vars recipe.Vars) (recipe.Image, error) {
+	return expandImage(recipe.Image{Name: "host step " + step.Name, Base: recipe.Sources{{Image: scratch}}, Files: step.Runtime.Files}, vars)
+}
+
 func (b *builder) addHostFiles(ctx context.Context, all *hostFiles, step recipe.HostStep, platform string) error {
 	vars := withPlatform(b.vars, platform)
-	written := recipe.Image{Name: "host step " + step.Name, Base: recipe.Sources{{Image: scratch}}, Files: step.Runtime.Files}
-	spec, err := expandImage(written, vars)
+	spec, err := expandHostFiles(step, vars)
 	if err != nil {
 		return err
 	}

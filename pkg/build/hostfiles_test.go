@@ -28,7 +28,7 @@ func TestRuntimeFilesComeFromAnInstallerThatIsNeverRun(t *testing.T) {
 	installer := func(machine elf.Machine) string {
 		return buildtest.Makeself("x", "touch ran", buildtest.Gzip(t, buildtest.Tar(t, entry{Name: "./run", Content: program(machine)})))
 	}
-	f.fails("host step wrapper", "x-x86_64.run", "x-aarch64.run")
+	f.fails("2 inputs are missing", "x-x86_64.run", "x-aarch64.run")
 
 	f.input("x-x86_64.run", installer(elf.EM_X86_64))
 	f.input("resources/aarch64/x-aarch64.run", installer(elf.EM_AARCH64))

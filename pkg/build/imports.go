@@ -15,7 +15,7 @@ import (
 // objectsOf returns the objects of a workload's imports and of its manifests, which are at dir unless that is empty.
 func (b *builder) objectsOf(ctx context.Context, w *recipe.Workload, dir string) ([]manifests.Object, error) {
 	var all []manifests.Object
-	vars := withPlatform(b.vars, b.recipe.Platforms[0])
+	vars := b.importVars()
 	for _, from := range w.Imports {
 		if !from.When.Holds(vars) {
 			continue
@@ -36,14 +36,25 @@ func (b *builder) objectsOf(ctx context.Context, w *recipe.Workload, dir string)
 	return all, manifests.CheckUnique(all)
 }
 
-func (b *builder) imported(ctx context.Context, from recipe.Import, vars recipe.Vars) ([]manifests.Object, error) {
+// importVars returns the values for imports. The manifests are the same on all platforms, so they come from the first one's archive.
+func (b *builder) importVars() recipe.Vars { return withPlatform(b.vars, b.recipe.Platforms[0]) }
+
+func importedFile(from recipe.Import, vars recipe.Vars) (recipe.File, error) {
 	e := &expander{vars: vars}
 	e.text(&from.Archive, &from.Path)
-	omit := e.list(from.Omit)
-	if e.err != nil {
-		return nil, e.err
+	return recipe.File{Archive: from.Archive, Path: from.Path}, e.err
+}
+
+func (b *builder) imported(ctx context.Context, from recipe.Import, vars recipe.Vars) ([]manifests.Object, error) {
+	file, err := importedFile(from, vars)
+	if err != nil {
+		return nil, err
 	}
-	files, err := b.findFiles(ctx, []recipe.File{{Archive: from.Archive, Path: from.Path}}, vars)
+	omit, err := vars.ExpandList(from.Omit)
+	if err != nil {
+		return nil, err
+	}
+	files, err := b.findFiles(ctx, []recipe.File{file}, vars)
 	if err != nil {
 		return nil, err
 	}
@@ -53,11 +64,11 @@ func (b *builder) imported(ctx context.Context, from recipe.Import, vars recipe.
 		return nil, fmt.Errorf("%s: %w", input, err)
 	}
 	defer a.Close()
-	entry, found := a.Lookup(from.Path)
+	entry, found := a.Lookup(file.Path)
 	if !found || entry.Type != 0 {
-		return nil, fmt.Errorf("%s has no file %s; check that it is the vendor's archive, unchanged", input, from.Path)
+		return nil, fmt.Errorf("%s has no file %s; check that it is the vendor's archive, unchanged", input, file.Path)
 	}
-	objects, err := b.manifests.LoadEntry(from.Path+" in "+input.String(), entry)
+	objects, err := b.manifests.LoadEntry(file.Path+" in "+input.String(), entry)
 	return slices.DeleteFunc(objects, func(o manifests.Object) bool { return slices.Contains(omit, o.GetKind()) }), err
 }
 

@@ -38,7 +38,7 @@ func TestFlatFoldersAndTreesGiveOneBundle(t *testing.T) {
 
 func TestTwoVersionsAreBothNamed(t *testing.T) {
 	f := newFixture(t, versioned)
-	f.fails("plugin_1.0_linux-x86_64.zip is not under")
+	f.fails("file plugin_1.0_linux-x86_64.zip")
 	content := buildtest.Zip(t, entry{Name: "data"})
 	f.input("plugin_6.0.0.SPC1_linux-x86_64.zip", content)
 	f.input("new/plugin_26.1.0.beta.2_linux-aarch64.zip", content)
@@ -90,7 +90,7 @@ func TestPinnedDownload(t *testing.T) {
 	sum := digest.FromString("content")
 	f.Values = map[string]string{"url": plain + "/data", "sum": sum.Encoded()}
 	b := f.build()
-	f.equal("lock", b.Lock.Inputs, []bundle.Input{{Name: "data", Source: plain + "/data", Size: 7, Digest: sum}})
+	f.equal("lock", b.Lock.Inputs, []bundle.Input{{Name: "data", Source: plain + "/data", Size: 7, Digest: sum, Pinned: true}})
 	f.equal("layer", f.top(f.image(b, "plugin", amd64)), []string{"data 0644 0:0 content"})
 	f.equal("warnings", f.warnings, []string(nil))
 	f.equal("cached", []any{f.build().Digest, requests.Load()}, []any{b.Digest, int32(1)})
@@ -125,7 +125,7 @@ func TestDownloadsThatAreRefused(t *testing.T) {
 		{plain + "/data", "", "only an https URL can do without sha256"},
 		{secure + "/downgrade", "", "it redirects to plain HTTP"},
 		{secure + "/login", "", "the server sent a web page"},
-		{secure + "/absent", "", "404 Not Found; to build without this download, put data under --inputs"},
+		{secure + "/absent", "", "note: the server answered 404 Not Found"},
 		{secure + "/data", digest.FromString("other").Encoded(), "its checksum is " + digest.FromString("content").String()},
 		{secure + "/data", "abc", "64 hex digits"},
 		{secure + "/%zz", "", "not a valid URL"},

@@ -114,7 +114,7 @@ func TestArchivesSpareThePull(t *testing.T) {
 	f.input("mindxdl/baseImages/x86_64/b", f.dockerSave(host+"/os:1", x86))
 	f.input("mindxdl/baseImages/x86_64/copy.tgz", buildtest.Gzip(t, f.dockerSave(host+"/os:1", x86)))
 	f.input("mindxdl/baseImages/x86_64/README", "text")
-	f.fails("image plugin for linux/arm64", "put a 'docker save' tar of it for linux/arm64 under --inputs, named like baseImages/aarch64/*")
+	f.fails("/os:1 for linux/arm64", "a 'docker save' tar in "+f.Inputs+" named like baseImages/aarch64/*")
 
 	f.push(host+"/os:1", arm)
 	b := f.build()
@@ -240,7 +240,7 @@ images:
   - {name: plugin, when: {published: true}, from: "`+host+`/plugin:${version}"}
 `)
 	published := f.push(host+"/plugin:1.0", f.index([]string{amd64, arm64}, f.baseImage("amd64"), f.baseImage("arm64")))
-	f.fails("for linux/amd64: plugin is not under", "for linux/arm64: plugin is not under")
+	f.fails("1 input is missing", "file plugin")
 	f.Values = map[string]string{"published": "true"}
 	f.equal("digest", f.locked(f.build(), "plugin").Digest.String(), published)
 }

@@ -51,8 +51,10 @@ func (b *builder) chooseParts(ctx context.Context, r *recipe.Recipe, opts Option
 			lacking[value.Name] = nil
 		case refused:
 			lacking[value.Name] = append(found, missing...)
-		case asked, len(missing) == 0 && slices.Contains(opts.Parts, value.Name):
+		case asked:
 			held = append(held, value.Name)
+		case slices.Contains(opts.Parts, value.Name):
+			held, b.settings[value.Name] = append(held, value.Name), "true"
 		case len(missing) == 0:
 			b.unasked = append(b.unasked, value.Name)
 		default:

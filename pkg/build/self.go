@@ -78,6 +78,6 @@ func (b *builder) runningProgram(ctx context.Context, file recipe.File, vars rec
 		return nil, fmt.Errorf("reading the running program: %w; put %s under --inputs", err, archive)
 	}
 	b.progress("taking the running program for " + b.plugin.Platform)
-	b.record(bundle.Input{Name: releaseProgram + " (" + b.plugin.Platform + ")", Size: program.Size, Digest: program.Digest})
+	b.record(bundle.Input{Name: releaseProgram + " (" + b.plugin.Platform + ")", Size: program.Size, Digest: program.Digest}, "")
 	return program, nil
 }

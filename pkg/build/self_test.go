@@ -66,14 +66,14 @@ func (f *watcherFixture) fails(texts ...string) {
 func TestTheWatcherIsMadeFromThePluginsRelease(t *testing.T) {
 	const forAMD, forARM = "kubectl-accel_v1.2.3_linux_amd64.tar.gz", "kubectl-accel_v1.2.3_linux_arm64.tar.gz"
 	f := newWatcherFixture(t, "v1.2.3")
-	f.fails("/v1.2.3/"+forARM, "put "+forARM+" under --inputs")
+	f.fails("/v1.2.3/"+forARM, "file "+forARM)
 
 	f.release("v1.2.3", "arm64")
 	mixed := f.builds("v1.2.3", "kubectl-accel (linux/amd64)", forARM)
 	f.equal("platforms", f.platforms(mixed, "watcher"), []string{amd64, arm64})
 
 	f.plugin.Unfit = errors.New("it needs a C library")
-	f.fails("put " + forAMD + " under --inputs")
+	f.fails("file " + forAMD)
 
 	f.release("v1.2.3", "amd64")
 	f.plugin.Unfit = nil
@@ -89,7 +89,7 @@ func TestTheWatcherIsMadeFromThePluginsRelease(t *testing.T) {
 func TestTheRunningProgramNeverStandsForAnotherRelease(t *testing.T) {
 	f := newWatcherFixture(t, "v1.2.3")
 	f.Values["version"], f.Platforms = "v1.0.0", []string{amd64}
-	f.fails("put kubectl-accel_v1.0.0_linux_amd64.tar.gz under --inputs")
+	f.fails("file kubectl-accel_v1.0.0_linux_amd64.tar.gz")
 }
 
 func TestAPluginBuiltFromSourcePacksItselfForItsOwnPlatform(t *testing.T) {

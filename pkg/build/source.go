@@ -26,6 +26,8 @@ type Source struct {
 	// Recipe may be read before a build, to learn its devices and values.
 	Recipe *recipe.Recipe
 
+	// name is the argument that loads it again.
+	name    string
 	dir     string
 	builtin fs.FS
 	plugin  self.Plugin
@@ -75,7 +77,7 @@ func Load(name string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return withPlugin(&Source{Recipe: r, dir: filepath.Dir(file)}, self.Running()), nil
+	return withPlugin(&Source{Recipe: r, name: name, dir: filepath.Dir(file)}, self.Running()), nil
 }
 
 // LoadBuiltin reads one of the [Builtins].
@@ -92,7 +94,7 @@ func LoadBuiltin(name string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return withPlugin(&Source{Recipe: r, dir: name, builtin: files}, self.Running()), nil
+	return withPlugin(&Source{Recipe: r, name: name, dir: name, builtin: files}, self.Running()), nil
 }
 
 // folders opens the recipe's folder, and the folder of inputs unless its name is empty.

@@ -45,7 +45,7 @@ func TestInitWritesWhatABuiltinSees(t *testing.T) {
 			src, err := Load(place)
 			f.must(err)
 			// The images are left alone: they are at the vendors' hosts.
-			b, err := newBuilder(t.Context(), src, f.Options)
+			b, err := newBuilder(t.Context(), src, f.Options, false)
 			f.must(err)
 			objects, err := b.workloads(t.Context())
 			f.must(err)

@@ -66,9 +66,8 @@ func withPlatform(vars recipe.Vars, platform string) recipe.Vars {
 }
 
 // resolveValues settles the build values. A value that has detect and is not set is read from the names of inputs.
-func (b *builder) resolveValues(r *recipe.Recipe, given map[string]string, platforms []string) (recipe.Vars, error) {
-	set := map[string]string{}
-	maps.Copy(set, given)
+func (b *builder) resolveValues(r *recipe.Recipe, platforms []string) (recipe.Vars, error) {
+	set := b.settings
 	vars, err := r.Resolve(recipe.StageBuild, set, nil)
 	if err != nil {
 		return nil, err

@@ -180,7 +180,7 @@ func (f *fixture) storedImages() (string, error) {
 	f.warnings = nil
 	src, err := Load(f.dir)
 	f.must(err)
-	b, err := newBuilder(f.Context(), src, f.Options)
+	b, err := newBuilder(f.Context(), src, f.Options, false)
 	f.must(err)
 	workloads, err := b.workloads(f.Context())
 	var images []string

@@ -126,7 +126,7 @@ func TestBuiltinWorkloadsPassTheChecks(t *testing.T) {
 	for _, name := range Builtins() {
 		src, err := LoadBuiltin(name)
 		f.must(err)
-		b, err := newBuilder(t.Context(), src, f.Options)
+		b, err := newBuilder(t.Context(), src, f.Options, false)
 		f.must(err)
 		for i, w := range b.recipe.Workloads {
 			for _, written := range src.Recipe.Workloads {

@@ -105,7 +105,7 @@ func TestAnUnaskedPartPullsNothing(t *testing.T) {
 	} {
 		opts.Inputs = inputs
 		_, err := buildAscend(t, opts)
-		wantError(t, err, "base docker.io/library/alpine:latest", "404")
+		wantError(t, err, "image docker.io/library/alpine:latest", "404")
 	}
 }
 

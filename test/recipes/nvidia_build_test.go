@@ -52,8 +52,10 @@ func TestNVIDIAToolkitComesFromItsRepositories(t *testing.T) {
 	find := func() ([]pkgrepo.Package, error) {
 		downloads, err := cache.Open(t.TempDir())
 		check(t, err)
-		return pkgrepo.Find(t.Context(), source.Recipe.Host[0].Packages, vars,
+		sets, err := pkgrepo.Sets(source.Recipe.Host[0].Packages, vars,
 			pkgrepo.Options{Platforms: recipe.Platforms(), Cache: downloads, Client: server.Client()})
+		check(t, err)
+		return pkgrepo.Find(t.Context(), sets)
 	}
 	packages, err := find()
 	check(t, err)

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/download"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/reach"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/redact"
 )
 
@@ -30,12 +33,14 @@ func (f *Finder) Download(ctx context.Context, name, address string, pin digest.
 			}
 			return err
 		}
+		var blob cache.Blob
 		var err error
-		blob, cached := f.Cache.Get(ctx, pin)
+		from := shown
 		switch {
-		case cached:
+		case f.Offline:
+			err = reach.ErrOffline
 		case pin != "":
-			blob, err = f.Cache.Put(pin, fetch)
+			blob, from, err = f.Cache.Fetch(ctx, pin, shown, fetch)
 		case !strings.HasPrefix(address, "https://"):
 			err = errors.New("only an https URL can do without sha256, since anyone on the way could alter the file")
 		default:
@@ -46,8 +51,19 @@ func (f *Finder) Download(ctx context.Context, name, address string, pin digest.
 			}
 		}
 		if err != nil {
-			return nil, fmt.Errorf("downloading %s: %w; to build without this download, put %s under --inputs", shown, err, name)
+			return nil, fmt.Errorf("downloading %s: %w", shown, Absent(err, "to build without this download, put "+name+" under --inputs"))
 		}
-		return fromCache(name, name+" (from "+shown+")", blob), nil
+		file := fromCache(DownloadName(name, address), name+" (from "+shown+")", blob)
+		file.From = from
+		return file, nil
 	})
+}
+
+// DownloadName returns the name of a download as if it was supplied. If the recipe names it by a pattern, the URL has its name.
+func DownloadName(pattern, address string) string {
+	pattern = path.Clean(pattern)
+	if name := path.Join(path.Dir(pattern), path.Base(redact.URL(address))); Fits(pattern, name) {
+		return name
+	}
+	return pattern
 }

@@ -23,6 +23,8 @@ type File struct {
 	Size   int64
 	// Entries holds the input itself, under its Name, and then what a folder contains.
 	Entries []archive.Entry
+	// From is the URL that it was fetched from, with no login. It is empty for a file that was supplied.
+	From string
 
 	display string
 	seen    map[string]fs.FileInfo

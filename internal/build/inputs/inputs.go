@@ -31,11 +31,14 @@ type Finder struct {
 	Recipe Folder
 	Cache  *cache.Cache
 	Client *http.Client
+	// Offline makes every download fail, even one that the cache holds.
+	Offline bool
 	// Progress and Warn must not be nil.
 	Progress, Warn func(message string)
 
 	walkOnce sync.Once
 	names    []string // all under Inputs
+	images   []string // the folders called [ImagesDir], which names leaves out
 	unseen   []string // why parts of Inputs were not searched
 	walkErr  error
 
@@ -158,7 +161,10 @@ func (f *Finder) walk() {
 			return nil
 		case len(f.names) == maxFiles:
 			return fmt.Errorf("%s has more than the limit of %d files; give --inputs a folder that holds just the inputs", f.Inputs.Name, maxFiles)
-		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "__MACOSX"):
+		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "__MACOSX" || entry.Name() == partialDir):
+			return fs.SkipDir
+		case entry.IsDir() && entry.Name() == ImagesDir:
+			f.images = append(f.images, name)
 			return fs.SkipDir
 		case entry.Type() == fs.ModeSymlink:
 			if _, err := fs.Stat(f.Inputs.FS, name); err != nil {
@@ -168,6 +174,17 @@ func (f *Finder) walk() {
 		f.names = append(f.names, name)
 		return nil
 	})
+}
+
+// ImageFolder returns the folder with this name in an [ImagesDir] at any depth. If there is none, it returns where one would go.
+func (f *Finder) ImageFolder(name string) (m Match, exists bool) {
+	f.walkOnce.Do(f.walk)
+	for _, dir := range f.images {
+		if _, err := fs.Stat(f.Inputs.FS, path.Join(dir, name)); err == nil {
+			return Match{name, f.Inputs, path.Join(dir, name)}, true
+		}
+	}
+	return Match{name, f.Inputs, path.Join(ImagesDir, name)}, false
 }
 
 // Find returns the inputs that fit pattern, in order of name. Copies of one
@@ -198,18 +215,20 @@ func (f *Finder) Find(ctx context.Context, pattern string) ([]*File, error) {
 // Missing explains that nothing fits pattern.
 func (f *Finder) Missing(pattern string) error {
 	if f.Inputs.FS == nil {
-		return fmt.Errorf("%s is not beside the recipe; give --inputs a folder that holds it", pattern)
+		return &AbsentError{Message: pattern + " is not beside the recipe; give --inputs a folder that holds it"}
 	}
-	var notes string
+	var notes []string
 	names := make([]string, len(f.names))
 	for i, name := range f.names {
 		names[i] = path.Base(name)
 	}
 	if nearest, ok := suggest.Nearest(path.Base(pattern), names); ok {
-		notes = fmt.Sprintf(" (the nearest is %s)", f.names[slices.Index(names, nearest)])
+		notes = append(notes, "the nearest is "+f.names[slices.Index(names, nearest)])
 	}
 	if len(f.unseen) > 0 {
-		notes += fmt.Sprintf(" (not searched: %s)", f.unseen[0])
+		notes = append(notes, "not searched: "+f.unseen[0])
 	}
-	return fmt.Errorf("%s is not under %s%s, nor beside the recipe; put it there", pattern, f.Inputs.Name, notes)
+	return &AbsentError{
+		Message: fmt.Sprintf("%s is not under %s, nor beside the recipe; put it there", pattern, f.Inputs.Name), Note: strings.Join(notes, "; "),
+	}
 }

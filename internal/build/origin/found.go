@@ -26,7 +26,15 @@ type Found struct {
 	// Index is its own index, if that is flat and all of Children are at hand.
 	Index    v1.ImageIndex
 	Children []Child
+	// From is the reference that it was pulled by. It is empty for an input.
+	From string
+	// IsCopy marks an input that [Finder.Save] wrote.
+	IsCopy bool
 
+	// root and indexes are what a copy needs beside the children. absent lists the manifests that an input lacks.
+	root    v1.Descriptor
+	indexes [][]byte
+	absent  []v1.Descriptor
 	names   []string
 	visited int
 }
@@ -119,6 +127,11 @@ func (f *Found) addChildren(index v1.ImageIndex, present func(v1.Hash) bool, dep
 	if err != nil {
 		return err
 	}
+	raw, err := index.RawManifest()
+	if err != nil {
+		return err
+	}
+	f.indexes = append(f.indexes, raw)
 	f.visited += len(manifest.Manifests)
 	if depth > maxNesting || f.visited > maxChildren {
 		return fmt.Errorf("its index passes the limit of %d levels or %d manifests", maxNesting, maxChildren)
@@ -133,6 +146,8 @@ func (f *Found) addChildren(index v1.ImageIndex, present func(v1.Hash) bool, dep
 			if inner, err = index.ImageIndex(d.Digest); err == nil {
 				err = f.addChildren(inner, present, depth+1)
 			}
+		case d.MediaType.IsImage() || d.MediaType.IsIndex():
+			f.Index, f.absent = nil, append(f.absent, d)
 		default:
 			f.Index = nil
 		}

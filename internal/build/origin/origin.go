@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/build/inputs"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/layer"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/once"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/reach"
 )
 
 // Finder finds images. Its methods may be called at the same time.
@@ -24,8 +25,12 @@ type Finder struct {
 	Inputs *inputs.Finder
 	Layers *layer.Maker
 	Remote []remote.Option
+	Gate   *reach.Gate
+	// Thorough checks the layers of a fetched copy by their checksums. Otherwise their sizes do, until a copy reads them.
+	Thorough bool
 
 	pulled once.Map[*Found]
+	copies once.Map[*Found]
 	stored once.Map[[]*Found]
 }
 
@@ -36,12 +41,8 @@ func IsInput(image string) bool {
 	})
 }
 
-// Find returns the image that serves platform: from an input that fits one of
-// archives if there is such, and else from its registry. A missing platform is a [*PlatformError].
-func (f *Finder) Find(ctx context.Context, image string, archives []string, platform string) (*Found, error) {
-	if IsInput(image) {
-		return f.findInput(ctx, image, platform)
-	}
+// ParseReference reads an image that is no input.
+func ParseReference(image string) (name.Reference, error) {
 	if strings.HasPrefix(image, "/") || strings.HasPrefix(image, "../") {
 		return nil, fmt.Errorf("%s is a path; give its folder as --inputs, and name it NAME.tar or ./FOLDER", image)
 	}
@@ -49,26 +50,18 @@ func (f *Finder) Find(ctx context.Context, image string, archives []string, plat
 	if err != nil {
 		return nil, errors.New("that is not an image reference; write HOST/NAME:TAG, NAME.tar, or ./FOLDER for an OCI layout")
 	}
-	held, damaged, err := f.search(ctx, archives)
-	if err != nil {
-		return nil, err
-	}
-	named := slices.DeleteFunc(slices.Clone(held), func(found *Found) bool { return !found.answersTo(ref) })
-	if found, err := choose(named, platform); found != nil || err != nil {
+	return ref, nil
+}
+
+// Find returns the image that serves platform: from an input that fits one of archives if there is such, else
+// from its fetched copy among the inputs, and else from its registry. A missing platform is a [*PlatformError].
+func (f *Finder) Find(ctx context.Context, image string, archives []string, platform string) (*Found, error) {
+	if found, err := f.Supplied(ctx, image, archives, platform); found != nil || err != nil {
 		return found, err
 	}
-	// The damaged file may be the very one that was meant, so a pull could bring other bytes.
-	if damaged != nil {
-		return nil, damaged
-	}
-	found, err := f.pulled.Do(ref.Name(), func() (*Found, error) { return f.pull(ref) })
-	switch {
-	case err != nil && len(named) > 0:
-		return nil, fmt.Errorf("%s does not have it for %s, and its registry failed: %w", named[0].Where, platform, err)
-	case err != nil && len(archives) > 0:
-		return nil, fmt.Errorf("%w; to build without this registry, %s", err, offlineAdvice(ref, held, archives, platform))
-	case err != nil:
-		return nil, err
+	found, err := f.Pull(ctx, image)
+	if err != nil {
+		return nil, f.absent(ctx, image, archives, platform, err)
 	}
 	if _, ok := found.For(platform); !ok {
 		return nil, lacks([]*Found{found}, platform)
@@ -76,36 +69,94 @@ func (f *Finder) Find(ctx context.Context, image string, archives []string, plat
 	return found, nil
 }
 
-// AtHand reports whether [Finder.Find] would take the image from the inputs. It asks no registry.
-func (f *Finder) AtHand(ctx context.Context, image string, archives []string, platform string) bool {
+// Supplied is [Finder.Find] without the registry. It returns nil if that would have to be asked.
+func (f *Finder) Supplied(ctx context.Context, image string, archives []string, platform string) (*Found, error) {
 	if IsInput(image) {
-		_, err := f.findInput(ctx, image, platform)
-		return err == nil
+		return f.findInput(ctx, image, platform)
 	}
-	ref, err := name.ParseReference(strings.TrimPrefix(image, "oci://"))
+	ref, err := ParseReference(image)
 	if err != nil {
-		return false
+		return nil, err
 	}
-	// An input that cannot be read, or that another contradicts, is not at hand.
-	held, _, _ := f.search(ctx, archives)
-	found, _ := choose(slices.DeleteFunc(held, func(found *Found) bool { return !found.answersTo(ref) }), platform)
+	held, damaged, err := f.search(ctx, archives)
+	if err != nil {
+		return nil, err
+	}
+	named := slices.DeleteFunc(held, func(found *Found) bool { return !found.answersTo(ref) })
+	if found, err := choose(named, platform); found != nil || err != nil {
+		return found, err
+	}
+	// The damaged file may be the very one that was meant, so another source could bring other bytes.
+	if damaged != nil {
+		return nil, damaged
+	}
+	found := f.fetchedCopy(ctx, ref)
+	if found == nil {
+		return nil, nil
+	}
+	if _, ok := found.For(platform); ok {
+		return found, nil
+	}
+	if !found.mayOffer(platform) {
+		return nil, lacks([]*Found{found}, platform)
+	}
+	return nil, nil
+}
+
+// AtHand reports whether [Finder.Find] would take the image from the inputs. It asks no registry.
+// An input that cannot be read, or that another contradicts, is not at hand.
+func (f *Finder) AtHand(ctx context.Context, image string, archives []string, platform string) bool {
+	found, _ := f.Supplied(ctx, image, archives, platform)
 	return found != nil
 }
 
-// offlineAdvice says how to give ref as a file, when none of the images in held answers to it. Docker's classic image
-// store saves no name for an image that was pulled by digest, and gives it a new manifest, so nothing ties it to ref.
-func offlineAdvice(ref name.Reference, held []*Found, archives []string, platform string) string {
-	for _, found := range held {
-		if _, ok := found.For(platform); ok && len(found.names) == 0 {
-			return fmt.Sprintf("tag the image before 'docker save' and name it by that tag, or name the file itself: "+
-				"%s has an image with no name, and not this digest", found.Where)
+// absent explains that the inputs lack an image whose pull has failed.
+func (f *Finder) absent(ctx context.Context, image string, archives []string, platform string, cause error) error {
+	ref, _ := ParseReference(image) // Supplied has reported these errors.
+	held, _, _ := f.search(ctx, archives)
+	err := &inputs.AbsentError{Message: cause.Error(), Cause: cause}
+	named := slices.IndexFunc(held, func(found *Found) bool { return found.answersTo(ref) })
+	// Docker's classic image store saves no name for an image that was pulled by digest, and gives it a new manifest.
+	nameless := slices.IndexFunc(held, func(found *Found) bool {
+		_, ok := found.For(platform)
+		return ok && len(found.names) == 0
+	})
+	_, pinned := ref.(name.Digest)
+	switch copied := f.fetchedCopy(ctx, ref); {
+	case named >= 0:
+		err.Note = fmt.Sprintf("%s does not have it for %s", held[named].Where, platform)
+	case copied != nil:
+		err.Note = fmt.Sprintf("%s does not have it whole for %s; to start again from the tag, remove that folder", copied.Where, platform)
+	case nameless >= 0:
+		err.Note = fmt.Sprintf("tag the image before 'docker save' and name it by that tag, or name the file itself: "+
+			"%s has an image with no name, and not this digest", held[nameless].Where)
+	case pinned && len(archives) > 0:
+		err.Note = "Docker may not keep the digest; 'skopeo copy --all --preserve-digests' to an oci-archive does"
+	}
+	return err
+}
+
+// Pull returns the image from its registry. If the inputs have a part of it, it returns the same image, even if the tag has moved.
+func (f *Finder) Pull(ctx context.Context, image string) (*Found, error) {
+	ref, err := ParseReference(image)
+	if err != nil {
+		return nil, err
+	}
+	return f.pulled.Do(ref.Name(), func() (*Found, error) {
+		found := &Found{Where: ref.Context().RegistryStr(), From: FullName(ref)}
+		if copied := f.fetchedCopy(ctx, ref); copied != nil {
+			ref = ref.Context().Digest(copied.Digest.String())
 		}
+		return found, f.pull(ctx, ref, found)
+	})
+}
+
+// FullName returns a reference with its registry, under the name by which Docker Hub is known to runtimes and people.
+func FullName(ref name.Reference) string {
+	if rest, ok := strings.CutPrefix(ref.Name(), name.DefaultRegistry+"/"); ok {
+		return "docker.io/" + rest
 	}
-	advice := fmt.Sprintf("put a 'docker save' tar of it for %s under --inputs, named like %s", platform, strings.Join(archives, " or "))
-	if _, pinned := ref.(name.Digest); pinned {
-		advice += ". Docker may not keep the digest; 'skopeo copy --all --preserve-digests' to an oci-archive does"
-	}
-	return advice
+	return ref.Name()
 }
 
 // References returns the names of the images in the inputs that fit pattern.
@@ -118,29 +169,32 @@ func (f *Finder) References(ctx context.Context, pattern string) ([]string, erro
 	return names, err
 }
 
-func (f *Finder) pull(ref name.Reference) (*Found, error) {
+func (f *Finder) pull(ctx context.Context, ref name.Reference, found *Found) error {
 	puller, err := remote.NewPuller(f.Remote...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	options := append(slices.Clone(f.Remote), remote.Reuse(puller))
-	descriptor, err := remote.Get(ref, options...)
+	var descriptor *remote.Descriptor
+	err = f.Gate.Try(ctx, ref.Context().RegistryStr(), func(ctx context.Context) (err error) {
+		descriptor, err = puller.Get(ctx, ref)
+		return err
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	found := &Found{Where: ref.Context().RegistryStr(), Digest: descriptor.Digest}
-	from := repository{ref.Context(), options}
+	found.Digest, found.root = descriptor.Digest, descriptor.Descriptor
+	from := repository{ref.Context(), append(slices.Clone(f.Remote), remote.Reuse(puller))}
 	switch {
 	case descriptor.MediaType.IsIndex():
 		index, err := descriptor.ImageIndex()
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return found, found.addIndex(pulledIndex{index, from, new(once.Map[v1.Image])}, func(v1.Hash) bool { return true })
+		return found.addIndex(pulledIndex{index, from, new(once.Map[v1.Image])}, func(v1.Hash) bool { return true })
 	case descriptor.MediaType.IsImage():
-		return found, found.addImage(descriptor.Descriptor, func() (v1.Image, error) { return from.image(descriptor.Image()) })
+		return found.addImage(descriptor.Descriptor, func() (v1.Image, error) { return from.image(descriptor.Image()) })
 	}
-	return nil, fmt.Errorf("it has the media type %s, which is not an image that a current runtime takes", descriptor.MediaType)
+	return fmt.Errorf("it has the media type %s, which is not an image that a current runtime takes", descriptor.MediaType)
 }
 
 func (f *Finder) findInput(ctx context.Context, pattern, platform string) (*Found, error) {

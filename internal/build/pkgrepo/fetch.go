@@ -19,7 +19,7 @@ import (
 // maxSmallFile bounds what is read before a signature vouches for it: keys, Release files and repomd.xml.
 const maxSmallFile = 16 << 20
 
-// fetcher downloads for one call of [Find].
+// fetcher downloads for one call of [Sets].
 type fetcher struct {
 	Options
 	// Several systems may share a key or a signed index.
@@ -51,20 +51,17 @@ func (f *fetcher) get(ctx context.Context, address *url.URL) ([]byte, error) {
 	})
 }
 
-// fetch returns the path of a file with this size and digest, and downloads it unless the cache holds it.
-func (f *fetcher) fetch(ctx context.Context, address *url.URL, size int64, want digest.Digest) (string, error) {
-	if blob, ok := f.Cache.Get(ctx, want); ok {
-		return blob.Path, nil
-	}
+// fetch returns the path of a file with this size and digest, and its source. It downloads the file unless the cache holds it.
+func (f *fetcher) fetch(ctx context.Context, address *url.URL, size int64, want digest.Digest) (local, from string, err error) {
 	const cause = "the mirror is damaged or halfway through an update"
-	blob, err := f.Cache.Put(want, func(w io.Writer) error { return f.copy(ctx, w, address, size) })
+	blob, from, err := f.Cache.Fetch(ctx, want, public(address), func(w io.Writer) error { return f.copy(ctx, w, address, size) })
 	if mismatch, ok := errors.AsType[*cache.MismatchError](err); ok {
-		return "", fmt.Errorf("%s has the checksum %s, but the signed index says %s: %s", public(address), mismatch.Got, want, cause)
+		return "", "", fmt.Errorf("%s has the checksum %s, but the signed index says %s: %s", public(address), mismatch.Got, want, cause)
 	}
 	if errors.Is(err, download.ErrTooLarge) {
-		return "", fmt.Errorf("%s is larger than the signed index says: %s", public(address), cause)
+		return "", "", fmt.Errorf("%s is larger than the signed index says: %s", public(address), cause)
 	}
-	return blob.Path, err
+	return blob.Path, from, err
 }
 
 func (f *fetcher) copy(ctx context.Context, w io.Writer, address *url.URL, limit int64) error {

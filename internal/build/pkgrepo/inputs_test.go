@@ -65,7 +65,7 @@ func folder(t *testing.T, system string, packages ...pkg) fstest.MapFS {
 
 func findIn(t *testing.T, step *recipe.HostPackages, inputs ...fs.FS) ([]Package, error) {
 	t.Helper()
-	return Find(t.Context(), step, nil, Options{Inputs: inputs, Platforms: []string{"linux/amd64"}})
+	return findAll(t, step, nil, Options{Inputs: inputs, Platforms: []string{"linux/amd64"}})
 }
 
 // expect checks the packages' names, versions and order, and that each opens to what its record says.
@@ -214,11 +214,19 @@ func TestSystemsAndPlatforms(t *testing.T) {
 		Inputs:    []fs.FS{folder(t, "ubuntu-24.04", debs()...), folder(t, "el9", rpms()...)},
 		Platforms: []string{"linux/arm64", "linux/amd64"},
 	}
-	got, err := Find(t.Context(), step, recipe.Vars{"systems": {"ubuntu-24.04", "el9", "el9"}}, opts)
+	got, err := findAll(t, step, recipe.Vars{"systems": {"ubuntu-24.04", "el9", "el9"}}, opts)
 	expect(t, got, err, rpmClosure+" "+debClosure)
 	if slices.ContainsFunc(got, func(p Package) bool { return p.Platform != "linux/amd64" }) {
 		t.Errorf("got packages for another platform: %v", got)
 	}
-	got, err = Find(t.Context(), step, recipe.Vars{"systems": nil}, opts)
+	got, err = findAll(t, step, recipe.Vars{"systems": nil}, opts)
 	expect(t, got, err, "")
+}
+
+func findAll(t testing.TB, step *recipe.HostPackages, vars recipe.Vars, opts Options) ([]Package, error) {
+	sets, err := Sets(step, vars, opts)
+	if err != nil {
+		return nil, err
+	}
+	return Find(t.Context(), sets)
 }

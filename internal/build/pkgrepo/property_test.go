@@ -29,7 +29,7 @@ func TestClosureIsWholeMinimalAndOrdered(t *testing.T) {
 				known.add(c)
 			}
 		}
-		closure, err := known.resolve(request{names: []string{"0"}})
+		closure, _, err := known.resolve(request{names: []string{"0"}})
 		must(t, err)
 		needed := map[string]bool{"0": true}
 		for i, c := range closure {
@@ -51,7 +51,7 @@ func TestClosureIsBounded(t *testing.T) {
 	for i := range 2 * maxPackages {
 		known.add(&candidate{format: formatDeb, name: strconv.Itoa(i), version: "1", needs: [][]relation{{{name: strconv.Itoa(i + 1)}}}})
 	}
-	_, err := known.resolve(request{names: []string{"0"}})
+	_, _, err := known.resolve(request{names: []string{"0"}})
 	expectError(t, err, "more than 200 packages", "assume")
 }
 

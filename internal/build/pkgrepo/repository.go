@@ -26,6 +26,7 @@ type repository struct {
 	url                *url.URL
 	suites, components []string
 	signer             keyring
+	keyPinned          bool
 }
 
 // remoteFile is a file that a signed index vouches for.
@@ -36,22 +37,11 @@ type remoteFile struct {
 	digest   digest.Digest
 }
 
-func openRepository(ctx context.Context, f *fetcher, written recipe.PackageRepository, vars recipe.Vars) (*repository, error) {
+func openRepository(ctx context.Context, f *fetcher, written recipe.PackageRepository) (*repository, error) {
+	r := &repository{fetcher: f, suites: written.Suites, components: written.Components, keyPinned: written.KeySHA256 != ""}
 	var err error
-	for _, field := range []*string{&written.URL, &written.Key, &written.KeySHA256} {
-		if *field, err = vars.Expand(*field); err != nil {
-			return nil, err
-		}
-	}
-	r := &repository{fetcher: f}
 	if r.url, err = parseURL(written.URL); err != nil {
 		return nil, fmt.Errorf("repository: %w", err)
-	}
-	if r.suites, err = vars.ExpandList(written.Suites); err != nil {
-		return nil, err
-	}
-	if r.components, err = vars.ExpandList(written.Components); err != nil {
-		return nil, err
 	}
 	if len(r.components) == 0 {
 		r.components = []string{"main"}
@@ -119,21 +109,21 @@ func (r *repository) verify(address *url.URL, text []byte, signature io.Reader) 
 	return nil
 }
 
-// download returns the path of a checked local copy of file.
-func (r *repository) download(ctx context.Context, file remoteFile) (string, error) {
+// download returns the path of a checked local copy of file, and the URL that it came from.
+func (r *repository) download(ctx context.Context, file remoteFile) (local, from string, err error) {
 	if !fs.ValidPath(path.Clean(file.location)) || file.location == "" {
-		return "", fmt.Errorf("the index of %s points outside the repository, to %q", public(r.url), file.location)
+		return "", "", fmt.Errorf("the index of %s points outside the repository, to %q", public(r.url), file.location)
 	}
 	address := r.url.JoinPath(file.location)
 	if file.digest.Validate() != nil || file.size <= 0 {
-		return "", fmt.Errorf("the index gives no size and SHA-2 checksum for %s", public(address))
+		return "", "", fmt.Errorf("the index gives no size and SHA-2 checksum for %s", public(address))
 	}
 	return r.fetch(ctx, address, file.size, file.digest)
 }
 
 // readIndex downloads an index and passes its unpacked text to parse.
 func (r *repository) readIndex(ctx context.Context, index remoteFile, parse func(io.Reader) error) error {
-	local, err := r.download(ctx, index)
+	local, _, err := r.download(ctx, index)
 	if err != nil {
 		return err
 	}

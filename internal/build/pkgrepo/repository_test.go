@@ -109,15 +109,15 @@ func (s *site) index() []byte { return s.read("apt/dists/noble/main/binary-amd64
 func (s *site) find(repositories ...recipe.PackageRepository) ([]Package, error) {
 	step := toolStep("os")
 	step.Repositories = repositories
-	return Find(s.t.Context(), step, nil, s.opts)
+	return findAll(s.t, step, nil, s.opts)
 }
 
 func TestRepositories(t *testing.T) {
 	s := newSite(t)
 	got, err := s.find(s.apt, s.apt)
 	expect(t, got, err, debClosure)
-	if want := s.apt.URL + "pool/main/libonig5_6.9-1_amd64.deb"; got[0].Source != want {
-		t.Errorf("the source is %s, want %s", got[0].Source, want)
+	if want := s.apt.URL + "pool/main/libonig5_6.9-1_amd64.deb"; got[0].From != want {
+		t.Errorf("the source is %s, want %s", got[0].From, want)
 	}
 	if len(s.warnings) != 1 || !strings.Contains(s.warnings[0], s.key.SHA256()) {
 		t.Errorf("got the warnings %q, want one with the key's checksum", s.warnings)
@@ -321,7 +321,7 @@ func TestLoginsAreSentButNeverShown(t *testing.T) {
 	s.remove("yum/repodata/repomd.xml")
 	_, err = s.find(s.yum)
 	expectError(t, err, "404 Not Found", "packages/os under --inputs")
-	if shown := got[0].Source + err.Error(); strings.Contains(shown, "secret") {
+	if shown := got[0].Source + got[0].From + err.Error(); strings.Contains(shown, "secret") {
 		t.Errorf("the login shows in %q", shown)
 	}
 }

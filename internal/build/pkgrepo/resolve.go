@@ -131,7 +131,7 @@ func (k *catalog) add(c *candidate) {
 }
 
 // best picks among the accepted candidates: a package of that very name before
-// one that provides it, then the newest, then the one that was listed first.
+// one that provides it, then a file among the inputs, then the newest, then the one that was listed first.
 func (k *catalog) best(name string, accept func(*candidate) bool) *candidate {
 	var best *candidate
 	for _, c := range k.byName[name] {
@@ -139,7 +139,7 @@ func (k *catalog) best(name string, accept func(*candidate) bool) *candidate {
 			continue
 		}
 		if best == nil || c.name == name && best.name != name ||
-			c.name == best.name && c.format.compare(c.version, best.version) > 0 {
+			c.name == best.name && (c.repo == nil) == (best.repo == nil) && c.format.compare(c.version, best.version) > 0 {
 			best = c
 		}
 	}
@@ -147,7 +147,7 @@ func (k *catalog) best(name string, accept func(*candidate) bool) *candidate {
 }
 
 // lacks explains that nothing satisfies a need, and lists the versions that there are.
-func (k *catalog) lacks(what, name string) error {
+func (k *catalog) lacks(what, name string) string {
 	var versions []string
 	for _, c := range k.byName[name] {
 		if c.name == name && !slices.Contains(versions, c.version) {
@@ -155,9 +155,9 @@ func (k *catalog) lacks(what, name string) error {
 		}
 	}
 	if len(versions) > 0 {
-		return fmt.Errorf("%s is not in %s (found: %s); %s", what, k.place, strings.Join(versions, ", "), k.advice)
+		return fmt.Sprintf("%s is not in %s (found: %s)", what, k.place, strings.Join(versions, ", "))
 	}
-	return fmt.Errorf("%s is not in %s; %s", what, k.place, k.advice)
+	return what + " is not in " + k.place
 }
 
 // request is what a step asks for.
@@ -189,24 +189,32 @@ type resolver struct {
 	// chosen is in the order of choice, and ordered has dependencies first.
 	chosen, ordered []*candidate
 	visited         map[*candidate]bool
+	// assumed met a dependency under another name than their own, and are on every node.
+	assumed []*candidate
+	// lacking describes each package that is not there, so that one run names them all.
+	lacking []string
 }
 
-// resolve returns the requested packages and all that they need, dependencies first.
-func (k *catalog) resolve(want request) ([]*candidate, error) {
+// resolve returns the requested packages and all that they need, dependencies first, and then the resolver's assumed.
+func (k *catalog) resolve(want request) (chosen, assumed []*candidate, err error) {
 	r := resolver{catalog: k, request: want, visited: map[*candidate]bool{}}
 	for _, name := range want.names {
 		c := k.best(name, func(c *candidate) bool { return c.name == name && want.pins(c.version) })
 		if c == nil {
-			return nil, k.lacks(strings.TrimSpace(name+" "+want.version), name)
+			r.lacking = append(r.lacking, k.lacks(strings.TrimSpace(name+" "+want.version), name))
+			continue
 		}
 		r.chosen = append(r.chosen, c)
 	}
-	for i := range want.names {
-		if err := r.visit(r.chosen[i]); err != nil {
-			return nil, err
+	for _, c := range slices.Clone(r.chosen) {
+		if err := r.visit(c); err != nil {
+			return nil, nil, err
 		}
 	}
-	return r.ordered, nil
+	if len(r.lacking) > 0 {
+		return nil, nil, fmt.Errorf("%s; %s", strings.Join(r.lacking, "; "), k.advice)
+	}
+	return r.ordered, r.assumed, nil
 }
 
 func (r *resolver) visit(c *candidate) error {
@@ -230,7 +238,7 @@ func (r *resolver) visit(c *candidate) error {
 	return nil
 }
 
-// choose returns the package that meets one of the alternatives, or nil if the node has one.
+// choose returns the package that meets one of the alternatives, or nil if the node has one or none is to be had.
 func (r *resolver) choose(by *candidate, alternatives []relation) (*candidate, error) {
 	for _, need := range alternatives {
 		if r.assumes(need.name) {
@@ -248,6 +256,7 @@ func (r *resolver) choose(by *candidate, alternatives []relation) (*candidate, e
 			continue
 		}
 		if r.assumes(c.name) {
+			r.assumed = append(r.assumed, c)
 			return nil, nil
 		}
 		if i := slices.IndexFunc(r.chosen, func(o *candidate) bool { return o.name == c.name }); i >= 0 {
@@ -257,5 +266,6 @@ func (r *resolver) choose(by *candidate, alternatives []relation) (*candidate, e
 		r.chosen = append(r.chosen, c)
 		return c, nil
 	}
-	return nil, r.lacks(fmt.Sprintf("%s, which %s needs,", strings.Join(names, " or "), by.name), alternatives[0].name)
+	r.lacking = append(r.lacking, r.lacks(fmt.Sprintf("%s, which %s needs,", strings.Join(names, " or "), by.name), alternatives[0].name))
+	return nil, nil
 }

@@ -3,9 +3,11 @@
 package buildrecord
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -32,6 +34,13 @@ type Entry struct {
 	// SignedIndex says that a package matched a repository's signed index, and KeyPinned that the recipe pins the signing key.
 	SignedIndex bool `json:"signedIndex,omitempty"`
 	KeyPinned   bool `json:"keyPinned,omitempty"`
+}
+
+// Of returns a record that has each entry once, in a fixed order.
+func Of(entries []Entry) Record {
+	return Record{slices.Compact(slices.SortedFunc(slices.Values(entries), func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Digest, b.Digest), cmp.Compare(a.From, b.From))
+	}))}
 }
 
 // In returns the manifests of a bundle's records. There are several if builds with one digest went to the same place.
