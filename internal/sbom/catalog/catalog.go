@@ -79,13 +79,15 @@ const (
 	badLayer       Reason = "the rest of layers that are damaged, are not tar files or pass a limit"
 )
 
+// overhead is about the memory that a file or a package takes beside its text.
+const overhead = 200
+
 // weight estimates the memory that the file takes.
 func (f File) weight() int {
-	const overhead = 200
 	total := overhead + len(f.Path)
 	for _, list := range [][]Package{f.Installed, f.Modules} {
 		for _, p := range list {
-			total += overhead + p.textSize()
+			total += p.weight()
 		}
 	}
 	for _, program := range f.Programs {
@@ -94,8 +96,8 @@ func (f File) weight() int {
 	return total
 }
 
-func (p Package) textSize() int {
-	return len(p.Name) + len(p.Version) + len(p.Arch) + len(p.Source) + len(p.Stream) + len(p.License) + len(p.Sum)
+func (p Package) weight() int {
+	return overhead + len(p.Name) + len(p.Version) + len(p.Arch) + len(p.Source) + len(p.Stream) + len(p.License) + len(p.Sum)
 }
 
 // packageList collects packages up to the limits.
@@ -107,9 +109,9 @@ type packageList struct {
 // add reports whether the package is within the limits. A long license is cut, since it does not identify the package.
 func (l *packageList) add(p Package) bool {
 	p.License = strings.Clone(p.License[:min(len(p.License), maxField)])
-	l.weight += File{Installed: []Package{p}}.weight()
+	l.weight += p.weight()
 	longest := max(len(p.Name), len(p.Version), len(p.Arch), len(p.Source), len(p.Stream), len(p.Sum))
-	if p.Name == "" || longest > maxField || l.weight > maxFound {
+	if p.Name == "" || longest > maxField || l.weight > maxFound-overhead-maxPath {
 		return false
 	}
 	l.packages = append(l.packages, p)

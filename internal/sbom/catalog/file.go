@@ -102,7 +102,9 @@ func (r *fileReader) read(ctx context.Context, p string, size int64, content io.
 			return file
 		}), true
 	case strings.HasPrefix(p, hostPackagesDir) && (ext == ".deb" || ext == ".rpm"):
-		return r.withCopy("package", size, content, func(f *os.File) File { return r.packageFile(ctx, io.NewSectionReader(f, 0, size), ext) }), true
+		return r.withCopy("package", size, content, func(f *os.File) File {
+			return r.packageFile(ctx, io.NewSectionReader(f, 0, size), ext)
+		}), true
 	case otherKind(p) != "":
 		return File{Unread: otherKind(p)}, true
 	}

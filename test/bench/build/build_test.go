@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -23,17 +22,18 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/buildtest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
+	"github.com/kubectl-accel/kubectl-accel/test/bench/ratio"
 	"github.com/kubectl-accel/kubectl-accel/test/tools"
 )
 
 const (
 	filesSize = 157e6
 	blobSize  = 5e9
-	turns     = 5
+	turns     = 9
 )
 
 // BenchmarkTwoImages builds two images from 157 MB of files and pushes their
-// index: with crane, with an empty layer cache, and once more with nothing changed.
+// index: with crane, with an empty layer cache, and once more with nothing changed. Our builds also make the SBOM.
 func BenchmarkTwoImages(b *testing.B) {
 	crane, w := tools.Need(b, "crane"), newWorkshop(b)
 	archs := []string{"amd64", "arm64"}
@@ -46,7 +46,7 @@ func BenchmarkTwoImages(b *testing.B) {
 	}
 	w.recipe("base: '" + w.registry + "/base:${arch}', files: [{path: './${arch}', to: /opt, foreign: true}]")
 
-	var peer, first, again []usage
+	var peer, first, again runs
 	for turn := range turns {
 		// A new repository makes each tool upload all of its layers.
 		theirs, ours := fmt.Sprintf("%s/crane-%d", w.registry, turn), fmt.Sprintf("%s/accel-%d:1", w.registry, turn)
@@ -55,11 +55,11 @@ func BenchmarkTwoImages(b *testing.B) {
 			total.add(w.run(crane, "append", "--base", w.registry+"/base:"+arch, "--new_layer", arch+".tar", "--new_tag", theirs+":"+arch))
 		}
 		total.add(w.run(crane, "index", "append", "--manifest", theirs+":amd64", "--manifest", theirs+":arm64", "--tag", theirs+":1"))
-		peer = append(peer, total)
+		peer.add(total)
 
 		w.resetCache()
-		first = append(first, w.run(w.plugin, "build", ".", "--inputs", "inputs", "--to", ours))
-		again = append(again, w.run(w.plugin, "build", ".", "--inputs", "inputs", "--to", ours))
+		first.add(w.run(w.plugin, "build", ".", "--inputs", "inputs", "--to", ours))
+		again.add(w.run(w.plugin, "build", ".", "--inputs", "inputs", "--to", ours))
 	}
 
 	location, err := bundle.ParseLocation(w.registry + "/accel-0:1")
@@ -67,6 +67,9 @@ func BenchmarkTwoImages(b *testing.B) {
 	built, err := bundle.Open(b.Context(), location, bundle.OpenOptions{})
 	w.must(err)
 	defer built.Close()
+	if !strings.Contains(w.output(w.plugin, "sbom", location.String()), `"packageFileName":"/opt/amd64-0"`) {
+		b.Fatal("the SBOM lacks the programs")
+	}
 	var ourBytes, theirBytes int64
 	for i, arch := range archs {
 		ourBytes += w.layerBytes(w.registry + "/accel-0@" + built.Lock.Images[0].Platforms[i].Digest.String())
@@ -74,12 +77,12 @@ func BenchmarkTwoImages(b *testing.B) {
 	}
 
 	b.ReportMetric(0, "ns/op")
-	for kind, runs := range map[string][]usage{"crane": peer, "build": first, "again": again} {
-		b.ReportMetric(median(runs).wall.Seconds(), kind+"-s")
-		b.ReportMetric(median(runs).cpu.Seconds(), kind+"-cpu-s")
+	for kind, runs := range map[string]runs{"crane": peer, "build": first, "again": again} {
+		b.ReportMetric(ratio.Seconds(runs.wall).Median, kind+"-s")
+		b.ReportMetric(ratio.Seconds(runs.cpu).Median, kind+"-cpu-s")
 	}
-	b.ReportMetric(median(first).wall.Seconds()/median(peer).wall.Seconds(), "build/crane")
-	b.ReportMetric(median(again).wall.Seconds()/median(first).wall.Seconds(), "again/build")
+	ratio.Paired(first.wall, peer.wall).Report(b, "build/crane")
+	ratio.Paired(again.wall, first.wall).Report(b, "again/build")
 	b.ReportMetric(float64(ourBytes)/float64(theirBytes), "layers/crane")
 }
 
@@ -100,10 +103,6 @@ func BenchmarkLargeBlob(b *testing.B) {
 	b.ReportMetric(float64(built.peak)/1e6, "build-MB")
 	b.ReportMetric(mirrored.wall.Seconds(), "mirror-s")
 	b.ReportMetric(float64(mirrored.peak)/1e6, "mirror-MB")
-}
-
-func median(runs []usage) usage {
-	return slices.SortedFunc(slices.Values(runs), func(x, y usage) int { return int((x.wall - y.wall) / time.Microsecond) })[len(runs)/2]
 }
 
 func (w *workshop) recipe(image string) {

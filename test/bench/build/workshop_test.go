@@ -95,6 +95,11 @@ type usage struct {
 
 func (u *usage) add(v usage) { u.wall, u.cpu, u.peak = u.wall+v.wall, u.cpu+v.cpu, max(u.peak, v.peak) }
 
+// runs holds the times of a command, one for each turn.
+type runs struct{ wall, cpu []time.Duration }
+
+func (r *runs) add(u usage) { r.wall, r.cpu = append(r.wall, u.wall), append(r.cpu, u.cpu) }
+
 func (w *workshop) run(program string, args ...string) usage {
 	cmd := exec.CommandContext(w.Context(), program, args...)
 	cmd.Dir = w.dir
