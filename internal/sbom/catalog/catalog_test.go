@@ -94,6 +94,7 @@ func TestDebianAndAlpinePackages(t *testing.T) {
 		entry{Name: "var/lib/dpkg/status.d/tzdata", Content: "Package: tzdata\nVersion: 2024a\nArchitecture: all\n"},
 		entry{Name: "var/lib/dpkg/status.d/tzdata.md5sums", Content: "00  usr/share/zoneinfo/UTC\n"},
 		entry{Name: "lib/apk/db/installed", Content: "P:musl\nV:1.2-r0\nA:x86_64\no:musl\np:so:libc\n\nP:libssl3\nV:3.1-r5\no:openssl\n\n"},
+		entry{Name: "lib/apk/db/scripts.tar", Content: "scripts"},
 		entry{Name: "lib/libc.so.6", Content: buildtest.Program(t, elf.EM_X86_64, "")},
 	))
 	want(t, image,

@@ -57,6 +57,8 @@ func otherKind(p string) Reason {
 		return "Ruby gems"
 	case name == "desc" && strings.HasPrefix(dir, "/var/lib/pacman/local/"):
 		return "pacman packages"
+	case isAPKList(dir + "installed"):
+		return "" // apk keeps the packages' scripts in a tar file here.
 	case slices.Contains([]string{".deb", ".rpm", ".apk", ".run", ".zip", ".tar", ".tgz"}, path.Ext(name)), strings.Contains(name, ".tar."):
 		return "archives and package files that are not installed"
 	}
