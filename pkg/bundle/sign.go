@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
@@ -57,38 +56,41 @@ func (b *Bundle) sign(ctx context.Context, g *graph.Graph, signer *signature.Sig
 		return false, err
 	}
 	// A signature in cosign's newer format does not count here, so that one cosign command verifies every manifest.
-	missing, err := unsigned(ctx, tree, func(ctx context.Context, subject digest.Digest) error {
-		tagged := slices.DeleteFunc(tree.AttachedTo(subject), func(a blobstore.Attachment) bool {
-			return a.Tag != blobstore.DigestTag(subject, blobstore.SignatureSuffix)
+	substitutes := tree.SubstituteClaims()
+	missing, err := unsigned(ctx, append(tree.Claims(), substitutes...), func(ctx context.Context, claim graph.Claim) error {
+		tagged := slices.DeleteFunc(tree.AttachedTo(claim.Manifest.Digest), func(a blobstore.Attachment) bool {
+			return a.Tag != blobstore.DigestTag(a.Subject, blobstore.SignatureSuffix)
 		})
-		return signer.Verifier.VerifyAmong(ctx, g.Source, subject, tagged)
+		return signer.Verifier.VerifyAmong(ctx, g.Source, claim.Digest, tagged)
 	})
-	if err != nil || len(missing) == 0 && !g.Source.Info().Unfinished {
+	// A registry gets the tags for the signatures of its substitutes last, so an interrupted run may have left them out.
+	unfinished := g.Source.Info().Unfinished || b.Location.IsRegistry() && len(substitutes) > 0
+	if err != nil || len(missing) == 0 && !unfinished {
 		return false, err
 	}
-	for _, p := range missing {
-		layer, err := signer.Sign(cmp.Or(b.Location.Name(), g.Name()), p.Digest)
+	for _, claim := range missing {
+		layer, err := signer.Sign(cmp.Or(b.Location.Name(), g.Name()), claim.Digest)
 		if err != nil {
 			return false, err
 		}
-		if err := tree.AddSignature(p, layer); err != nil {
+		if err := tree.AddSignature(claim, layer); err != nil {
 			return false, err
 		}
 	}
 	return len(missing) > 0, b.writeBack(ctx, g, tree, opts)
 }
 
-// unsigned returns the manifests of the bundle for which check returns [ErrUntrusted]. It checks many at once.
-func unsigned(ctx context.Context, tree *graph.Tree, check func(context.Context, digest.Digest) error) ([]*blobstore.Piece, error) {
-	manifests := tree.Covered()
+// unsigned returns the claims for which check returns [ErrUntrusted]. It checks many at once.
+func unsigned(ctx context.Context, claims []graph.Claim, check func(context.Context, graph.Claim) error) ([]graph.Claim, error) {
+	missing := make([]graph.Claim, len(claims))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(blobstore.Lookups)
-	for i, p := range manifests {
+	for i, claim := range claims {
 		group.Go(func() error {
-			if err := check(ctx, p.Digest); err == nil {
-				manifests[i] = nil
-			} else if !errors.Is(err, ErrUntrusted) {
-				return fmt.Errorf("%s: %w", p, err)
+			if err := check(ctx, claim); errors.Is(err, ErrUntrusted) {
+				missing[i] = claim
+			} else if err != nil {
+				return fmt.Errorf("%s: %w", claim.Manifest, err)
 			}
 			return nil
 		})
@@ -96,7 +98,7 @@ func unsigned(ctx context.Context, tree *graph.Tree, check func(context.Context,
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(manifests, func(p *blobstore.Piece) bool { return p == nil }), nil
+	return slices.DeleteFunc(missing, func(claim graph.Claim) bool { return claim.Manifest == nil }), nil
 }
 
 // writeBack writes the bundle's changed attachments to where the bundle is.

@@ -130,15 +130,15 @@ func unsignedNames(ctx context.Context, g *graph.Graph, tree *graph.Tree, public
 	if err != nil {
 		return nil, err
 	}
-	missing, err := unsigned(ctx, tree, func(ctx context.Context, subject digest.Digest) error {
-		err := verifier.VerifyAmong(ctx, g.Source, subject, tree.AttachedTo(subject))
+	missing, err := unsigned(ctx, tree.Claims(), func(ctx context.Context, claim graph.Claim) error {
+		err := verifier.VerifyAmong(ctx, g.Source, claim.Digest, tree.AttachedTo(claim.Digest))
 		if blobstore.IsFault(err) {
 			return ErrUntrusted // the report names the faulty piece
 		}
 		return err
 	})
-	for _, p := range missing {
-		names = append(names, p.Name)
+	for _, claim := range missing {
+		names = append(names, claim.Manifest.Name)
 	}
 	return names, err
 }

@@ -14,20 +14,25 @@ import (
 	"github.com/opencontainers/go-digest"
 	"oras.land/oras-go/v2"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/buildrecord"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
+	"github.com/kubectl-accel/kubectl-accel/internal/sbom/catalog"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
 )
 
-// withRecord returns a release that has a referrer of our own, as a build makes it. All releases share their agent.
+// withRecord returns a release that has a build record and an SBOM, as a build makes it. All releases share their agent.
 func withRecord(t *testing.T, version string) *bundle.Bundle {
 	contents, err := packtest.Contents(packtest.Options{Version: version, LayerSize: 100, Platforms: []string{"linux/amd64"}})
 	must(t, err)
 	contents.Record.Entries = []buildrecord.Entry{{Name: "driver.zip", Digest: digest.FromString("driver")}}
+	scans, err := cache.Open(t.TempDir())
+	must(t, err)
+	contents.Scanner = catalog.NewScanner(scans, "test")
 	b, err := pack.Bundle(t.Context(), contents)
 	must(t, err)
 	return b
@@ -192,8 +197,8 @@ func TestSignLeavesTheReferrersOfOthersUnsigned(t *testing.T) {
 	loc := put(t, b, f.at("example", "v1")).Location
 	note := attach(t, loc, b.Digest, "added by someone who may push")
 	wantAllSigned(t, loc, sign(t, loc))
-	// These are the root, its files, two indexes, two platform manifests and the build record.
-	if signed := f.seen(`^PUT .*\.sig$`); len(signed) != 7 || len(f.seen(`^PUT .*`+signatureTag(note))) > 0 {
+	// These are the root, its files, two indexes, two platform manifests, the SBOM and the build record.
+	if signed := f.seen(`^PUT .*\.sig$`); len(signed) != 8 || len(f.seen(`^PUT .*`+signatureTag(note))) > 0 {
 		t.Errorf("signed %q", signed)
 	}
 }

@@ -45,7 +45,7 @@ func TestRegistriesThatRefuseDockersFormatKeepDigestAndSignatures(t *testing.T) 
 	file := put(t, open(t, withReferrer(t, b)), archive(t)).Location
 	key, src := sign(t, file), open(t, file)
 	for warning, before := range map[string]front.Front{
-		"refuses an OCI index": front.Quay(), "sign these with cosign": front.Zot(),
+		"refuses an OCI index": front.Quay(), "which are signed too": front.Zot(),
 	} {
 		t.Run(warning, func(t *testing.T) {
 			t.Parallel()

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -70,6 +69,14 @@ func substituteFor(original ocispec.Descriptor) *Piece {
 		return nil
 	}
 	return NewPiece(mediaType, data, "")
+}
+
+// ImageSubstitute returns the digest that pods name where a registry refuses an image manifest, or "" if none would refuse it.
+func ImageSubstitute(p *Piece) digest.Digest {
+	if substitute := substituteFor(p.Descriptor); substitute != nil && !IsIndex(p.MediaType) {
+		return substitute.Digest
+	}
+	return ""
 }
 
 // ociType returns OCI's name for one of Docker's types of blob. The content is the same under both.
@@ -142,6 +149,8 @@ func FindSubstitutes(ctx context.Context, loc Location, opts registry.Options, m
 type Substitutions struct {
 	mu  sync.Mutex
 	all []substitution
+	// signed holds the digests of the substitutes that got a signature from the bundle.
+	signed []digest.Digest
 }
 
 type substitution struct{ original, substitute *Piece }
@@ -164,23 +173,49 @@ func (s *Substitutions) of(original digest.Digest) *Piece {
 	return nil
 }
 
+// Images returns the substitutes for image manifests, by the digests of those.
+func (s *Substitutions) Images() map[digest.Digest]ocispec.Descriptor {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	images := map[digest.Digest]ocispec.Descriptor{}
+	for _, one := range s.all {
+		if !IsIndex(one.original.MediaType) {
+			images[one.original.Digest] = one.substitute.Plain()
+		}
+	}
+	return images
+}
+
+// MarkSigned notes that a substitute has a signature, so that the warning does not ask for one.
+func (s *Substitutions) MarkSigned(substitute digest.Digest) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.signed = append(s.signed, substitute)
+}
+
 // Warning tells the user what the substitutes in a repository mean for them. It is empty if there are none.
 func (s *Substitutions) Warning(repository string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var converted []string
+	var images, unsigned int
 	for _, one := range s.all {
 		if !IsIndex(one.original.MediaType) {
-			converted = append(converted, fmt.Sprintf("%s@%s for %s", repository, one.substitute.Digest, one.original))
+			images++
+			if !slices.Contains(s.signed, one.substitute.Digest) {
+				unsigned++
+			}
 		}
 	}
-	slices.Sort(converted)
-	const kept = "The bundle keeps its digest and its signatures, and kubectl accel uses it as usual. "
+	const (
+		kept      = "The bundle keeps its digest and its signatures, and kubectl accel uses it as usual. "
+		converted = "the registry refuses images in Docker's format, so it holds substitutes in OCI format, with the same layers. " + kept
+	)
 	switch {
-	case len(converted) > 0:
-		return "the registry refuses images in Docker's format, so it holds substitutes in OCI format, with the same layers. " + kept +
-			"Pods name the substitutes, whose digests no signature of the bundle covers. If your cluster admits only signed images, " +
-			"sign these with cosign: " + strings.Join(converted, ", ")
+	case unsigned > 0:
+		return converted + "Pods name the substitutes, and the bundle has no signatures for them. If your cluster admits only signed images, " +
+			"run `kubectl accel sign` on the bundle in " + repository
+	case images > 0:
+		return converted + "Pods name the substitutes, which are signed too"
 	case len(s.all) > 0:
 		return "the registry refuses an OCI index that lists images in Docker's format, so it holds a substitute for that index. " + kept +
 			"Other tools see the substitute: give cosign the bundle's digest and not its tag, and copy the bundle only with mirror"

@@ -56,15 +56,19 @@ func (t *Tree) AttachedTo(subject digest.Digest) []blobstore.Attachment {
 	return found
 }
 
-// AddSignature attaches a cosign signature to a manifest, beside those that it has. The layer holds its Data.
+// AddSignature attaches a cosign signature of a claim to its manifest, beside those that it has. The layer holds its Data.
 //
 // It refuses an image that could also be opened as a bundle. The signature would make that bundle trusted, with its host steps.
-func (t *Tree) AddSignature(subject *blobstore.Piece, layer ocispec.Descriptor) error {
+func (t *Tree) AddSignature(claim Claim, layer ocispec.Descriptor) error {
+	subject := claim.Manifest
 	var index ocispec.Index
 	if subject != t.Root && json.Unmarshal(subject.Data, &index) == nil &&
 		len(index.Manifests) > 0 && index.Annotations[blobstore.AnnotationBundle] != "" {
 		return fmt.Errorf("%s is marked as the bundle %.80q, and a signature of it would pass for a signature of that bundle: "+
 			"build from an image that has no annotation %s", subject, index.Annotations[blobstore.AnnotationBundle], blobstore.AnnotationBundle)
+	}
+	if claim.Digest != subject.Digest {
+		layer.Annotations[annotationSigns] = claim.Digest.String()
 	}
 	payload := t.intern(blobstore.NewPiece(layer.MediaType, layer.Data, "signature payload"))
 	payload.Data, layer.Data = layer.Data, nil

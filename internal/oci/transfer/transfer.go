@@ -2,6 +2,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,6 +101,7 @@ func execute(ctx context.Context, dst blobstore.Location, opts Options, walk wal
 		dst: dst, opts: opts, report: &reporter{callback: opts.Progress},
 		slots: newSlots(opts.Concurrency), jobs: map[*blobstore.Piece]*job{},
 	}
+	r.opts.Sink.Substitutions = cmp.Or(opts.Sink.Substitutions, new(blobstore.Substitutions))
 	ctx, r.cancel = context.WithCancel(ctx)
 	defer r.cancel()
 	ctx = registry.WithRetryNotice(ctx, func(cause error, wait time.Duration) {
@@ -167,6 +169,9 @@ func (r *run) steps(ctx context.Context, walk walker) (err error) {
 	r.sendReferrersEarly(ctx)
 	endCopy := steptime.Begin(ctx, "copy the bundle")
 	if err := (pass{run: r, lacks: r.lacked}).copy(ctx, r.tree.Tops()); err != nil {
+		return err
+	}
+	if err := r.signSubstitutes(ctx); err != nil {
 		return err
 	}
 	endCopy()
