@@ -53,11 +53,16 @@ func follow[T metav1.Object](ctx, listing context.Context, f feed[T]) error {
 	go func() {
 		defer f.report(feedState{})
 		for {
-			if version != "" {
-				version, err = f.stream(ctx, version)
+			pause := time.Second
+			if from := version; from != "" {
+				version, err = f.stream(ctx, from)
 				f.note(ctx, err)
+				// The API server ends a watch that falls behind in a burst of changes, which is when a run waits for them.
+				if err == nil && version != from {
+					pause = 0
+				}
 			}
-			if Sleep(ctx, time.Second) != nil {
+			if Sleep(ctx, pause) != nil {
 				return
 			}
 			f.state.blind = true

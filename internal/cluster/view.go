@@ -193,11 +193,12 @@ func (v *View) state(node string) NodeState {
 // It fails if the cluster refuses a watch. If ctx runs out while a watch is
 // broken, it returns that watch's last error in place of the deadline.
 func (v *View) Await(ctx context.Context, node string, done func(NodeState) (bool, error)) error {
-	tick := time.NewTicker(500 * time.Millisecond)
+	tick := time.NewTimer(longestTick)
 	defer tick.Stop()
-	for {
+	for lastChange := time.Now(); ; {
 		v.mu.Lock()
 		state, blind, refusal := v.state(node), v.blind(), v.refusal()
+		tick.Reset(nextTick(time.Since(lastChange), len(v.changed)))
 		if v.changed[node] == nil {
 			v.changed[node] = make(chan struct{})
 		}
@@ -216,7 +217,19 @@ func (v *View) Await(ctx context.Context, node string, done func(NodeState) (boo
 		case <-ctx.Done():
 			return v.whyEnded(ctx)
 		case <-changed:
+			lastChange = time.Now()
 		case <-tick.C:
 		}
 	}
+}
+
+const shortestTick, longestTick = 25 * time.Millisecond, 500 * time.Millisecond
+
+// nextTick is how long a wait sleeps if nothing changes. A pod that has come up counts as settled a second later, so the ticks
+// are short for that long after a change. They are longer the more nodes are waited for, which bounds the CPU time.
+func nextTick(sinceChange time.Duration, waits int) time.Duration {
+	if sinceChange > time.Second+shortestTick {
+		return longestTick
+	}
+	return min(max(shortestTick, time.Duration(waits)*time.Millisecond), longestTick)
 }

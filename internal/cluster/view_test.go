@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -104,4 +105,42 @@ func TestHowAWaitEnds(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAWatchThatWasCutInABurstResumesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var watches atomic.Int32
+		view, err := connect(t, func(r *http.Request) (*http.Response, error) {
+			if !r.URL.Query().Has("watch") {
+				return oneNode(r)
+			}
+			// Each watch ends after one event. From the fourth on, that event has nothing new.
+			node, _ := json.Marshal(corev1.Node{
+				TypeMeta: typeMeta("v1", "Node"), ObjectMeta: metav1.ObjectMeta{Name: "n", ResourceVersion: fmt.Sprint(1 + min(watches.Add(1), 3))},
+			})
+			return answer(http.StatusOK, metav1.WatchEvent{Type: "MODIFIED", Object: runtime.RawExtension{Raw: node}})
+		}).Watch(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		if version := view.State("n").Node.ResourceVersion; version != "4" || watches.Load() != 4 {
+			t.Errorf("with no time passed, the node has version %s after %d watches, want 4 and 4", version, watches.Load())
+		}
+	})
+}
+
+func TestAWaitNoticesSoonThatASecondHasPassed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		view, err := connect(t, once(oneNode, quiet)).Watch(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		due := time.Now().Add(1310 * time.Millisecond)
+		time.AfterFunc(310*time.Millisecond, func() { view.update("n", func() {}) })
+		err = view.Await(t.Context(), "n", func(NodeState) (bool, error) { return time.Now().After(due), nil })
+		if late := time.Since(due); err != nil || late > shortestTick {
+			t.Errorf("the wait ended %s late, with %v", late, err)
+		}
+	})
 }
