@@ -132,14 +132,12 @@ func compareObjects(ctx context.Context, e *env, p *checked) ([]objects.Change, 
 	}
 	p.unjudged = nil
 	var all []objects.Change
-	for _, wave := range p.waves {
-		for _, obj := range wave.Objects() {
-			change, err := compareObject(ctx, e, p, obj, all)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, change)
+	for _, answer := range askAboutObjects(ctx, e, p) {
+		change, err := judgeAnswer(ctx, e, p, answer, all)
+		if err != nil {
+			return nil, err
 		}
+		all = append(all, change)
 	}
 	return all, nil
 }

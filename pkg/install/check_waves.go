@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -68,14 +69,41 @@ func definitionOf(obj *unstructured.Unstructured, objects []*unstructured.Unstru
 	return nil
 }
 
-// compareObject asks the cluster what applying an object would do. earlier holds the changes that come before it.
+// comparison is the cluster's answer to what applying an object would do.
+type comparison struct {
+	wanted *unstructured.Unstructured
+	change objects.Change
+	err    error
+}
+
+// askAboutObjects compares the objects of the waves, and returns the answers in their order.
+// A dry run changes nothing, so no answer depends on another, and several objects are asked about at once.
+func askAboutObjects(ctx context.Context, e *env, p *checked) []*comparison {
+	var answers []*comparison
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, wave := range p.waves {
+		for _, obj := range wave.Objects() {
+			// An adoption that was interrupted, or is rolled back to, has listed what it may take over.
+			ref := cluster.Ref(obj)
+			listed := slices.ContainsFunc(e.history(), func(rev *record.Revision) bool { return slices.ContainsFunc(rev.Objects, ref.Same) })
+			answer := &comparison{wanted: obj}
+			answers = append(answers, answer)
+			group.Go(func() error {
+				answer.change, answer.err = e.objects.Compare(ctx, obj, p.in.Adopt || listed && len(p.in.Saved) > 0)
+				return nil
+			})
+		}
+	}
+	_ = group.Wait() // Each error stays with its object.
+	return answers
+}
+
+// judgeAnswer turns the cluster's answer about an object into its change. earlier holds the changes that come before it.
 // An objection that one of those may remove only postpones the question.
-func compareObject(ctx context.Context, e *env, p *checked, obj *unstructured.Unstructured, earlier []objects.Change,
-) (objects.Change, error) {
-	// An adoption that was interrupted, or is rolled back to, has listed what it may take over.
+func judgeAnswer(ctx context.Context, e *env, p *checked, answer *comparison, earlier []objects.Change) (objects.Change, error) {
+	obj, change, err := answer.wanted, answer.change, answer.err
 	ref := cluster.Ref(obj)
-	listed := slices.ContainsFunc(e.history(), func(rev *record.Revision) bool { return slices.ContainsFunc(rev.Objects, ref.Same) })
-	change, err := e.objects.Compare(ctx, obj, p.in.Adopt || listed && len(p.in.Saved) > 0)
 	needs := ""
 	if _, contested := errors.AsType[*objects.ContestedError](err); contested {
 		// The object is its owner's to change, and that plan shows the diff.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -69,10 +70,14 @@ func (c *Client) withEnv(ctx context.Context, name string, run RunOptions, right
 		}
 		locked = held
 	}
-	if e.view, err = c.cluster.Watch(watching); err != nil {
-		return nil, err
+	var reading sync.WaitGroup
+	var unread error
+	reading.Go(func() { e.others, e.ledger.editor, unread = c.cluster.Revisions().Edit(locked) })
+	if e.view, err = c.cluster.Watch(watching); err == nil {
+		err = e.view.WatchPods(watching, cluster.PodQuery{LabelSelector: record.Selector(name)})
 	}
-	if e.others, e.ledger.editor, err = c.cluster.Revisions().Edit(locked); err != nil {
+	reading.Wait()
+	if err := cmp.Or(unread, err); err != nil {
 		return nil, err
 	}
 	e.ledger.name, e.ledger.history, e.ledger.warn = name, e.others[name], e.warnOfViews
@@ -89,9 +94,6 @@ func (c *Client) withEnv(ctx context.Context, name string, run RunOptions, right
 		if err := requirePruning(locked, e); err != nil {
 			return nil, err
 		}
-	}
-	if err := e.view.WatchPods(watching, cluster.PodQuery{LabelSelector: record.Selector(name)}); err != nil {
-		return nil, err
 	}
 	started()
 	return do(locked, e)

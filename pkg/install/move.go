@@ -18,6 +18,9 @@ const writeWindow = 32
 
 // move moves the nodes that have work. It takes their outline and what [labelNodes] returned, and returns how each ended.
 func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outline []Node, unlabelled map[string]error) ([]Node, error) {
+	if tasks != nil {
+		tasks.EndSurvey(ctx)
+	}
 	nodes := slices.Clone(outline)
 	reports := make(map[string]*Node, len(nodes))
 	for i := range nodes {

@@ -17,6 +17,8 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 )
 
+const manyNodes = 200
+
 // survey returns the input's nodes with what the agent finds on them. A dry run keeps to the recorded facts.
 func survey(ctx context.Context, e *env, tasks *nodetask.Runner, in plan.Input) ([]plan.Snapshot, error) {
 	if e.run.DryRun || len(in.Nodes) == 0 {
@@ -26,7 +28,10 @@ func survey(ctx context.Context, e *env, tasks *nodetask.Runner, in plan.Input) 
 	if err := surveyByPool(ctx, e, tasks, &in); err != nil {
 		return nil, err
 	}
-	tasks.EndSurvey(ctx)
+	// A few pods are removed in [move], while the run waits for its canaries. Thousands would hold memory that the plan needs.
+	if len(in.Nodes) > manyNodes {
+		tasks.EndSurvey(ctx)
+	}
 	return in.Nodes, refuseOverlap(e, &in)
 }
 

@@ -21,7 +21,7 @@ const (
 	shardLabel = record.Prefix + "shard"
 	shards     = 4
 	// worthSharding is the number of objects from which that pays.
-	worthSharding = 100
+	worthSharding = 4 * shards
 )
 
 // EndSurvey starts to remove the survey's pods, and returns. No survey may follow it. Close waits for the end.
