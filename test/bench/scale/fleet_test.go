@@ -37,8 +37,8 @@ type fleet struct {
 	*lab.Lab
 	hardware  map[string]hardware
 	informers informers.SharedInformerFactory
-	// answered holds the pods that have been played, and reported the nodes whose devices have.
-	answered, reported sync.Map
+	// answered holds the pods that have been played, and reported the nodes whose devices have. prepared holds those that had a host Job.
+	answered, reported, prepared sync.Map
 }
 
 func startFleet(t lab.T, size int) *fleet {
@@ -143,7 +143,11 @@ func (f *fleet) answer(ctx context.Context, pod *corev1.Pod) error {
 		for _, c := range containers {
 			end := &corev1.ContainerStateTerminated{Reason: "Completed"}
 			if task, ok := taskOf(c); ok && slices.Contains([]protocol.Action{protocol.Survey, protocol.Apply, protocol.Allocatable}, task.Action) {
-				end.Message = string(protocol.EncodeSummary(h.answer(task)))
+				if task.Action == protocol.Apply {
+					f.prepared.Store(pod.Spec.NodeName, true)
+				}
+				_, prepared := f.prepared.Load(pod.Spec.NodeName)
+				end.Message = string(protocol.EncodeSummary(h.answer(task, prepared)))
 			}
 			statuses = append(statuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: corev1.ContainerState{Terminated: end}})
 		}

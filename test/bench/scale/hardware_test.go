@@ -68,8 +68,8 @@ func (h hardware) node(name string) *corev1.Node {
 	}
 }
 
-// answer is what the agent would say on a node that has never been prepared.
-func (h hardware) answer(task protocol.Task) protocol.Summary {
+// answer is what the agent would say. prepared says that the node has had its host Job.
+func (h hardware) answer(task protocol.Task, prepared bool) protocol.Summary {
 	if task.Action == protocol.Allocatable {
 		return protocol.Summary{Allocatable: new(int64(cardsPerNode))}
 	}
@@ -86,8 +86,11 @@ func (h hardware) answer(task protocol.Task) protocol.Summary {
 	// A plan takes the lower of this count and the status's, so a node with no plugin yet still has none.
 	summary.Sockets, summary.Kubelet = new(protocol.Sockets), &protocol.Kubelet{Healthy: map[string]int64{h.resource: cardsPerNode}}
 	state := protocol.StepNeeded
-	if task.Action == protocol.Apply {
+	switch {
+	case task.Action == protocol.Apply:
 		state = protocol.StepChanged
+	case prepared:
+		state = protocol.StepOK
 	}
 	for _, step := range task.Steps {
 		summary.Steps = append(summary.Steps, protocol.StepResult{Name: step.Name, State: state})

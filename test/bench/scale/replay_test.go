@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 )
@@ -56,13 +57,37 @@ func (f *fleet) replay(w *work) time.Duration {
 		}
 		return nil
 	})
-	f.WaitFor(patience, "the devices", func() bool {
+	f.await("the devices", func() bool {
 		have, want := f.serving(w.bundle)
 		return have == want
 	})
 	f.awaitDaemonSets()
 	f.deleteFinished(w)
 	return time.Since(start)
+}
+
+// replaySurvey returns how long it takes to run and remove the pods of a run that only surveyed.
+func (f *fleet) replaySurvey(w *work) time.Duration {
+	// The pods keep their names, so the earlier ones must not be taken for them.
+	f.await("the earlier pods to go", func() bool {
+		return !slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool {
+			_, err := f.informers.Core().V1().Pods().Lister().Pods(pod.Namespace).Get(pod.Name)
+			return err == nil
+		})
+	})
+	start := time.Now()
+	f.runPods(w.pods)
+	f.deleteFinished(w)
+	return time.Since(start)
+}
+
+// await looks more often than [lab.Lab.WaitFor], whose pauses would add a tenth to the baseline of a small cluster.
+func (f *fleet) await(what string, done func() bool) {
+	pause := min(time.Duration(len(f.hardware))*100*time.Microsecond, 200*time.Millisecond)
+	err := wait.PollUntilContextTimeout(f.T().Context(), pause, patience, true, func(context.Context) (bool, error) { return done(), nil })
+	if err != nil {
+		f.T().Fatalf("waiting for %s: %v", what, err)
+	}
 }
 
 func isSurvey(pod *corev1.Pod) bool {
@@ -103,7 +128,7 @@ func (f *fleet) runPods(pods []*corev1.Pod) {
 		return err
 	})
 	store := f.informers.Core().V1().Pods().Lister()
-	f.WaitFor(patience, "the pods", func() bool {
+	f.await("the pods", func() bool {
 		return !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 			now, err := store.Pods(pod.Namespace).Get(pod.Name)
 			return err != nil || now.Status.Phase != corev1.PodSucceeded
@@ -120,7 +145,7 @@ func (f *fleet) runJobs(jobs []*batchv1.Job) {
 		return err
 	})
 	store := f.informers.Batch().V1().Jobs().Lister()
-	f.WaitFor(patience, "the Jobs", func() bool {
+	f.await("the Jobs", func() bool {
 		return !slices.ContainsFunc(jobs, func(job *batchv1.Job) bool {
 			now, err := store.Jobs(job.Namespace).Get(job.Name)
 			return err != nil || now.Status.Succeeded == 0
@@ -129,7 +154,7 @@ func (f *fleet) runJobs(jobs []*batchv1.Job) {
 }
 
 func (f *fleet) awaitDaemonSets() {
-	f.WaitFor(patience, "the DaemonSets' pods", func() bool {
+	f.await("the DaemonSets' pods", func() bool {
 		return !slices.ContainsFunc(f.informers.Core().V1().Pods().Informer().GetStore().List(), func(pod any) bool {
 			return pod.(*corev1.Pod).Status.Phase == corev1.PodPending
 		})

@@ -2,7 +2,6 @@ package scale
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -19,8 +18,10 @@ import (
 
 // work is what one install asked of the cluster.
 type work struct {
-	bundle   string
-	requests []lab.Request
+	bundle, reference string
+	requests          []lab.Request
+	start             time.Time
+	cost
 
 	mu         sync.Mutex
 	pods       []*corev1.Pod
@@ -30,10 +31,10 @@ type work struct {
 	nodes map[string]*corev1.Node
 }
 
-// record notes the work that install causes.
-func (f *fleet) record(bundle string, install func()) *work {
+// record installs a bundle, and notes the work that this causes.
+func (f *fleet) record(bundle, reference string) *work {
 	t := f.T()
-	w := &work{bundle: bundle, nodes: map[string]*corev1.Node{}}
+	w := &work{bundle: bundle, reference: reference, nodes: map[string]*corev1.Node{}}
 	var stops []func()
 	for _, informer := range []cache.SharedIndexInformer{f.informers.Core().V1().Pods().Informer(),
 		f.informers.Batch().V1().Jobs().Informer()} {
@@ -42,7 +43,9 @@ func (f *fleet) record(bundle string, install func()) *work {
 		stops = append(stops, func() { check(t, informer.RemoveEventHandler(handle)) })
 	}
 	seen := len(f.Requests())
-	install()
+	w.start = time.Now()
+	w.cost = measure(f.Lab, f.AccelCommand("install", reference, plainHTTP, "--yes", "--timeout=1h",
+		fmt.Sprint("--max-parallel=", len(f.hardware))))
 	w.requests = f.Requests()[seen:]
 	for _, stop := range stops {
 		stop()
@@ -98,17 +101,31 @@ func (w *work) writes() map[string]int {
 	return counts
 }
 
-// timeline says, for each kind of request, how many there were and when.
+// timeline lists the requests in order. Requests of one kind that follow each other share a line.
 func (w *work) timeline() string {
-	times := map[string][]time.Duration{}
-	for _, r := range w.requests {
-		kind := r.Verb + " " + r.Resource
-		times[kind] = append(times[kind], r.Time.Sub(w.requests[0].Time).Round(100*time.Millisecond))
+	type burst struct {
+		kind, name  string
+		count       int
+		first, last time.Duration
+	}
+	var bursts []*burst
+	latest := map[string]*burst{}
+	for _, r := range slices.SortedFunc(slices.Values(w.requests), func(a, b lab.Request) int { return a.Time.Compare(b.Time) }) {
+		kind, at := r.Verb+" "+r.Resource, r.Time.Sub(w.start).Round(time.Millisecond)
+		if r.DryRun {
+			kind += " (dry run)"
+		}
+		if latest[kind] == nil || at-latest[kind].last > w.elapsed/100 {
+			latest[kind] = &burst{kind: kind, name: r.Name, first: at}
+			bursts = append(bursts, latest[kind])
+		}
+		latest[kind].count++
+		latest[kind].last = at
 	}
 	var text strings.Builder
-	for _, kind := range slices.Sorted(maps.Keys(times)) {
-		at := slices.Sorted(slices.Values(times[kind]))
-		fmt.Fprintf(&text, "%5d %s, from %s to %s, half by %s\n", len(at), kind, at[0], at[len(at)-1], at[len(at)/2])
+	for _, b := range bursts {
+		fmt.Fprintf(&text, "%8s to %8s %5d %s %s\n", b.first, b.last, b.count, b.kind, b.name)
 	}
+	fmt.Fprintf(&text, "%8s the end", w.elapsed.Round(time.Millisecond))
 	return text.String()
 }
