@@ -329,6 +329,8 @@ workloads:
   - name: device-plugin
     manifests: manifests/device-plugin
     when: {devicePlugin: true}
+    # It gives pods their device files itself, and uses neither the toolkit nor the CDI spec.
+    startsEarly: true
     skip:
       - when: {resourceNaming: single, amd.partitionsDiffer: true}
         message: >-

@@ -46,8 +46,11 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 	if err != nil {
 		return nodes, err
 	}
+	policy := rollout.Policy{MaxParallel: e.run.MaxParallel, MaxFailures: e.run.MaxFailures, Proven: e.run.named}
+	pulls := rollout.NewPulls(tasks, work, policy.Width(len(work)))
+	defer pulls.Close()
 	mover := &rollout.Mover{
-		Cluster: newDiscreet(e.cluster, p), View: e.view, Tasks: tasks, Fences: p.fences,
+		Cluster: newDiscreet(e.cluster, p), View: e.view, Tasks: tasks, Pulls: pulls, Fences: p.fences,
 		Bundle: e.name, Survey: task, Timeout: e.run.timeout(),
 		// The way back to revision 0 checks no signature, and so runs nothing of the bundle.
 		NoAgent:   rev.Withdrawn(),
@@ -57,7 +60,6 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 	e.begin(StepPlace, len(work))
 	defer steptime.Begin(ctx, "move the nodes")()
 	resources := rev.Content.Resources()
-	policy := rollout.Policy{MaxParallel: e.run.MaxParallel, MaxFailures: e.run.MaxFailures, Proven: e.run.named}
 	held := rollout.Run(ctx, work, policy, func(n *plan.Node) bool {
 		outcome := mover.Move(ctx, n)
 		done := newNode(n.Name, &outcome.Record, e.view.State(n.Name).Node, resources)

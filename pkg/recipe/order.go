@@ -39,6 +39,8 @@ func (w *Workload) checkScope() error {
 		return atKey("replaces", errors.New(noNodes))
 	case w.ServesCluster() && len(w.Operators) > 0:
 		return atKey("operators", errors.New(noNodes))
+	case w.ServesCluster() && w.StartsEarly:
+		return atKey("startsEarly", errors.New("only a workload with scope: node waits for a node's host steps; take this key out"))
 	}
 	return atKey("scope", oneOf(w.Scope, ScopeNode, ScopeCluster))
 }

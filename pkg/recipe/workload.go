@@ -18,6 +18,8 @@ type Workload struct {
 	Scope WorkloadScope `json:"scope,omitempty" scope:"literal" since:"2"`
 	// After names the workloads that must be healthy before this one is applied. It is removed before them.
 	After Strings `json:"after,omitempty" scope:"literal" since:"2"`
+	// StartsEarly says that the workload's pods need no host step. A node that runs nothing of the bundle gets them during its host steps.
+	StartsEarly bool `json:"startsEarly,omitempty" scope:"literal" since:"1"`
 	// Creates lists objects that the workload's program makes. It is healthy only once they exist.
 	Creates []Sign `json:"creates,omitempty" scope:"fixed" since:"2"`
 	// When selects the nodes.

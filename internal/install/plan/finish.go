@@ -2,9 +2,7 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -54,13 +52,8 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 	if d.rec.Facts != nil && len(n.Steps) > 0 {
 		n.Kind += d.rec.Facts.OS.System + " " + d.pool
 	}
-	for _, set := range d.sets {
-		if n.Serving && d.from[set.Label] != set.Hash && !maps.Equal(d.from, d.from.Halfway(d.to)) {
-			n.Pull = append(n.Pull, set.Images()...)
-		}
-	}
-	slices.Sort(n.Pull)
-	n.Pull = slices.DeleteFunc(slices.Compact(n.Pull), d.runsImage)
+	n.Early = p.early(n, d)
+	n.Pull = d.imagesToPull(n)
 
 	n.Done = d.rec
 	n.Done.Revision, n.Done.Pool, n.Done.Move = p.Revision.Number, d.pool, nil
@@ -82,15 +75,6 @@ func (p *planner) conclude(d *draft, plugins []string) *Node {
 		n.Record.Outcome = record.Outcome{State: record.Pending, Step: n.firstStep(), Notes: d.rec.Notes}
 	}
 	return n
-}
-
-// runsImage reports whether a running pod proves that the node has an image.
-func (d *draft) runsImage(image string) bool {
-	return slices.ContainsFunc(d.Pods, func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-			return status.State.Running != nil && strings.TrimPrefix(status.ImageID, "docker-pullable://") == image
-		})
-	})
 }
 
 func (n *Node) firstStep() record.Step {

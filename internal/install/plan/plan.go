@@ -110,7 +110,9 @@ type Node struct {
 	Steps []protocol.HostStep
 	// From is the placement once Labels are set, and To the one to reach.
 	From, To record.Placement
-	// Pull lists the images to fetch before a running pod is stopped.
+	// Early is the part of To that need not wait for Steps.
+	Early record.Placement
+	// Pull lists the images to fetch beside Steps, and before a running pod is stopped.
 	Pull []string
 	// Plugins holds the [record.PodKey] of each device plugin among the node's pods to be.
 	Plugins []string

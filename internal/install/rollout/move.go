@@ -43,6 +43,7 @@ type Mover struct {
 	Cluster Cluster
 	View    View
 	Tasks   Tasks
+	Pulls   *Pulls
 	Fences  *fence.Map
 	Bundle  string
 	// NoAgent verifies nodes without running the bundle's agent.
@@ -130,30 +131,12 @@ func (mv *move) advance(ctx context.Context) error {
 	if err := health.NodeTrouble(live); err != nil && (live == nil || n.Done.State != record.Skipped) {
 		return err
 	}
-	if len(n.Steps) > 0 {
-		mv.begin(record.StepPrepare)
-		task := mv.Survey
-		task.Action, task.Steps = protocol.Apply, n.Steps
-		summary, err := mv.Tasks.Job(ctx, live, task)
-		if summary != nil {
-			mv.results, mv.facts = summary.Steps, summary.Facts
-			mv.takeResults()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if len(n.Pull) > 0 {
-		mv.begin(record.StepPull)
-		if err := mv.Tasks.Pull(ctx, live, n.Pull); err != nil {
-			return err
-		}
+	if err := mv.getReady(ctx, live); err != nil {
+		return err
 	}
 	if n.Moves() {
 		mv.begin(record.StepPlace)
-		if mv.rec.Move == nil {
-			mv.rec.Move = &record.Move{From: n.From, Allocatable: n.Before}
-		}
+		mv.keepWayBack()
 		if err := mv.place(ctx, n.To); err != nil {
 			return err
 		}
@@ -164,6 +147,55 @@ func (mv *move) advance(ctx context.Context) error {
 	}
 	mv.begin(record.StepVerify)
 	return mv.verify(ctx, goal{keys: keys, plugins: n.Plugins, resources: n.Done.Resources, count: n.Required, mayRestart: true})
+}
+
+// getReady prepares the host and pulls the images, side by side.
+func (mv *move) getReady(ctx context.Context, live *corev1.Node) error {
+	var pulling *pull
+	if len(mv.node.Pull) > 0 {
+		pulling = mv.Pulls.take(ctx, mv.node, live)
+		defer pulling.stop()
+	}
+	if len(mv.node.Steps) > 0 {
+		if err := mv.prepare(ctx, live); err != nil {
+			return err
+		}
+	}
+	if pulling == nil {
+		return nil
+	}
+	mv.begin(record.StepPull)
+	if err := pulling.wait(); err != nil {
+		return err
+	}
+	mv.Pulls.goAhead(ctx, mv.View)
+	return nil
+}
+
+// prepare runs the host Job, and starts the pods that need not wait for it.
+func (mv *move) prepare(ctx context.Context, live *corev1.Node) error {
+	mv.begin(record.StepPrepare)
+	if len(mv.node.Early) > 0 {
+		mv.keepWayBack()
+		if err := mv.shift(ctx, mv.node.Early); err != nil {
+			return err
+		}
+	}
+	task := mv.Survey
+	task.Action, task.Steps = protocol.Apply, mv.node.Steps
+	summary, err := mv.Tasks.Job(ctx, live, task)
+	if summary != nil {
+		mv.results, mv.facts = summary.Steps, summary.Facts
+		mv.takeResults()
+	}
+	return err
+}
+
+// keepWayBack notes where the node comes from, for the write that first changes its placement.
+func (mv *move) keepWayBack() {
+	if mv.rec.Move == nil {
+		mv.rec.Move = &record.Move{From: mv.node.From, Allocatable: mv.node.Before}
+	}
 }
 
 // takeResults brings the record up to what the host Job found.

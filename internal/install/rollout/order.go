@@ -23,6 +23,14 @@ type Policy struct {
 	Proven bool
 }
 
+// Width returns how many of so many nodes are worked on at once.
+func (p Policy) Width(nodes int) int {
+	if p.MaxParallel > 0 {
+		return p.MaxParallel
+	}
+	return max(5, nodes/10)
+}
+
 // maxCanaries is how many nodes of a kind may fail in a row before the kind is given up.
 const maxCanaries = 3
 
@@ -38,9 +46,7 @@ func Run(ctx context.Context, nodes []*plan.Node, policy Policy, move func(*plan
 		}
 		r.window(ctx, slices.DeleteFunc(slices.Clone(nodes), (*plan.Node).Disturbs))
 	}
-	if policy.MaxParallel <= 0 {
-		r.policy.MaxParallel = max(5, len(nodes)/10)
-	}
+	r.policy.MaxParallel = policy.Width(len(nodes))
 	proven, tried := map[string]bool{}, map[string]int{}
 	for ctx.Err() == nil && r.halt == "" {
 		var canaries []*plan.Node
