@@ -60,8 +60,8 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 	e.begin(StepPlace, len(work))
 	defer steptime.Begin(ctx, "move the nodes")()
 	resources := rev.Content.Resources()
-	held := rollout.Run(ctx, work, policy, func(n *plan.Node) bool {
-		outcome := mover.Move(ctx, n)
+	held := rollout.Run(ctx, work, policy, func(n *plan.Node, proven func()) bool {
+		outcome := mover.Move(ctx, n, proven)
 		done := newNode(n.Name, &outcome.Record, e.view.State(n.Name).Node, resources)
 		done.Actions, done.Changes = reports[n.Name].Actions, outcome.Changes
 		*reports[n.Name] = done

@@ -77,9 +77,7 @@ func (r *waveRun) run(ctx context.Context, wave *plan.Wave) error {
 	// The watches of a wave end with it.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if len(wave.Workloads) > 0 {
-		defer steptime.Begin(ctx, "apply "+text.SomeOf(wave.Workloads))()
-	}
+	defer steptime.Begin(ctx, "apply a wave of workloads")()
 	r.announce(wave)
 	foundation := slices.Clone(r.p.changesOf(wave.Foundation))
 	for i := range foundation {

@@ -39,11 +39,16 @@ func (s *Store) Serve(ctx context.Context, b *bundle.Bundle, nodes []*corev1.Nod
 	if err != nil {
 		return nil, err
 	}
+	filledBefore, started := s.state.Filled, false
 	if err = r.start(ctx, nodes); err == nil {
-		err = r.fill(ctx)
+		started, err = r.fillWhileStarting(ctx)
 	}
-	// A first attempt that came to nothing leaves nothing. Once blobs may have arrived, they stay for the next.
-	if err != nil && r.unused && !s.state.Filled && ctx.Err() == nil {
+	if err == nil {
+		err = r.clearAway(ctx)
+	}
+	// A first attempt that came to nothing leaves nothing. Once blobs may have arrived in a store that works, they stay for the next.
+	keepsBlobs := filledBefore || started && s.state.Filled
+	if err != nil && r.unused && !keepsBlobs && ctx.Err() == nil {
 		err = errors.Join(err, s.remove(ctx, r.view))
 	}
 	return r.faults, err
@@ -60,7 +65,10 @@ type run struct {
 	// bases holds those of the nodes to serve, by name.
 	bases  map[string]base
 	faults map[string]error
-	// server is the name of the server's pod, once it is up.
+	// sets holds the store's DaemonSets by name, and restarted the names of the pods that this run has deleted.
+	sets      map[string]*appsv1.DaemonSet
+	restarted []string
+	// server is the name of the server's pod, once it takes sessions.
 	server string
 }
 
@@ -75,6 +83,7 @@ func (s *Store) newRun(ctx context.Context, b *bundle.Bundle) (r *run, err error
 	return r, err
 }
 
+// start writes all that the store's pods need, and waits until the server can be sent blobs.
 func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
 	defer steptime.Begin(ctx, "start the store")()
 	keeper, err := r.place(ctx, nodes)
@@ -88,16 +97,16 @@ func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
 	if err != nil {
 		return err
 	}
-	sets := r.daemonSets(keeper, key)
-	restarted, err := r.restartFailing(ctx)
-	if err != nil {
+	r.sets = r.daemonSets(keeper, key)
+	if r.restarted, err = r.restartFailing(ctx); err != nil {
 		return err
 	}
-	if err := r.switchTo(ctx, sets); err != nil {
+	if err := r.switchTo(ctx, r.sets); err != nil {
 		return err
 	}
 	r.labelNodes(ctx)
-	return r.awaitStart(ctx, sets, restarted)
+	r.server, err = r.awaitServer(ctx, takesSessions)
+	return err
 }
 
 // labelNodes draws each node's forwarder to it.
@@ -185,23 +194,34 @@ func (r *run) eachNode(window int, work func(node string, b base) error) {
 	_ = group.Wait() // each error stays with its node
 }
 
-func (r *run) awaitStart(ctx context.Context, sets map[string]*appsv1.DaemonSet, restarted []string) error {
-	await := func(node string, set *appsv1.DaemonSet) (*corev1.Pod, error) {
-		return r.awaitPod(ctx, r.view, node, plan.DaemonSetRef(set), func(pod *corev1.Pod) bool {
-			return pod.Labels[templateLabel] == set.Labels[templateLabel] && !slices.Contains(restarted, pod.Name)
-		}, health.IsUp)
-	}
-	server, err := await(r.state.Node, sets[name])
+// awaitResident waits until a node's pod of one of the store's DaemonSets is done.
+func (r *run) awaitResident(ctx context.Context, node string, set *appsv1.DaemonSet, done func(*corev1.Pod) bool) (*corev1.Pod, error) {
+	return r.awaitPod(ctx, r.view, node, plan.DaemonSetRef(set), func(pod *corev1.Pod) bool {
+		return pod.Labels[templateLabel] == set.Labels[templateLabel] && !slices.Contains(r.restarted, pod.Name)
+	}, done)
+}
+
+// awaitServer returns the name of the server's pod once that is done.
+func (r *run) awaitServer(ctx context.Context, done func(*corev1.Pod) bool) (string, error) {
+	server, err := r.awaitResident(ctx, r.state.Node, r.sets[name], done)
 	if err != nil {
-		return errors.Join(fmt.Errorf("the store cannot start on node %s: %w", r.state.Node, err), r.dropIfWrong(ctx, r.state.Base.Arch, err))
+		return "", errors.Join(fmt.Errorf("the store cannot start on node %s: %w", r.state.Node, err), r.dropIfWrong(ctx, r.state.Base.Arch, err))
 	}
-	r.server = server.Name
+	return server.Name, nil
+}
+
+// awaitStart waits until the server answers, and each node either reaches it or has a fault.
+func (r *run) awaitStart(ctx context.Context) error {
+	defer steptime.Begin(ctx, "reach the store")()
+	if _, err := r.awaitServer(ctx, health.IsUp); err != nil {
+		return err
+	}
 	archs := map[string]string{}
 	for node, b := range r.bases {
 		archs[node] = b.Arch
 	}
 	r.eachNode(len(r.bases), func(node string, b base) error {
-		_, err := await(node, sets[forwarderName(b.hash())])
+		_, err := r.awaitResident(ctx, node, r.sets[forwarderName(b.hash())], health.IsUp)
 		return err
 	})
 	if ctx.Err() != nil {
@@ -241,13 +261,28 @@ func (r *run) noNode() error {
 	return fmt.Errorf("the store cannot serve %s. On %s: %w", text.SomeOf(names), names[0], r.faults[names[0]])
 }
 
-// fill sends the bundle, and clears away what the store's earlier pods and places needed.
-func (r *run) fill(ctx context.Context) error {
-	defer steptime.Begin(ctx, "fill the store")()
-	wanted := holdingsOf(r.histories, r.bundle)
-	if err := r.send(ctx, r.execStreamer(r.server), r.bundle, wanted); err != nil {
-		return err
+// fillWhileStarting sends the bundle while the server and the forwarders start. A store that does not start stops the upload.
+func (r *run) fillWhileStarting(ctx context.Context) (started bool, err error) {
+	filling, stop := context.WithCancel(ctx)
+	defer stop()
+	filled := make(chan error)
+	go func() {
+		done := steptime.Begin(ctx, "fill the store")
+		err := r.send(filling, r.execStreamer(r.server), r.bundle, holdingsOf(r.histories, r.bundle))
+		done()
+		filled <- err
+	}()
+	if err := r.awaitStart(ctx); err != nil {
+		stop()
+		<-filled
+		return false, err
 	}
+	return true, <-filled
+}
+
+// clearAway removes what the store's earlier pods and places needed.
+func (r *run) clearAway(ctx context.Context) error {
+	wanted := holdingsOf(r.histories, r.bundle)
 	if err := r.retireFormer(ctx, r.view, r.server, wanted, func(err error) error {
 		r.warn("%v", err)
 		return context.Cause(ctx)

@@ -23,6 +23,9 @@ import (
 // stallTime is how long a session may move no byte. The store is silent while it reads its blobs back.
 const stallTime = 5 * time.Minute
 
+// maxSessions is how many sessions run at once. Each is a process on the store's node.
+const maxSessions = 4
+
 // streamer runs a session of the store until its input, its connection or ctx ends.
 type streamer func(ctx context.Context, in io.Reader, out io.Writer) error
 
@@ -57,9 +60,10 @@ func (s *Store) execStreamer(pod string) streamer {
 // newTransport returns a transport whose every connection is a session. They end with ctx at the latest.
 func newTransport(ctx context.Context, stream streamer) *http.Transport {
 	return &http.Transport{
-		DisableCompression: true,
-		MaxConnsPerHost:    4,
-		WriteBufferSize:    256 << 10,
+		DisableCompression:  true,
+		MaxConnsPerHost:     maxSessions,
+		MaxIdleConnsPerHost: maxSessions,
+		WriteBufferSize:     256 << 10,
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
 			near, far := net.Pipe()
 			ctx, cancel := context.WithCancel(ctx)

@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
@@ -36,6 +39,8 @@ type client struct {
 	// node names the store in messages.
 	node     string
 	progress func(bundle.Event)
+	// reporting keeps the calls of progress apart.
+	reporting sync.Mutex
 	// sending is called before each attempt's first blob.
 	sending func() error
 	// pause is the wait after the first failure. It doubles.
@@ -113,6 +118,8 @@ func isFinal(err error) bool {
 
 func (c *client) report(e bundle.Event) {
 	if c.progress != nil {
+		c.reporting.Lock()
+		defer c.reporting.Unlock()
 		c.progress(e)
 	}
 }
@@ -162,12 +169,35 @@ func (u *upload) attempt(ctx context.Context) (protocol.StoreReport, error) {
 	if first {
 		u.report(planned)
 	}
-	for _, p := range missing {
-		if err := u.send(ctx, p, report.Missing[p.Digest.String()]); err != nil {
-			return report, fmt.Errorf("%s: %w", p, err)
-		}
+	// A manifest follows all that it names, so the blobs go first, side by side, and then the manifests in their order.
+	blobs := slices.DeleteFunc(slices.Clone(missing), (*blobstore.Piece).IsManifest)
+	manifests := slices.DeleteFunc(missing, func(p *blobstore.Piece) bool { return !p.IsManifest() })
+	if err := u.sendAll(ctx, blobs, report.Missing, maxSessions); err != nil {
+		return report, err
+	}
+	if err := u.sendAll(ctx, manifests, report.Missing, 1); err != nil {
+		return report, err
 	}
 	return u.sync(ctx, protocol.StoreRequest{Keep: u.keep})
+}
+
+// sendAll sends the pieces from their offsets, so many at a time. No piece starts after a failure.
+// Those under way go on, since each has a session of its own.
+func (u *upload) sendAll(ctx context.Context, pieces []*blobstore.Piece, offsets map[string]int64, atOnce int) error {
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for _, p := range pieces {
+		group.Go(func() error {
+			if failed.Err() != nil {
+				return context.Cause(failed)
+			}
+			if err := u.send(ctx, p, offsets[p.Digest.String()]); err != nil {
+				return fmt.Errorf("%s: %w", p, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 // checkSpace refuses an upload that would fill the disk, or make the kubelet evict pods.

@@ -11,10 +11,12 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	gcrname "github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -157,6 +159,38 @@ func TestBrokenSessionsResume(t *testing.T) {
 		t.Errorf("sent %d bytes for %d", sent, used)
 	}
 }
+
+func TestBlobsGoSideBySideAndManifestsAfterThem(t *testing.T) {
+	r := newRig(t)
+	pieces := piecesOf(t, randomBundle(t, 1))
+	blobs := len(slices.DeleteFunc(slices.Clone(pieces), (*blobstore.Piece).IsManifest))
+	var begun, ended atomic.Int64
+	allBusy, next := make(chan struct{}), r.http.Transport
+	r.http.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
+		if req.Method != http.MethodPut {
+			return next.RoundTrip(req)
+		}
+		defer ended.Add(1)
+		switch n := begun.Add(1); {
+		case n == maxSessions:
+			close(allBusy)
+		case n > int64(blobs) && ended.Load() != n-1:
+			t.Errorf("manifest %s was sent beside another piece", req.URL)
+		}
+		select {
+		case <-allBusy:
+		case <-time.After(time.Minute):
+			t.Error("a blob was sent alone")
+		}
+		return next.RoundTrip(req)
+	})
+	_, err := r.fill(t.Context(), pieces, nil)
+	must(t, err)
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 func TestPartialBlobThatRottedIsSentAnew(t *testing.T) {
 	r, b := newRig(t), randomBundle(t, 1)

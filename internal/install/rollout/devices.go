@@ -32,7 +32,9 @@ func (v *verifier) awaitDevices(ctx context.Context, first sight) error {
 	plugins, due := first.running, first.since.Add(v.patience())
 	overdue := func() bool { return !time.Now().Before(due) }
 	for askAgent := !v.NoAgent; ; askAgent = false {
-		s, err := v.await(ctx, plugins, func(s sight) bool { return v.suffices(s) || overdue() })
+		// Other nodes wait for a canary, so its kubelet is asked at once.
+		hurry := askAgent && v.proven != nil
+		s, err := v.await(ctx, plugins, func(s sight) bool { return hurry || v.suffices(s) || overdue() })
 		if err != nil || v.proves(s) {
 			return err
 		}
@@ -43,12 +45,13 @@ func (v *verifier) awaitDevices(ctx context.Context, first sight) error {
 				return err
 			case answered && count >= v.count:
 				// The scheduler gives no pod these devices before the node's status has them.
-				_, err = v.awaitReport(ctx, plugins, v.suffices, nil)
+				_, err = v.awaitReport(ctx, plugins, v.confirmed, nil)
 				return err
 			case answered:
 				v.blamePlugin(s, count)
 				return errUnregistered
 			}
+			continue
 		}
 		before := health.ReportTime(s.node)
 		isNew := func(s sight) bool { return !health.ReportTime(s.node).Equal(before) }
@@ -66,6 +69,15 @@ func (v *verifier) awaitDevices(ctx context.Context, first sight) error {
 			return health.Failf(health.ReasonTimeout, "the node's reports are dated before the start of its device plugin; check the node's clock")
 		}
 	}
+}
+
+// confirmed is suffices for a node whose kubelet has confirmed the devices. A canary has passed once its other pods have settled too.
+func (v *verifier) confirmed(s sight) bool {
+	if v.proven != nil && s.settled && !v.suffices(s) {
+		v.proven()
+		v.proven = nil
+	}
+	return v.suffices(s)
 }
 
 // patience is how long a running plugin gets to register.

@@ -83,10 +83,10 @@ type move struct {
 }
 
 // Move does a node's work. A node that fails is moved back. If ctx ends, the
-// node's record says where it stands, and the next run goes on from there.
-func (m *Mover) Move(ctx context.Context, node *plan.Node) Outcome {
+// node's record says where it stands, and the next run goes on from there. proven is as in [MoveFunc].
+func (m *Mover) Move(ctx context.Context, node *plan.Node, proven func()) Outcome {
 	mv := &move{Mover: m, node: node, rec: node.Record, placed: node.From, inherited: m.View.State(node.Name).Pods}
-	err := mv.advance(ctx)
+	err := mv.advance(ctx, proven)
 	if err != nil && ctx.Err() == nil {
 		mv.fail(ctx, err)
 	}
@@ -124,7 +124,7 @@ func (mv *move) begin(step record.Step) {
 	mv.Progress(mv.node.Name, step)
 }
 
-func (mv *move) advance(ctx context.Context) error {
+func (mv *move) advance(ctx context.Context, proven func()) error {
 	n := mv.node
 	live := mv.View.State(n.Name).Node
 	// A node that is only to be cleared may be down, since that takes no more than a write of its labels.
@@ -146,7 +146,7 @@ func (mv *move) advance(ctx context.Context) error {
 		return nil
 	}
 	mv.begin(record.StepVerify)
-	return mv.verify(ctx, goal{keys: keys, plugins: n.Plugins, resources: n.Done.Resources, count: n.Required, mayRestart: true})
+	return mv.verify(ctx, goal{keys: keys, plugins: n.Plugins, resources: n.Done.Resources, count: n.Required, mayRestart: true, proven: proven})
 }
 
 // getReady prepares the host and pulls the images, side by side.

@@ -104,7 +104,7 @@ func newMachine(t *testing.T, period time.Duration) *machine {
 func (u upgrade) move(want string) (rollout.Outcome, time.Duration) {
 	u.t.Helper()
 	start := time.Now()
-	outcome := u.mover.Move(u.t.Context(), u.node)
+	outcome := u.mover.Move(u.t.Context(), u.node, nil)
 	if got := strings.TrimSuffix(fmt.Sprint(outcome.Record.State, "/", outcome.Record.Reason), "/"); got != want {
 		u.t.Fatalf("the node ended as %s, want %s: %s", got, want, outcome.Record.Message)
 	}
@@ -186,6 +186,29 @@ func TestSoundPluginIsReadyAndNeverRestarted(t *testing.T) {
 	})
 }
 
+func TestOnlyASoundCanaryPassesBeforeItsReport(t *testing.T) {
+	for name, damage := range map[string]func(plugin, exporter *program){
+		"sound":                  func(_, _ *program) {},
+		"idle":                   func(p, _ *program) { p.worksAfter = 99 },
+		"short of a device":      func(p, _ *program) { p.offers = cards - 1 },
+		"idle after first crash": func(p, _ *program) { p.crashesAfter = 700 * time.Millisecond },
+		"exporter finds no room": func(_, e *program) { e.unschedulable = true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachKubelet(t, func(t *testing.T, m *machine) {
+				plugin, exporter := ours("plugin", "new"), ours("exporter", "exporter")
+				damage(plugin, exporter)
+				u := serve(m, nil, []*program{plugin, exporter})
+				passed := false
+				ready := u.mover.Move(t.Context(), u.node, func() { passed = true }).Record.State == record.Ready
+				if sound := name == "sound"; ready != sound || passed && !sound || !passed && sound && !m.deaf && m.period > time.Second {
+					t.Errorf("passed: %t, Ready: %t", passed, ready)
+				}
+			})
+		})
+	}
+}
+
 func TestPluginThatNeedsARestartGetsOne(t *testing.T) {
 	eachKubelet(t, func(t *testing.T, m *machine) {
 		next := ours("plugin", "new")
@@ -241,7 +264,7 @@ func TestRunThatDiesLeavesOnePlugin(t *testing.T) {
 				next.worksAfter = 99
 				u := serve(newMachine(t, 10*time.Second), []*program{old}, []*program{next})
 				u.writesLeft = writes
-				u.mover.Move(t.Context(), u.node)
+				u.mover.Move(t.Context(), u.node, nil)
 				if writes == 2 {
 					time.Sleep(5 * time.Minute) // the old DaemonSet has no fence of its own, and nobody is left to wake its pod
 				}
@@ -292,7 +315,7 @@ func TestWithNoFenceTheRunKeepsPluginsApart(t *testing.T) {
 				u := serve(newMachine(t, time.Second), []*program{ours("plugin", "old")}, []*program{next}, others...)
 				ctx, interrupt := context.WithCancel(t.Context())
 				defer time.AfterFunc(after, interrupt).Stop()
-				if reason := u.mover.Move(ctx, u.node).Record.Reason; reason != "Interrupted" {
+				if reason := u.mover.Move(ctx, u.node, nil).Record.Reason; reason != "Interrupted" {
 					t.Errorf("the reason is %q", reason)
 				}
 				u.settlesOn("old")

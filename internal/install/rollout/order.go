@@ -34,10 +34,14 @@ func (p Policy) Width(nodes int) int {
 // maxCanaries is how many nodes of a kind may fail in a row before the kind is given up.
 const maxCanaries = 3
 
+// MoveFunc does a node's work, and reports whether that went well. A canary that other nodes wait for gets proven,
+// which it may call once, when only its kubelet's report is missing. For all other nodes proven is nil.
+type MoveFunc func(node *plan.Node, proven func()) (ok bool)
+
 // Run calls move for the nodes: first for one of each kind, then for the rest.
 // It returns, by name, why each node that it did not start was held back.
-func Run(ctx context.Context, nodes []*plan.Node, policy Policy, move func(*plan.Node) (ok bool)) map[string]string {
-	r := &run{policy: policy, move: move, held: map[string]string{}}
+func Run(ctx context.Context, nodes []*plan.Node, policy Policy, move MoveFunc) map[string]string {
+	r := &run{policy: policy, move: move, outcomes: make(chan outcome), passed: map[*plan.Node]bool{}, held: map[string]string{}}
 	waiting := slices.Clone(nodes)
 	if policy.Proven {
 		waiting = slices.DeleteFunc(waiting, func(n *plan.Node) bool { return !n.Disturbs() })
@@ -61,7 +65,7 @@ func Run(ctx context.Context, nodes []*plan.Node, policy Policy, move func(*plan
 		if len(canaries) == 0 {
 			break
 		}
-		for n, ok := range r.window(ctx, canaries) {
+		for n, ok := range r.try(ctx, canaries, len(waiting) > 0 && r.policy.MaxParallel > 1) {
 			proven[n.Kind] = ok
 			tried[n.Kind]++
 		}
@@ -88,48 +92,87 @@ func Run(ctx context.Context, nodes []*plan.Node, policy Policy, move func(*plan
 
 type run struct {
 	policy   Policy
-	move     func(*plan.Node) bool
+	move     MoveFunc
+	outcomes chan outcome
+	// active counts the nodes that are being moved, and passed holds how each node has fared so far.
+	active   int
+	passed   map[*plan.Node]bool
 	failures int
 	// halt says why no more nodes are started.
 	halt string
 	held map[string]string
 }
 
-// window moves nodes, a bounded number at a time, and returns how each that it started fared.
-func (r *run) window(ctx context.Context, nodes []*plan.Node) map[*plan.Node]bool {
-	type outcome struct {
-		node *plan.Node
-		ok   bool
-	}
-	ended := make(chan outcome)
-	results := map[*plan.Node]bool{}
-	active := 0
-	collect := func() {
-		o := <-ended
-		active--
-		results[o.node] = o.ok
-		if !o.ok {
-			r.count(o.node)
-		}
-	}
+// outcome is how a node's move has ended or, if it goes on, that its canary has passed.
+type outcome struct {
+	node       *plan.Node
+	ok, goesOn bool
+}
+
+// window moves nodes, a bounded number at a time, and waits until no node is being moved.
+func (r *run) window(ctx context.Context, nodes []*plan.Node) {
 	for _, n := range nodes {
-		if active == r.policy.MaxParallel {
-			collect()
+		r.start(ctx, n, nil)
+	}
+	for r.active > 0 {
+		r.collect()
+	}
+}
+
+// try moves canaries, and returns how each that it started has fared. If others wait for them, it does not
+// wait for the kubelets' reports. A canary keeps its place among the active nodes until its report has come.
+func (r *run) try(ctx context.Context, canaries []*plan.Node, othersWait bool) map[*plan.Node]bool {
+	var started []*plan.Node
+	for _, n := range canaries {
+		var proven func()
+		if othersWait {
+			proven = func() { r.outcomes <- outcome{node: n, ok: true, goesOn: true} }
 		}
-		switch {
-		case ctx.Err() != nil:
-			r.held[n.Name] = "the run was interrupted"
-		case r.halt != "":
-			r.held[n.Name] = r.halt
-		default:
-			active++
-			go func() { ended <- outcome{n, r.move(n)} }()
+		if r.start(ctx, n, proven) {
+			started = append(started, n)
 		}
 	}
-	for active > 0 {
-		collect()
+	isOpen := func(n *plan.Node) bool {
+		_, judged := r.passed[n]
+		return !judged
+	}
+	for slices.ContainsFunc(started, isOpen) {
+		r.collect()
+	}
+	results := map[*plan.Node]bool{}
+	for _, n := range started {
+		results[n] = r.passed[n]
 	}
 	return results
+}
+
+// start begins a node's move once there is room, and reports whether it did.
+func (r *run) start(ctx context.Context, n *plan.Node, proven func()) bool {
+	for r.active >= r.policy.MaxParallel {
+		r.collect()
+	}
+	switch {
+	case ctx.Err() != nil:
+		r.held[n.Name] = "the run was interrupted"
+	case r.halt != "":
+		r.held[n.Name] = r.halt
+	default:
+		r.active++
+		go func() { r.outcomes <- outcome{node: n, ok: r.move(n, proven)} }()
+		return true
+	}
+	return false
+}
+
+func (r *run) collect() {
+	o := <-r.outcomes
+	r.passed[o.node] = o.ok
+	if !o.goesOn {
+		r.active--
+	}
+	if !o.ok {
+		r.count(o.node)
+	}
 }
 
 func (r *run) count(failed *plan.Node) {

@@ -16,7 +16,7 @@ import (
 )
 
 // nodesOf reads names such as a1: the letter is the node's kind. A trailing !
-// makes it fail, ? makes it short of a device, and + makes it serve nothing yet.
+// makes it fail, ? makes it short of a device, + makes it serve nothing yet, and ~ makes it wait for a report.
 func nodesOf(names string) []*plan.Node {
 	var nodes []*plan.Node
 	for name := range strings.FieldsSeq(names) {
@@ -43,6 +43,8 @@ func TestOrder(t *testing.T) {
 		{"a bad new node does not stop the others", "a1+! a2+ a3+! a4+", Policy{}, "a1+! | a2+ | a3+! a4+", ""},
 		{"unless a budget is given", "a1+! a2+", Policy{MaxFailures: new(0)}, "a1+!", "a2+"},
 		{"a kind that always fails is given up", "a1+! a2+! a3+! a4+ b1+ b2+", Policy{}, "a1+! b1+ | a2+! | a3+! | b2+", "a4+"},
+		{"a canary keeps its place until its report", "a1~ a2 a3 a4 a5", Policy{MaxParallel: 3}, "a1~ | a2 a3 | a4 a5", ""},
+		{"a canary that fails after all stops the rest", "a1~! a2 a3 a4", Policy{MaxParallel: 2}, "a1~! | a2 | a3", "a4"},
 		{"a short node is never the canary", "a1? a2 a3", Policy{}, "a2 | a1? a3", ""},
 		{"short nodes with no canary go last and singly", "a1? a2? b1", Policy{}, "b1 | a1? | a2?", ""},
 	} {
@@ -50,11 +52,17 @@ func TestOrder(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var mu sync.Mutex
 				waves, start := map[time.Duration][]string{}, time.Now()
-				held := Run(t.Context(), nodesOf(test.nodes), test.policy, func(n *plan.Node) bool {
+				held := Run(t.Context(), nodesOf(test.nodes), test.policy, func(n *plan.Node, proven func()) bool {
 					mu.Lock()
 					waves[time.Since(start)] = append(waves[time.Since(start)], n.Name)
 					mu.Unlock()
 					time.Sleep(time.Minute)
+					if strings.Contains(n.Name, "~") {
+						if proven != nil {
+							proven()
+						}
+						time.Sleep(90 * time.Second)
+					}
 					return !strings.Contains(n.Name, "!")
 				})
 				var got []string
@@ -74,7 +82,7 @@ func TestOrder(t *testing.T) {
 
 func TestACancelledRunStartsNoMoreNodes(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	held := Run(ctx, nodesOf("a1 a2 a3"), Policy{}, func(*plan.Node) bool { cancel(); return true })
+	held := Run(ctx, nodesOf("a1 a2 a3"), Policy{}, func(*plan.Node, func()) bool { cancel(); return true })
 	if got := fmt.Sprint(slices.Sorted(maps.Keys(held))); got != "[a2 a3]" {
 		t.Errorf("held back %s", got)
 	}

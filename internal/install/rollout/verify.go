@@ -27,6 +27,8 @@ type goal struct {
 	count     int64
 	// mayRestart allows one restart of a plugin that runs and does not register, and of a pod that failed before the move.
 	mayRestart bool
+	// proven is as in [MoveFunc]. It is set to nil when it has been called.
+	proven func()
 }
 
 // verifier follows a node until it shows its goal.

@@ -50,39 +50,41 @@ func (r *rig) registered(node string) bool {
 	return counts[r.resource] > 0
 }
 
-// awaitRegistered returns the first of the nodes whose kubelet has devices. It gives up if the process fails.
-func (r *rig) awaitRegistered(process *lab.Process, nodes ...string) string {
-	for began := time.Now(); time.Since(began) < 3*time.Minute; time.Sleep(40 * time.Millisecond) {
-		if i := slices.IndexFunc(nodes, r.registered); i >= 0 {
-			return nodes[i]
-		}
-		if process.Done() {
-			process.Wait().OK()
+// awaitRegistered waits until the kubelets of all nodes with cards have devices. It gives up if the process fails.
+func (r *rig) awaitRegistered(process *lab.Process) {
+	began := time.Now()
+	for _, node := range r.carded {
+		for !r.registered(node) {
+			if process.Done() {
+				process.Wait().OK()
+			}
+			if time.Since(began) > patience {
+				r.b.Fatalf("no device plugin has registered on %s:\n%s", node, process.Stderr())
+			}
+			time.Sleep(40 * time.Millisecond)
 		}
 	}
-	r.b.Fatalf("no device plugin has registered:\n%s", process.Stderr())
-	return ""
 }
 
 // timings are the times from command to allocatable of one side's rounds.
 type timings struct {
-	// seen is what the clock showed. In even, the wait for the first report with devices counts as half a period. That wait
+	// seen is what the clock showed. In even, the last wait for a report counts as half a period. That wait
 	// depends only on when the command started, and half a period is its mean over all starts.
 	seen, even []time.Duration
+	// ended is when both the devices were allocatable and the command had ended.
+	ended []time.Duration
 }
 
 // toAllocatable runs a command, and times it until all nodes with cards offer devices.
 func (r *rig) toAllocatable(t *timings, cmd *exec.Cmd) {
 	began := time.Now()
 	process := r.Background(cmd)
-	first := r.awaitRegistered(process, r.carded...)
-	registered := time.Now()
-	r.await([]string{first}, r.offers)
-	waited := time.Since(registered)
+	r.awaitRegistered(process)
+	t.even = append(t.even, time.Since(began)+reportPeriod/2)
 	r.await(r.carded, r.offers)
-	seen := time.Since(began)
-	t.seen, t.even = append(t.seen, seen), append(t.even, seen-waited+reportPeriod/2)
+	t.seen = append(t.seen, time.Since(began))
 	r.finish(process)
+	t.ended = append(t.ended, time.Since(began))
 }
 
 func mean(times []time.Duration) float64 {
@@ -98,5 +100,5 @@ func (r *rig) compare(unit string, ours, theirs []time.Duration) {
 	estimate := ratio.Paired(ours, theirs)
 	fmt.Printf("%-28s %s: %s s against %s s; of the means %.2f: %.2f s against %.2f s; %d rounds\n", unit, estimate,
 		ratio.Seconds(ours), ratio.Seconds(theirs), mean(ours)/mean(theirs), mean(ours), mean(theirs), estimate.Rounds)
-	estimate.Report(r.b, unit)
+	r.b.ReportMetric(estimate.Median, unit)
 }

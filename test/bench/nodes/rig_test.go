@@ -35,7 +35,11 @@ func TestMain(m *testing.M) {
 	os.Exit(lab.Main(m.Run))
 }
 
-const plainHTTP = "--registry-plain-http"
+const (
+	plainHTTP = "--registry-plain-http"
+	// patience bounds each wait for the nodes.
+	patience = 3 * time.Minute
+)
 
 // rig is a lab that the rounds of a benchmark share.
 type rig struct {
@@ -91,7 +95,7 @@ func (r *rig) check(err error) {
 // await waits until done holds for each of the nodes.
 func (r *rig) await(nodes []string, done func(cluster.NodeState) bool) {
 	r.b.Helper()
-	ctx, cancel := context.WithTimeout(r.b.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(r.b.Context(), patience)
 	defer cancel()
 	for _, node := range nodes {
 		r.check(r.view.Await(ctx, node, func(state cluster.NodeState) (bool, error) { return done(state), nil }))
@@ -125,7 +129,8 @@ const bareName = "device-plugin"
 
 // barePlugin returns the installed device plugin as a DaemonSet that needs nothing else of the install.
 func (r *rig) barePlugin() *appsv1.DaemonSet {
-	sets, err := r.Client.AppsV1().DaemonSets("").List(r.b.Context(), metav1.ListOptions{LabelSelector: record.WorkloadLabel + "=device-plugin"})
+	plugins := metav1.ListOptions{LabelSelector: record.WorkloadLabel + "=device-plugin"}
+	sets, err := r.Client.AppsV1().DaemonSets("").List(r.b.Context(), plugins)
 	r.check(err)
 	inUse := slices.MaxFunc(sets.Items, func(a, b appsv1.DaemonSet) int { return cmp.Compare(a.Status.NumberReady, b.Status.NumberReady) })
 	pod, labels := inUse.Spec.Template.Spec, map[string]string{"app": bareName}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -30,15 +31,32 @@ func BenchmarkThreeNodes(b *testing.B) {
 	spec := demo.Spec()
 	spec.Nodes = spec.Nodes[:3]
 	r := start(b, spec, demo.AMDResource, demo.AMDNode)
-	inputs, err := amd.Inputs(b.Context(), r.TempDir(), lab.Registry)
+	plugin, survey := r.installAMD()
+	r.nothingToDo(survey)
+	r.firstInstall(plugin, survey)
+}
+
+// BenchmarkAllWithCards is the first install of [BenchmarkThreeNodes] with AMD's cards on each node, so that two nodes wait for a canary.
+func BenchmarkAllWithCards(b *testing.B) {
+	var spec lab.Spec
+	for i := range 3 {
+		spec.Nodes = append(spec.Nodes, lab.Node{Name: fmt.Sprint("amd-", i), Card: lab.MI300X, Count: 4})
+	}
+	r := start(b, spec, demo.AMDResource)
+	r.firstInstall(r.installAMD())
+}
+
+// installAMD builds and installs the AMD bundle, and returns its pods in a form that runs without it.
+func (r *rig) installAMD() (plugin *appsv1.DaemonSet, survey []*corev1.Pod) {
+	inputs, err := amd.Inputs(r.b.Context(), r.TempDir(), lab.Registry)
 	r.check(err)
 	r.Accel(append([]string{"build", "amd", "--to", amdBundle, plainHTTP}, inputs...)...).OK()
 	r.Accel("install", amdBundle, plainHTTP).OK()
-	plugin, survey := r.barePlugin(), r.surveyPods()
+	return r.barePlugin(), r.surveyPods()
+}
 
-	r.nothingToDo(survey)
+func (r *rig) firstInstall(plugin *appsv1.DaemonSet, survey []*corev1.Pod) {
 	r.uninstall("amd")
-
 	var install, apply timings
 	var floor []time.Duration
 	installs, applies := newSweep(), newSweep()
@@ -56,6 +74,7 @@ func BenchmarkThreeNodes(b *testing.B) {
 	}
 	r.compare("install/apply", install.even, apply.even)
 	r.compare("install/apply-as-seen", install.seen, apply.seen)
+	r.compare("install/apply-to-the-end", install.ended, apply.ended)
 	r.compare("install/floor", install.even, floor)
 }
 

@@ -60,11 +60,15 @@ func BenchmarkUpgrade(b *testing.B) {
 // rollOut updates the bare DaemonSet, and returns the kubectl rollout status that has seen it through.
 func (r *rig) rollOut(plugin *appsv1.DaemonSet) *lab.Process {
 	plugin.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.FromInt32(1))}
+	old := map[types.UID]bool{}
+	for _, node := range r.nodes {
+		for _, pod := range r.view.State(node).Pods {
+			old[pod.UID] = true
+		}
+	}
 	r.Exec(r.apply(plugin)).OK()
 	status := r.Background(r.Command("kubectl", "rollout", "status", "--namespace", plugin.Namespace, "daemonset/"+bareName, "--timeout=3m"))
-	isNew := func(pod *corev1.Pod) bool {
-		return health.IsUp(pod) && pod.Status.ContainerStatuses[0].ImageID == plugin.Spec.Template.Spec.Containers[0].Image
-	}
+	isNew := func(pod *corev1.Pod) bool { return !old[pod.UID] && health.IsUp(pod) }
 	runsNew := func(node string) bool { return slices.ContainsFunc(r.view.State(node).Pods, isNew) }
 	for !status.Done() && !slices.ContainsFunc(r.nodes, runsNew) {
 		time.Sleep(10 * time.Millisecond)
@@ -79,8 +83,6 @@ func (r *rig) rollOut(plugin *appsv1.DaemonSet) *lab.Process {
 
 // awaitDevices waits until each kubelet has devices, and each node's status shows them.
 func (r *rig) awaitDevices(process *lab.Process) {
-	for _, node := range r.carded {
-		r.awaitRegistered(process, node)
-	}
+	r.awaitRegistered(process)
 	r.await(r.carded, r.offers)
 }
