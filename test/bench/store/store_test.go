@@ -1,4 +1,4 @@
-// Package store measures an install with no registry, beside copying each image to each node.
+// Package store measures the traffic of an install with no registry, beside copying each image to each node.
 package store
 
 import (
@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/test/lab"
@@ -25,10 +24,9 @@ func TestMain(m *testing.M) {
 
 const ballast = 100_000_000
 
-// BenchmarkNoRegistry times `install FILE` until every node's devices are
-// allocatable, and counts the bytes that the operator sends. The baseline is
+// BenchmarkTraffic counts the bytes that `install FILE` sends. The baseline is
 // stated, not run: one copy of each workload image, compressed, for each node.
-func BenchmarkNoRegistry(b *testing.B) {
+func BenchmarkTraffic(b *testing.B) {
 	for _, size := range []int{3, 8} {
 		b.Run(fmt.Sprint("nodes=", size), func(b *testing.B) {
 			var spec lab.Spec
@@ -42,17 +40,14 @@ func BenchmarkNoRegistry(b *testing.B) {
 				return l.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].status.images}").OK() != ""
 			})
 			wire := link.Start(l)
-			var elapsed time.Duration
 			var sent int64
 			for b.Loop() {
-				start := time.Now()
 				l.Accel("install", archive, wire.Flag).OK()
-				elapsed, sent = time.Since(start), wire.Take()
+				sent = wire.Take()
 				l.Accel("uninstall", example.Name).OK()
 			}
 			baseline := imageSize(b, archive) * int64(size)
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(elapsed.Seconds(), "s")
 			b.ReportMetric(float64(sent)/1e6, "MB-sent")
 			b.ReportMetric(float64(baseline)/1e6, "MB-baseline")
 			b.ReportMetric(float64(sent)/float64(baseline), "ratio")
