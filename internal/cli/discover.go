@@ -43,7 +43,7 @@ BUNDLE can also be a recipe: a folder, a bundle.yaml or a built-in name
 			if opts.Registry.InsecureHost, err = insecureHost(cmd.Context(), &run.cluster, &opts, args); err != nil {
 				return err
 			}
-			client, runOpts, err := run.start()
+			client, runOpts, err := run.start(cmd.Context())
 			if err != nil {
 				return err
 			}

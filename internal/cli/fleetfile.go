@@ -43,7 +43,7 @@ func (f *installFlags) prepareFleet(ctx context.Context, run *nodeRun, args []st
 	if err != nil {
 		return nil, nil, err
 	}
-	client, runOpts, err := run.start()
+	client, runOpts, err := run.start(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

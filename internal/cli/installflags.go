@@ -57,7 +57,7 @@ func (f *installFlags) prepare(ctx context.Context, run *nodeRun, args []string)
 	if err != nil {
 		return nil, nil, err
 	}
-	client, runOpts, err := run.start()
+	client, runOpts, err := run.start(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

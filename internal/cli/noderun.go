@@ -16,6 +16,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cli/display"
+	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/targets"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
@@ -70,7 +71,7 @@ func (r *nodeRun) check() error {
 }
 
 // start returns the client and the options of the run.
-func (r *nodeRun) start() (*install.Client, install.RunOptions, error) {
+func (r *nodeRun) start(ctx context.Context) (*install.Client, install.RunOptions, error) {
 	opts := r.opts
 	if err := r.check(); err != nil {
 		return nil, opts, err
@@ -82,7 +83,7 @@ func (r *nodeRun) start() (*install.Client, install.RunOptions, error) {
 	// On Ctrl-C, a program that reads our output, such as tee, exits before we do. SIGPIPE must not kill
 	// a run that still has to move its nodes back.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	r.progress = display.NewNodeProgress(r.streams.ErrOut)
+	r.progress = display.NewNodeProgress(steptime.Output(ctx, r.streams.ErrOut))
 	client, err := r.cluster.client(r.progress)
 	return client, opts, err
 }

@@ -38,7 +38,7 @@ the DaemonSets that 'install --adopt' took over.`,
 			if err != nil {
 				return err
 			}
-			client, runOpts, err := run.start()
+			client, runOpts, err := run.start(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -33,7 +33,7 @@ bundle is not installed, that is not an error.`,
 			if opts.PublicKey, err = key.read(); err != nil {
 				return err
 			}
-			client, runOpts, err := run.start()
+			client, runOpts, err := run.start(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -18,14 +18,14 @@ func addVerbosityFlag(root *cobra.Command) {
 	var logging flag.FlagSet
 	klog.InitFlags(&logging)
 	level := logging.Lookup("v")
-	level.Usage = "Print the time of each step. A `level` adds kubectl's log: 6 shows each request to the cluster"
+	level.Usage = "Print the time of each step. A `level` above 1 adds kubectl's log: 6 shows each request to the cluster"
 	root.PersistentFlags().AddGoFlag(level)
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
-		switch {
-		case !cmd.Flags().Changed("v"):
-			// client-go logs the orderly end of a stream as an error. Real failures are returned to us, so its log is off without -v.
+		if !cmd.Flags().Changed("v") || level.Value.String() == "1" {
+			// client-go logs the orderly end of a stream as an error. Real failures are returned to us, so its log is off unless asked for.
 			klog.SetLogger(logr.Discard())
-		case level.Value.String() != "0":
+		}
+		if cmd.Flags().Changed("v") && level.Value.String() != "0" {
 			cmd.SetContext(steptime.With(cmd.Context(), cmd.ErrOrStderr()))
 		}
 	}
