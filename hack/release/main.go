@@ -21,6 +21,10 @@ import (
 
 const versionVariable = "github.com/kubectl-accel/kubectl-accel/internal/build/self.releaseVersion"
 
+// buildTags embeds the agents, and leaves out gRPC's debug page, which nothing serves. That page executes a template, which may
+// call any method by its name. The linker would then keep all exported methods, and the program would be almost half as large again.
+const buildTags = "release,grpcnotrace"
+
 func main() {
 	version := flag.String("version", "", "the release's tag, such as v0.1.0")
 	only := flag.String("platforms", "", "os/arch pairs, parted by commas or spaces (default all)")
@@ -110,7 +114,7 @@ func (r release) write(ctx context.Context, dir string) error {
 	for i, p := range r.Platforms {
 		program, archive := filepath.Join(work, p.Program()), filepath.Join(dir, r.Archive(p))
 		ldflags := "-ldflags=-s -w -X " + versionVariable + "=" + r.Version
-		if err := runGo(ctx, p, "build", "-tags=release", ldflags, "-o", program, "./cmd/kubectl-accel"); err != nil {
+		if err := runGo(ctx, p, "build", "-tags="+buildTags, ldflags, "-o", program, "./cmd/kubectl-accel"); err != nil {
 			return err
 		}
 		if r.Platforms[i].SHA256, err = writeArchive(archive, member{"LICENSE", 0o644}, member{program, 0o755}); err != nil {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -55,11 +56,14 @@ type show struct {
 	dir string
 	// accel prepares a run of the plugin.
 	accel func(args ...string) *exec.Cmd
+	// emulated lists the other architectures whose programs must be able to run.
+	emulated []string
 }
 
 // OnLab runs the demo on a lab that was started from [Spec].
-func OnLab(l *lab.Lab, out io.Writer) {
-	s := show{t: l.T(), out: out, dir: l.TempDir(), accel: l.AccelCommand}
+// emulated lists the architectures, other than the machine's, whose images the caller will run afterwards.
+func OnLab(l *lab.Lab, out io.Writer, emulated ...string) {
+	s := show{t: l.T(), out: out, dir: l.TempDir(), accel: l.AccelCommand, emulated: emulated}
 	s.serve(Registry, "--allow-anonymous-push")
 	s.build(Registry, "--registry-plain-http")
 
@@ -122,7 +126,11 @@ func (s show) serve(address string, flags ...string) {
 
 func (s show) build(registry string, flags ...string) {
 	s.heading("Build Ascend's and AMD's bundles, from stand-ins for the vendors' files (the first run compiles for some minutes)")
-	s.check(ascend.Inputs{}.Write(s.t.Context(), filepath.Join(s.dir, "ascend-files")))
+	for _, arch := range []string{"amd64", "arm64"} {
+		// Programs that never run are not compiled. For another architecture, that would compile gRPC and net/http a second time.
+		files := ascend.Inputs{Archs: []string{arch}, Hollow: arch != runtime.GOARCH && !slices.Contains(s.emulated, arch)}
+		s.check(files.Write(s.t.Context(), filepath.Join(s.dir, "ascend-files")))
+	}
 	s.run(append([]string{"build", "ascend", "--inputs", "ascend-files", "--to", Bundles(registry)[0]}, flags...)...)
 
 	inputs, err := amd.Inputs(s.t.Context(), filepath.Join(s.dir, "amd-files"), registry)

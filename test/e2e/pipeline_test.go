@@ -22,7 +22,7 @@ import (
 func TestDemo(t *testing.T) {
 	l := lab.Start(t, demo.Spec())
 	plainFiles := l.Node(demo.PlainNode).Files()
-	demo.OnLab(l, t.Output())
+	demo.OnLab(l, t.Output(), "arm64")
 
 	t.Run("each vendor's devices are allocatable and held by a pod", func(t *testing.T) {
 		l := l.For(t)
