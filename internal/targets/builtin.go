@@ -62,29 +62,30 @@ func signedRefusal(t *Target, opts *install.Options) error {
 }
 
 // buildAll builds each recipe for the nodes that have its cards. The bundles go into dir.
+// It goes on after a build has failed, so that one run names every missing input.
 func (in *Installer) buildAll(ctx context.Context, builtins []*Target, dir string) error {
 	var sought []*Target
+	var errs []error
 	for _, t := range builtins {
 		found, known, err := in.recallCards(ctx, t)
-		if err == nil && known {
-			err = in.build(ctx, t, found, dir)
-		}
-		if err != nil {
-			return err
-		}
-		if !known {
+		switch {
+		case err != nil:
+			return errors.Join(append(errs, err)...)
+		case known:
+			errs = append(errs, in.build(ctx, t, found, dir))
+		default:
 			sought = append(sought, t)
 		}
 	}
 	if len(sought) == 0 {
-		return nil
+		return errors.Join(errs...)
 	}
 	err := in.detectAndBuild(ctx, sought, dir)
 	// A file stays true of a cluster that has, for a while, no node with the cards.
 	if t := sought[0]; errors.Is(err, install.ErrNoCards) && t.declared != nil && t.recalled != nil {
-		return in.build(ctx, t, install.Detected{}, dir)
+		err = in.build(ctx, t, install.Detected{}, dir)
 	}
-	return err
+	return errors.Join(append(errs, err)...)
 }
 
 // recallCards returns the nodes that a recipe is to be built for, if that takes no survey. A dry run starts none for

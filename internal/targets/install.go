@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/build/reach"
 	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
@@ -34,7 +35,7 @@ type Installer struct {
 // The targets come from [Named], [Implied] or [Declared], and there is at least one.
 func (in *Installer) Install(ctx context.Context, targets []*Target) *Report {
 	report := new(Report)
-	if err := in.install(ctx, watcherLast(targets), report); err != nil {
+	if err := in.install(reach.Remember(ctx), watcherLast(targets), report); err != nil {
 		report.Add(nil, err)
 	}
 	return report
