@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/buildrecord"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -239,9 +240,19 @@ func TestGeneratedInspectOutput(t *testing.T) {
 	contents.Images[0].Source, contents.Images[0].SourceDigest = "registry.example/plugin:1.0", digest.FromString("plugin")
 	contents.Packages = []bundle.Package{{
 		Name: "toolkit", Version: "1.2-3", System: "ubuntu-24.04", Platform: "linux/amd64",
-		Source: "https://packages.example/toolkit.deb", Size: 8_400_000, Digest: digest.FromString("toolkit"),
+		Path: "/packages/toolkit.deb", Source: "packages/toolkit.deb", Size: 8_400_000, Digest: digest.FromString("toolkit"),
 	}}
-	contents.Inputs = []bundle.Input{{Name: "plugin\x1b[2J\n.zip", Size: 999_999, Digest: digest.FromString("zip")}}
+	zip := digest.FromString("zip")
+	contents.Inputs = []bundle.Input{
+		{Name: "plugin\x1b[2J\n.zip", Size: 999_999, Digest: zip},
+		{Name: "fetched.zip", Source: "https://files.example/fetched.zip", Size: 3, Digest: zip, Pinned: true},
+		{Name: "supplied.zip", Source: "https://files.example/supplied.zip", Size: 3, Digest: zip},
+	}
+	contents.BuiltBy, contents.Record.Entries = "v1.2.3", []buildrecord.Entry{
+		{Name: "/packages/toolkit.deb", Digest: digest.FromString("toolkit"), From: "https://packages.example/toolkit.deb", SignedIndex: true},
+		{Name: "fetched.zip", Digest: zip, From: "https://files.example/fetched.zip"},
+		{Name: "supplied.zip", Digest: zip},
+	}
 	contents.Recipe.Values = append(contents.Recipe.Values, recipe.Value{
 		Name: "cdi", Type: recipe.TypeBool, Stage: recipe.StageInstall, Default: recipe.Strings{"true"},
 		Description: "Write a CDI spec on each node, so that a runtime with CDI turned on can hand the cards to containers by name.",

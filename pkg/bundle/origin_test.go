@@ -48,7 +48,10 @@ func TestOriginsRestOnARecordThatCanBeBelieved(t *testing.T) {
 	}
 	private, public := registrytest.SigningKeys(t)
 	sign := func(place bundle.Location) {
-		_, err := bundle.Sign(t.Context(), place, bundle.SignOptions{PrivateKey: private})
+		b, err := bundle.Open(t.Context(), place, bundle.OpenOptions{})
+		must(err)
+		defer b.Close()
+		_, err = b.Sign(t.Context(), bundle.SignOptions{PrivateKey: private})
 		must(err)
 	}
 

@@ -26,28 +26,32 @@ type Summary struct {
 // Write prints the heading, the tables of images, packages and inputs, and the values.
 func (v Summary) Write(w io.Writer) {
 	v.header(w)
-	fmt.Fprintln(w, "\nIMAGE\tPLATFORM\tSIZE\tDIGEST\tSOURCE")
+	fmt.Fprintln(w, "\nIMAGE\tPLATFORM\tSIZE\tDIGEST\tPIN\tORIGIN")
 	for _, image := range v.Images {
-		source := cmp.Or(image.Source, "built")
+		source := originText(image.Origin, image.Source)
 		if image.SourceDigest != "" {
 			source += " (was " + v.sum(image.SourceDigest) + ")"
 		}
-		printRow(w, image.Name, "index", "", v.sum(image.Digest), source)
+		printRow(w, image.Name, "index", "", v.sum(image.Digest), pinText(image.Origin), source)
 		for _, p := range image.Platforms {
-			fmt.Fprintf(w, "\t%s\t%s\t%s\t\n", text.Line(p.Platform), formatSize(p.Size), text.Line(v.sum(p.Digest)))
+			var own string
+			if image.Origin.How == bundle.OriginMixed {
+				own = p.Origin.How
+			}
+			fmt.Fprintf(w, "\t%s\t%s\t%s\t\t%s\n", text.Line(p.Platform), formatSize(p.Size), text.Line(v.sum(p.Digest)), own)
 		}
 	}
 	if len(v.Packages) > 0 {
-		fmt.Fprintln(w, "\nPACKAGE\tVERSION\tSYSTEM\tPLATFORM\tSIZE\tCHECKSUM\tSOURCE")
+		fmt.Fprintln(w, "\nPACKAGE\tVERSION\tSYSTEM\tPLATFORM\tSIZE\tCHECKSUM\tPIN\tORIGIN")
 	}
 	for _, p := range v.Packages {
-		printRow(w, p.Name, p.Version, p.System, p.Platform, formatSize(p.Size), v.sum(p.Digest), p.Source)
+		printRow(w, p.Name, p.Version, p.System, p.Platform, formatSize(p.Size), v.sum(p.Digest), pinText(p.Origin), originText(p.Origin, ""))
 	}
 	if len(v.Inputs) > 0 {
-		fmt.Fprintln(w, "\nINPUT\tSIZE\tCHECKSUM\tSOURCE")
+		fmt.Fprintln(w, "\nINPUT\tSIZE\tCHECKSUM\tPIN\tORIGIN")
 	}
 	for _, input := range v.Inputs {
-		printRow(w, input.Name, formatSize(input.Size), v.sum(input.Digest), cmp.Or(input.Source, "local file"))
+		printRow(w, input.Name, formatSize(input.Size), v.sum(input.Digest), pinText(input.Origin), fileOriginText(input))
 	}
 	printValues(w, v.Values, recipe.StageInstall, "Values for install --set, with their defaults:")
 	printValues(w, v.Values, recipe.StageBuild, "Values that the build used:")
@@ -75,6 +79,8 @@ func (v Summary) header(w io.Writer) {
 		{"Delta on", v.Base},
 		{"Platforms", cmp.Or(strings.Join(v.Platforms, ", "), "none")},
 		{"Workloads", strings.Join(v.Workloads, ", ")},
+		{"Built by", v.builderText()},
+		{"Origins", v.recordText()},
 		{"Signatures", signatures},
 	})
 }
