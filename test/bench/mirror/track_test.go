@@ -15,9 +15,13 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/buildrecord"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
+	"github.com/kubectl-accel/kubectl-accel/internal/sbom/catalog"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
@@ -70,7 +74,7 @@ func newTrack(b *testing.B, work packtest.Options, over link) *track {
 	for _, peer := range []string{"oras", "crane", "skopeo"} {
 		t.programs[peer] = tools.Need(b, peer)
 	}
-	result, err := mirror.Copy(b.Context(), packtest.Bundle(b, work), location(t.source), mirror.Options{})
+	result, err := mirror.Copy(b.Context(), t.build(work), location(t.source), mirror.Options{})
 	t.must(err)
 	t.digest, t.size = result.Digest, result.Copied.Size
 	for _, p := range graph.Flatten(t.walk().Root) {
@@ -79,6 +83,19 @@ func newTrack(b *testing.B, work packtest.Options, over link) *track {
 		}
 	}
 	return t
+}
+
+// build packs a bundle as the build command does: with an SBOM and a build record, which are referrers of its root.
+func (t *track) build(work packtest.Options) *bundle.Bundle {
+	contents, err := packtest.Contents(work)
+	t.must(err)
+	layers, err := cache.Open(t.b.TempDir())
+	t.must(err)
+	contents.Scanner = catalog.NewScanner(layers, "bench")
+	contents.Record.Entries = []buildrecord.Entry{{Name: "plugin", Digest: digest.FromString("plugin")}}
+	b, err := pack.Bundle(t.b.Context(), contents)
+	t.must(err)
+	return b
 }
 
 // program returns the path of kubectl accel, which it builds unless ACCEL_PLUGIN names it.
