@@ -47,7 +47,9 @@ func (e *Error) Error() string {
 			cause = "DNS knows no such host"
 		}
 	} else if op != nil {
-		cause = op.Err.Error()
+		// The error for a proxy wraps that of its connection.
+		inner, _ := errors.AsType[*net.OpError](op.Err)
+		cause = cmp.Or(inner, op).Err.Error()
 	}
 	if op != nil && op.Op == "proxyconnect" {
 		return fmt.Sprintf("the proxy for %s cannot be reached: %s", e.Host, cause)
