@@ -136,6 +136,8 @@ func TestGoModules(t *testing.T) {
 	program := buildtest.GoProgram(t, "go1.22.1 X:boringcrypto", "mod\texample.com/main\t(devel)\t\n"+
 		"dep\texample.com/forked\tv1.0.0\n=>\texample.org/fork\tv1.0.1\th1:AA==\n"+
 		"dep\texample.com/local\tv2.0.0\n=>\t/home/me/local\t(devel)\t\n")
+	want(t, scan(t, buildtest.Tar(t, entry{Name: "b", Content: buildtest.GoProgram(t, "go1.19", "path\texample.com/cmd/b\n")})),
+		"/b stdlib go1.19", "/b example.com/cmd/b (devel)")
 	encoder, err := zstd.NewWriter(nil)
 	buildtest.Must(t, err)
 	layer := buildtest.Tar(t, entry{Name: "a", Content: program})

@@ -37,6 +37,8 @@ func goModules(program *io.SectionReader) (modules []Package) {
 	}
 	// The version may be followed by experiments, as in "go1.22.1 X:boringcrypto".
 	version, _, _ := strings.Cut(strings.Replace(info.GoVersion, "-X:", " ", 1), " ")
+	// A program that was built outside a module, as Debian builds them, records only the path of its main package.
+	info.Main.Path = cmp.Or(info.Main.Path, info.Path)
 	var list packageList
 	list.add(Package{Type: Module, Name: Stdlib, Version: version})
 	for _, m := range append([]*debug.Module{&info.Main}, info.Deps...) {
