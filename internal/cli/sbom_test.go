@@ -13,7 +13,7 @@ import (
 	"oras.land/oras-go/v2/content/oci"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
-	"github.com/kubectl-accel/kubectl-accel/internal/sbom"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/sbom/catalog"
 	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
 )
@@ -53,9 +53,9 @@ func TestSBOMThatWasChangedOrReplacedIsRefused(t *testing.T) {
 	d.must(json.Unmarshal(data, &index))
 	layout, err := oci.New("a")
 	d.must(err)
-	layer, err := oras.PushBytes(t.Context(), layout, sbom.MediaType, []byte(forged))
+	layer, err := oras.PushBytes(t.Context(), layout, graph.MediaTypeSBOM, []byte(forged))
 	d.must(err)
-	_, err = oras.PackManifest(t.Context(), layout, oras.PackManifestVersion1_1, sbom.MediaType,
+	_, err = oras.PackManifest(t.Context(), layout, oras.PackManifestVersion1_1, graph.MediaTypeSBOM,
 		oras.PackManifestOptions{Subject: &index.Manifests[0], Layers: []ocispec.Descriptor{layer}})
 	d.must(err)
 	if d.run("sbom ./a", exitDone) != stored {
@@ -69,6 +69,12 @@ func TestSBOMThatWasChangedOrReplacedIsRefused(t *testing.T) {
 	if out := d.run("sbom ./a", exitFailed, "is not the one that its lock names"); out != "" {
 		t.Errorf("it prints %s", out)
 	}
+	d.run("verify ./a", exitFailed, "sbom.spdx.json")
+
+	d.must(layout.Delete(t.Context(), index.Manifests[1]))
+	d.run("verify ./a", exitFailed, "holds another one")
+	d.packWithSBOM("./a")
+	d.run("verify ./a", exitDone)
 }
 
 func TestSBOMChecksTheKeyAndItsArguments(t *testing.T) {

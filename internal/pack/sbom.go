@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/sbom"
 	"github.com/kubectl-accel/kubectl-accel/internal/sbom/catalog"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -50,5 +51,5 @@ func (s *source) attachSBOM(ctx context.Context, lock *bundle.Lock) error {
 	if lock.SBOM == nil {
 		return nil
 	}
-	return s.attach(ctx, sbom.MediaType, "sbom.spdx.json", s.held[lock.SBOM.Digest])
+	return s.attach(ctx, graph.MediaTypeSBOM, "sbom.spdx.json", s.held[lock.SBOM.Digest])
 }

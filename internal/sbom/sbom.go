@@ -24,9 +24,6 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
-// MediaType is that of the document, and the artifact type of the referrer that holds it.
-const MediaType = "application/spdx+json"
-
 const (
 	// maxSize bounds a document.
 	maxSize = 64 << 20
@@ -141,7 +138,8 @@ func Stored(ctx context.Context, b *bundle.Bundle) ([]byte, error) {
 		return nil, ErrAbsent
 	}
 	const advice = "mirror the bundle to this place again from a copy that you trust"
-	data, err := blobstore.ReadAll(ctx, g.Source, ocispec.Descriptor{MediaType: MediaType, Digest: locked.Digest, Size: locked.Size}, maxSize)
+	blob := ocispec.Descriptor{MediaType: graph.MediaTypeSBOM, Digest: locked.Digest, Size: locked.Size}
+	data, err := blobstore.ReadAll(ctx, g.Source, blob, maxSize)
 	switch {
 	case err == nil:
 		return data, nil
@@ -150,35 +148,17 @@ func Stored(ctx context.Context, b *bundle.Bundle) ([]byte, error) {
 	case !errors.Is(err, blobstore.ErrNotFound):
 		return nil, fmt.Errorf("reading its SBOM: %w", err)
 	}
-	other, err := substitute(ctx, g, locked.Digest)
+	tree, err := g.Walk(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if other != "" {
-		return nil, fmt.Errorf("the SBOM that its lock names (%s) is missing, and the referrer %s holds another one; %s, or remove that referrer",
-			locked.Digest, other, advice)
+	// A referrer that has lost its blob must not hide another one.
+	lost := tree.SBOM()
+	tree.Attachments = slices.DeleteFunc(tree.Attachments, func(p *blobstore.Piece) bool { return slices.Contains(lost, p) })
+	if err := tree.CheckSBOM(); err != nil {
+		return nil, fmt.Errorf("%w; %s, or remove that referrer", err, advice)
 	}
 	return nil, ErrAbsent
-}
-
-// substitute returns the digest of a referrer that claims to be the root's SBOM and has other content than want, if there is one.
-func substitute(ctx context.Context, g *graph.Graph, want digest.Digest) (digest.Digest, error) {
-	attachments, err := g.Source.Attachments(ctx, []ocispec.Descriptor{g.Root})
-	if err != nil {
-		return "", err
-	}
-	for _, a := range attachments {
-		data, err := blobstore.ReadAll(ctx, g.Source, a.Descriptor, blobstore.MaxManifestSize)
-		if err != nil && !blobstore.IsLoss(err) {
-			return "", err
-		}
-		var manifest ocispec.Manifest
-		if json.Unmarshal(data, &manifest) == nil && manifest.ArtifactType == MediaType &&
-			!slices.ContainsFunc(manifest.Layers, func(layer ocispec.Descriptor) bool { return layer.Digest == want }) {
-			return a.Descriptor.Digest, nil
-		}
-	}
-	return "", nil
 }
 
 // WorkOut makes the SBOM of b from its layers. It leaves nothing on the disk.

@@ -166,6 +166,14 @@ func TestTheSameContentGivesTheSameBytes(t *testing.T) {
 	}
 }
 
+func TestTheFirstReleaseMayIgnoreIt(t *testing.T) {
+	contents := example(t)
+	contents.HostFiles = nil
+	if version := must(pack.Bundle(t.Context(), contents))(t).Lock.FormatVersion; version != 1 {
+		t.Errorf("the format is %d", version)
+	}
+}
+
 func TestEveryCopyCarriesIt(t *testing.T) {
 	b, dir := packed(t), t.TempDir()
 	want := b.Lock.SBOM.Digest
@@ -185,6 +193,21 @@ func TestEveryCopyCarriesIt(t *testing.T) {
 	}
 	_, err := sbom.WorkOut(t.Context(), b)
 	buildtest.WantError(t, err, "it is a delta", "use the whole bundle")
+}
+
+// The file is never made again: every later release must read and narrow it.
+func TestAStoredSBOMStaysReadable(t *testing.T) {
+	b := must(bundle.Open(t.Context(), bundle.Location{Path: "testdata/bundle.tar"}, bundle.OpenOptions{}))(t)
+	defer b.Close()
+	narrow := must(pack.Trim(t.Context(), b, []string{"arm64"}))(t)
+	data := must(sbom.Stored(t.Context(), narrow))(t)
+	lines := strings.Join(tree(t, data), "\n")
+	if !strings.Contains(lines, "zlib1g@1:1.2%2Bdfsg?arch=arm64") || strings.Contains(lines, "toolkit") {
+		t.Errorf("the document has\n%s", lines)
+	}
+	if gaps := must(sbom.Gaps(data))(t); !slices.ContainsFunc(gaps, func(gap string) bool { return strings.Contains(gap, "Java archives") }) {
+		t.Errorf("the gaps are %q", gaps)
+	}
 }
 
 func TestANarrowedBundleHasANarrowedSBOM(t *testing.T) {

@@ -113,6 +113,9 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 			report.Faults = append(report.Faults, fault)
 		}
 	}
+	if err := tree.CheckSBOM(); err != nil && b.Lock.SBOM != nil {
+		report.Faults = append(report.Faults, Fault{Piece: "SBOM", Digest: b.Lock.SBOM.Digest, Missing: true, Detail: err.Error()})
+	}
 	if unread != nil && len(report.Faults) == 0 {
 		return nil, unread // the fault has gone away, but the images in the lock were not checked
 	}
