@@ -37,7 +37,7 @@ values:
     stage: build
     default: [ubuntu-22.04, ubuntu-24.04, el9]
     choices: [ubuntu-22.04, ubuntu-24.04, el9]
-    description: Systems whose toolkit packages travel in the bundle
+    description: Systems whose toolkit packages are stored in the bundle
   - name: amdRepository
     type: string
     stage: build
@@ -117,7 +117,7 @@ values:
     default: true
     defaults:
       - {when: {toolkit: false}, value: false}
-    description: Keep /etc/cdi/amd.json true; without toolkit, this needs your own amd-ctk on the nodes
+    description: Keep /etc/cdi/amd.json up to date; without toolkit, this needs your own amd-ctk on the nodes
   - name: devicePlugin
     type: bool
     stage: install
@@ -163,7 +163,7 @@ values:
     type: bool
     stage: install
     default: true
-    description: Serve nodes whose only GPU is an integrated one
+    description: Set up nodes whose only GPU is an integrated one
   - name: olaresLabels
     type: bool
     stage: install
@@ -248,7 +248,7 @@ checks:
   - when: {integrated: false, amd.type: integrated, device.id: {notIn: 74a0}}
     action: skip
     reason: IntegratedOnly
-    message: the only GPU is an integrated one; --set integrated=true serves it
+    message: the only GPU is an integrated one; to use it, give --set integrated=true
   - when: {amd.withoutCompute: {exists: true}}
     action: note
     reason: SomeNotComputeReady
@@ -335,7 +335,7 @@ workloads:
       - when: {resourceNaming: single, amd.partitionsDiffer: true}
         message: >-
           the GPUs are partitioned in different modes (${amd.partitionModes}), which the device plugin
-          serves only with --set resourceNaming=mixed
+          supports only with --set resourceNaming=mixed
     patches:
       - args: ["-resource_naming_strategy=${resourceNaming}"]
       - when: {healthInterval: {notIn: "0"}}

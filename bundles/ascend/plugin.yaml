@@ -185,7 +185,7 @@ diagnoses:
   - name: DriverLibraryUnsafe
     log: check uid or mode failed
     cause: A file that the program must trust, most often libdcmi.so or a folder above it, is not root's or is writable by others. The log names it.
-    cure: Under /usr/local/Ascend/driver, mend owner and mode on the node. For /usr or /usr/local, build the bundle with --set images=zips.
+    cure: Under /usr/local/Ascend/driver, fix owner and mode on the node. For /usr or /usr/local, build the bundle with --set images=zips.
   - name: DriverLibraryMissing
     # A healthy plugin logs these words too, about the optional switch library, but after neither prefix.
     log: ["init err: cannot found valid driver lib", "prepare dcmi failed, err: cannot found valid driver lib"]
@@ -199,11 +199,11 @@ diagnoses:
     log: connecting to container runtime failed
     whileReady: true
     cause: npu-exporter cannot reach the container runtime's socket, so its metrics name no pods.
-    cure: Run install again, which finds the node's socket anew. Remove any --arg that sets -endpoint, -containerd or -containerMode.
+    cure: Run install again, which looks for the node's socket again. Remove any --arg that sets -endpoint, -containerd or -containerMode.
   - name: UnknownFlag
     log: flag provided but not defined
     cause: The program was given a flag that this release does not have. The log names it.
-    cure: Take the flag out of --arg or --patch, and run install again.
+    cure: Remove the flag from --arg or --patch, and run install again.
 
 smoke:
   - {when: {volcano: true}, schedulerName: volcano}

@@ -5,7 +5,7 @@ values:
     stage: install
     default: ${dl}
     description: >-
-      Install ascend-docker-runtime, which takes acceptLicense and --allow-runtime-restart.
+      Install ascend-docker-runtime, which needs acceptLicense and --allow-runtime-restart.
       With it, any pod that sets ASCEND_VISIBLE_DEVICES gets those chips without asking the scheduler.
     part: {when: {version: {atLeast: "7.3"}}, files: &installer "Ascend-docker-runtime_${version}_linux-${machine}.run"}
   - {name: acceptLicense, type: bool, stage: install, default: false,

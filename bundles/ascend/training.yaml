@@ -133,7 +133,7 @@ workloads:
 diagnoses:
   - name: VolcanoMissing
     log: ["volcano not exist, please deploy volcano", 'no matches for kind "PodGroup"']
-    cause: The program needs Volcano's PodGroups, which the cluster does not serve.
+    cause: The program needs Volcano's PodGroups, but the cluster does not have that kind.
     cure: Run install with --set scheduler=true.
   - name: LogFolderUnusable
     log: ["hwlog init failed", "logger init failed"]

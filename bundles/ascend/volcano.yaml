@@ -165,10 +165,10 @@ diagnoses:
   - name: SchedulerPluginUnknown
     log: Failed to get plugin
     cause: The scheduler's settings name a plugin that its image lacks, so it places pods with no chips chosen, and the device plugin rejects them.
-    cure: Take the name out of your --patch on volcano-scheduler-configmap, and run install again.
+    cure: Remove the name from your --patch on volcano-scheduler-configmap, and run install again.
   - name: SchedulerPluginBroken
     log: ["Fail to load custom plugins", "plugin was built with a different version"]
-    cause: Huawei's plugin does not load. It fits only the scheduler that lies beside it in the zip, and needs musl.
+    cause: Huawei's plugin does not load. It fits only the scheduler that is beside it in the zip, and needs musl.
     cure: Build again from Huawei's unchanged zip, with an Alpine image as volcanoBase.
   - name: PodNotFromVolcano
     log: not get valid pod

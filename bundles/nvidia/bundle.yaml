@@ -14,7 +14,7 @@ values:
   - {name: toolkitVersion, type: string, stage: build, default: 1.20.2, atLeast: "1.18",
      description: "Version of the container toolkit, 1.18 or later"}
   - {name: packageKinds, type: list, stage: build, default: [deb, rpm], choices: [deb, rpm],
-     description: Kinds of system whose toolkit packages travel in the bundle}
+     description: Kinds of system whose toolkit packages are stored in the bundle}
   - {name: nvidiaRepository, type: string, stage: build, default: &repository "https://nvidia.github.io/libnvidia-container/stable",
      description: "Where the build finds the toolkit, in the folders deb and rpm"}
   - {name: nvidiaKey, type: string, stage: build, default: &key "https://nvidia.github.io/libnvidia-container/gpgkey",
@@ -31,7 +31,7 @@ values:
   - {name: toolkitKeySHA256, type: string, stage: install, description: Checksum that pins toolkitKey; a plain-HTTP key needs it}
   - {name: devicePlugin, type: bool, stage: install, default: true, description: Run the device plugin}
   - {name: runtimeClass, type: string, stage: install,
-     description: "A RuntimeClass of NVIDIA's runtime to use in place of CDI. A pod that does not name it then starts with no GPU"}
+     description: "A RuntimeClass of NVIDIA's runtime to use instead of CDI. A pod that does not name it then starts with no GPU"}
   - {name: timeSlicing, type: int, stage: install, default: 1,
      description: "How many pods may share each GPU, with no limit on the memory that each takes"}
   - {name: renameShared, type: bool, stage: install, default: false, description: Advertise time-sliced GPUs as nvidia.com/gpu.shared}
@@ -125,13 +125,13 @@ checks:
     action: skip
     reason: PassedThrough
     message: >-
-      the GPUs are set aside for virtual machines; to use them in pods, bind them to nvidia in place of vfio-pci,
+      the GPUs are set aside for virtual machines; to use them in pods, bind them to nvidia instead of vfio-pci,
       and remove the node's label nvidia.com/gpu.workload.config if it has one
   - when: [{nvidia.state: vgpu-host}, {node.label.nvidia.com/gpu.workload.config: vm-vgpu}]
     action: skip
     reason: VGPUHost
     message: >-
-      the node is a vGPU host, whose GPUs serve only virtual machines; install in the guests' cluster,
+      the node is a vGPU host, whose GPUs are only for virtual machines; install in the guests' cluster,
       or replace the vGPU manager by NVIDIA's data center driver
   - when: {nvidia.state: no-library}
     action: skip

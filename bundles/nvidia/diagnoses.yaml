@@ -23,17 +23,17 @@ diagnoses:
   - name: CriticalXid
     log: [XidCriticalError]
     whileReady: true
-    cause: a GPU reported a critical Xid error, and the device plugin offers it no more
-    cure: look up the Xid from the node's kernel log (dmesg), reset the GPU (nvidia-smi -r) or reboot, then delete the plugin's pod
+    cause: a GPU reported a critical Xid error, and the device plugin has stopped offering it
+    cure: look up the Xid from the node's kernel log (dmesg), reset the GPU (nvidia-smi -r) or reboot, then delete the device plugin's pod
   - name: DeviceNodeMissing
     log: ["Could not locate /dev/nvidia-uvm:", Could not locate /dev/nvidiactl]
     whileReady: true
     cause: a device node was missing when the device plugin wrote its CDI spec, so CUDA fails in pods
-    cure: run 'nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules' on the node, then delete the plugin's pod
+    cure: run 'nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules' on the node, then delete the device plugin's pod
   - name: CDISpecNotRead
     log: [unresolvable CDI devices]
     cause: the container runtime did not accept the device plugin's spec in /var/run/cdi
-    cure: look for CDI in the runtime's log; if the file is missing, delete the plugin's pod, which writes it at each start
+    cure: look for CDI in the runtime's log; if the file is missing, delete the device plugin's pod, which writes it at each start
   - name: ToolkitBroken
     log: ["/nvidia-ctk: no such file", No help topic for]
     cause: the node's nvidia-ctk, which runs the hooks of the CDI spec, is missing or too old

@@ -3,14 +3,14 @@ kind: Bundle
 name: watcher
 # A build puts the version of the plugin that runs it in place of this.
 version: source
-description: Runs 'install --watch' in the cluster, to serve nodes as they join. Its account is root on every node.
+description: Runs 'install --watch' in the cluster, to set up nodes when they join. Its account is root on every node.
 platforms: [linux/amd64, linux/arm64]
 
 values:
   - name: version
     type: string
     stage: build
-    description: Release of kubectl accel, such as v0.1.0. Taken from the archives' names where there are any, or else that of this plugin.
+    description: Release of kubectl accel, such as v0.1.0. Taken from the archives' names if there are any, or else from the running program.
     detect: &release kubectl-accel_${version}_linux_${arch}.tar.gz
   - {name: downloadURL, type: string, stage: build, default: "https://github.com/kubectl-accel/kubectl-accel/releases/download",
      description: Where to fetch archives that are not among the inputs.}
@@ -18,7 +18,7 @@ values:
   - {name: startupTaint, type: string, stage: install,
      description: "Key of a taint to remove from each node once its devices are verified, or it is known to have none."}
   - {name: allowRuntimeRestart, type: bool, stage: install, default: false,
-     description: Let the watcher edit and restart the container runtime of a node that it serves.}
+     description: Let the watcher edit and restart the container runtime of a node that it sets up.}
   - {name: timeout, type: string, stage: install, default: 5m, description: How long each step on a node may take.}
   - {name: port, type: int, stage: install, default: 9740, description: "Port of /healthz, /readyz and /metrics."}
   - {name: monitor, type: bool, stage: install, default: false, defaults: [{when: {cluster.podMonitor: true}, value: true}],

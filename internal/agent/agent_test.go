@@ -141,7 +141,7 @@ func TestPurgeKeepsLogsAndEdits(t *testing.T) {
 	n.expect("changed changed", task(protocol.Apply, "x", directory("logs", "/var/log/x/plugin"), file("config", "/etc/x.cfg", "")))
 	n.write(hosttest.Files{"/var/log/x/plugin/plugin.log": "line", "/etc/x.cfg": "edited"})
 	untouched := n.remember("/var/log", "/etc")
-	contains(t, n.expect("kept kept", task(protocol.Purge, "x")), "/var/log/x/plugin is not empty", "/etc/x.cfg was changed since")
+	contains(t, n.expect("kept kept", task(protocol.Purge, "x")), "/var/log/x/plugin is not empty", "/etc/x.cfg was changed later")
 	untouched()
 	if n.Exists(journal.Dir) {
 		t.Error("the state folder is still there")

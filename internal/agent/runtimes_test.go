@@ -113,7 +113,7 @@ func TestStateThatScriptsMakeIsTheUsersOnceChanged(t *testing.T) {
 		n.write(hosttest.Files{state: "on"})
 		apply("2")
 		contains(t, n.Text(state), "on")
-		contains(t, n.expect("kept", task(protocol.Purge, "x")), state+" was changed since")
+		contains(t, n.expect("kept", task(protocol.Purge, "x")), state+" was changed later")
 		contains(t, n.Text(state), "on")
 	})
 }

@@ -114,7 +114,8 @@ func TestAcrossAnAirGap(t *testing.T) {
 	d.run("mirror 1.0.tar "+site+" --key cosign.pub", exitFailed, "not trusted")
 	d.run("sign 1.0.tar --key cosign.key", exitDone, "Signed example 1.0")
 	d.run("mirror 1.0.tar stick/a.tar --split 10kB", exitDone, "Copying 30 blobs")
-	d.run("verify stick/a.tar --key cosign.pub", exitDone, "example 1.0 is whole", "verified with the key, for the bundle and for each image")
+	d.run("verify stick/a.tar --key cosign.pub", exitDone, "example 1.0 is complete",
+		"verified with the key, for the bundle and for each image")
 	d.run("mirror stick/a.tar "+site+" --key cosign.pub", exitDone, "Mirrored example 1.0 to "+site+":1.0")
 	d.run("mirror stick/a.tar "+site, exitDone, "is up to date")
 
@@ -132,7 +133,7 @@ func TestAcrossAnAirGap(t *testing.T) {
 	d.run("inspect update.tar", exitDone, "Delta on:    example 1.0")
 	d.run("mirror update.tar "+site+"-empty", exitFailed, "delta on top of example 1.0")
 	d.run("mirror update.tar "+site, exitDone)
-	d.run("verify "+site+":2.0", exitDone, "example 2.0 is whole")
+	d.run("verify "+site+":2.0", exitDone, "example 2.0 is complete")
 	d.run("mirror "+site+":2.0 ./arm --platform linux/arm64", exitDone, "changed the digest", "needs a new signature")
 
 	d.run("mirror 2.0.tar "+site+"-arm --platform arm64", exitDone, "sign "+site+"-arm:2.0 --key")
@@ -228,7 +229,7 @@ func TestRegistryServeWithTLSAndLogins(t *testing.T) {
 
 	stop()
 	frozen, _ := d.serve("--dir store --read-only")
-	d.run("verify "+frozen+"/example:1.0", exitDone, "is whole")
+	d.run("verify "+frozen+"/example:1.0", exitDone, "is complete")
 	d.run("mirror a.tar "+frozen+"/other", exitFailed, "read-only")
 }
 

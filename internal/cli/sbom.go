@@ -32,11 +32,12 @@ func newSBOMCommand(streams genericiooptions.IOStreams) *cobra.Command {
 each image with its Debian, RPM or Alpine packages, the Go modules of each
 program, the host packages and files, and the inputs of the build.
 
-The SBOM is made by "build", and the bundle's digest covers it. An SBOM that was
-changed is refused. For a bundle that has none, this command reads the layers
-and works one out.
+'build' creates the SBOM, and the bundle's digest covers it. This command
+refuses an SBOM that was changed. If the bundle has no SBOM, the command reads
+the layers and creates one.
 
-Standard error says what could not be read. -o json is the same as -o spdx-json.`,
+The command lists on standard error what it could not read. -o json is the same
+as -o spdx-json.`,
 		Example: `  kubectl accel sbom ascend.tar > ascend.spdx.json
   kubectl accel sbom harbor.example/accel/ascend:26.1.0 --key cosign.pub | grype`,
 		Args:              positional(0, "BUNDLE"),
@@ -92,10 +93,10 @@ func printSBOM(ctx context.Context, streams genericiooptions.IOStreams, b *bundl
 func workOutSBOM(ctx context.Context, log io.Writer, b *bundle.Bundle) ([]byte, error) {
 	locked := b.Lock.SBOM
 	if locked == nil {
-		fmt.Fprintln(log, "The bundle was built without an SBOM. Working one out from its layers.")
+		fmt.Fprintln(log, "The bundle was built without an SBOM. Creating one from its layers.")
 		return sbom.WorkOut(ctx, b)
 	}
-	fmt.Fprintln(log, "This copy of the bundle lacks its SBOM, which tools such as crane do not copy. Working it out again from the layers.")
+	fmt.Fprintln(log, "This copy of the bundle lacks its SBOM, which tools such as crane do not copy. Creating it again from the layers.")
 	document, err := sbom.WorkOut(ctx, b)
 	if err == nil && digest.FromBytes(document) != locked.Digest {
 		fmt.Fprintln(log, "The result differs from the SBOM that the lock names. Another version of kubectl accel gives another SBOM.")

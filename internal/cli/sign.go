@@ -43,7 +43,8 @@ the bundle in cosign's format. The digest does not change, and mirror copies the
 signatures with the bundle. A second run adds only the signatures that are
 missing. An archive is written again, which needs as much free space as its size.
 
-The key's password comes from COSIGN_PASSWORD, or else is asked for.`,
+The key's password is read from COSIGN_PASSWORD. If that is not set, the command
+asks for the password.`,
 		Example: `  cosign generate-key-pair
   kubectl accel sign ascend.tar --key cosign.key`,
 		Args:              positional(0, "BUNDLE"),

@@ -25,10 +25,12 @@ func newVerifyCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE",
 		Short: "Check that a bundle is complete, and who signed it",
-		Long: `Read every manifest and blob of a bundle and name each one that is missing or
-damaged. With --key, first check that the key has signed the bundle, and then
-name each image that has no signature of its own. Both of cosign's signature
-formats are accepted. The command does not use the internet.`,
+		Long: `Read every manifest and blob of a bundle, and list each one that is missing or
+damaged.
+
+With --key, the command first checks that the bundle was signed with that key.
+It then lists each image that has no signature of its own. It accepts both of
+cosign's signature formats, and it does not use the internet.`,
 		Example: `  kubectl accel verify ascend.tar --key cosign.pub
   kubectl accel verify harbor.example/accel/ascend:7.3.0 --quick`,
 		Args:              positional(0, "BUNDLE"),

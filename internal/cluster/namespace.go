@@ -41,7 +41,7 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, meta metav1.ObjectMeta) (
 			err = Sleep(ctx, 500*time.Millisecond)
 		}
 		if err != nil && !apierrors.IsAlreadyExists(err) {
-			return false, fmt.Errorf("making namespace %s: %w", meta.Name, err)
+			return false, fmt.Errorf("creating namespace %s: %w", meta.Name, err)
 		}
 	}
 	return false, fmt.Errorf("namespace %[1]s is stuck in Terminating: see what blocks its deletion with 'kubectl describe namespace "+
@@ -57,7 +57,7 @@ func (c *Cluster) EnsureAccount(ctx context.Context, name string, labels map[str
 		_, err = accounts.Create(ctx, account, metav1.CreateOptions{})
 	}
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("making service account %s/%s: %w", record.Namespace, name, err)
+		return fmt.Errorf("creating service account %s/%s: %w", record.Namespace, name, err)
 	}
 	return nil
 }

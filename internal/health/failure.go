@@ -53,7 +53,7 @@ func Refused(namespace string, err error) error { return RefusedAccount(namespac
 
 // RefusedAccount explains the cluster's refusal of a pod that runs under a service account.
 func RefusedAccount(namespace, account, refusal string) error {
-	return quoting(ReasonRefused, "the cluster refuses our pods in namespace "+namespace, "API server", refusal,
+	return quoting(ReasonRefused, "the cluster refuses the bundle's pods in namespace "+namespace, "API server", refusal,
 		refusalAdvice(namespace, account, refusal))
 }
 

@@ -263,7 +263,7 @@ func blamePod(verdict Verdict, pods []*corev1.Pod) Verdict {
 
 // whyUnscheduled quotes the scheduler, which gives its reasons only in words, and adds the advice that fits them.
 func whyUnscheduled(pod *corev1.Pod) string {
-	message, cause := "no node takes pod "+pod.Name, ""
+	message, cause := "no node accepts pod "+pod.Name, ""
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Message != "" {
 			cause, _, _ = strings.Cut(c.Message, " preemption: ")

@@ -54,7 +54,7 @@ func TestEachKindIsJudgedByWhatItHasDone(t *testing.T) {
 		{"Deployment", "", ready, "healthy"},
 		{"Deployment", "", strings.Replace(ready, "observedGeneration: 2", "observedGeneration: 1", 1), "NotReady its controller has not seen"},
 		{"Deployment", "", strings.Replace(ready, " replicas: 1", " replicas: 2", 1), "NotReady it is not ready"},
-		{"Deployment", "", one + is("ReplicaFailure"), "NotReady the cluster refuses our pods"},
+		{"Deployment", "", one + is("ReplicaFailure"), "NotReady the cluster refuses the bundle's pods"},
 		{"Deployment", "paused: true", "observedGeneration: 2, readyReplicas: 1", "healthy"},
 		{"StatefulSet", "", ready, "healthy"},
 		{"StatefulSet", "updateStrategy: {type: OnDelete}", one, "NotReady 0 of its 1 pods"},
@@ -121,7 +121,7 @@ func TestAdviceOnAPodThatNoNodeTakesFitsTheCause(t *testing.T) {
 		"1 node(s) were unschedulable":    "",
 	} {
 		pod := madePod(t, 1, "conditions: [{type: PodScheduled, status: 'False', message: '"+cause+". preemption: no victims'}]")
-		if got, want := JudgeObject(live, []*corev1.Pod{pod}).Message, "no node takes pod a-1 ("+cause+")"+advice; got != want {
+		if got, want := JudgeObject(live, []*corev1.Pod{pod}).Message, "no node accepts pod a-1 ("+cause+")"+advice; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -126,7 +126,7 @@ func TestAssembleRefuses(t *testing.T) {
 		"files: [{archive: x86.zip, path: top, to: /p}]": "x86.zip: it is a program for linux/amd64, " +
 			"but the image is for linux/arm64",
 		"files: [{path: mac, to: /p}]":                       "mac: it is a program for macOS",
-		"files: [{archive: evil.zip, path: plugin, to: /p}]": `evil.zip: entry "../../etc/cron.d/x" climbs out`,
+		"files: [{archive: evil.zip, path: plugin, to: /p}]": `evil.zip: entry "../../etc/cron.d/x" leads outside`,
 		"files: [{archive: page.zip, path: plugin, to: /p}]": "page.zip: not a zip, tar or gzipped tar file",
 		"files: [{archive: x86.zip, path: plugin, to: /p}]":  `x86.zip: it has no plugin; did you mean "top/plugin"?`,
 		"files: [{archive: x86.zip, path: top/*, to: /p}]":   "write to: /p/ to put them in a folder",

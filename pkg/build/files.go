@@ -44,7 +44,7 @@ func (b *builder) findFiles(ctx context.Context, specs []recipe.File, vars recip
 		case len(found) == 0 && (spec.Archive != "" || !spec.Optional):
 			return nil, b.inputs.Missing(name)
 		case len(found) > 1 && spec.Archive != "":
-			return nil, fmt.Errorf("both %s and %s fit %s; remove one, or name the archive exactly", found[0], found[1], name)
+			return nil, fmt.Errorf("both %s and %s match %s; remove one, or name the archive exactly", found[0], found[1], name)
 		}
 		files[i].inputs = found
 	}

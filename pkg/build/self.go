@@ -38,10 +38,11 @@ func withPlugin(s *Source, plugin self.Plugin) *Source {
 func (b *builder) pluginPlatforms(platforms []string) []string {
 	switch version := b.vars["version"][0]; {
 	case version != b.plugin.Version && b.plugin.Version != self.FromSource:
-		b.warn(fmt.Sprintf("the bundle gets release %s of the plugin, and this is %s; an older release may not read what a newer one installs",
+		b.warn(fmt.Sprintf("the bundle gets release %s of kubectl accel, but you are running %s; "+
+			"an older release may not read what a newer one installs",
 			version, b.plugin.Version))
 	case version == self.FromSource && len(platforms) > 1 && slices.Contains(platforms, b.plugin.Platform):
-		b.warn("this plugin was built from source, so the bundle is only for " + b.plugin.Platform +
+		b.warn("kubectl accel was built from source, so the bundle is only for " + b.plugin.Platform +
 			"; for both platforms, give --inputs the archives of a release")
 		return []string{b.plugin.Platform}
 	}
@@ -67,7 +68,7 @@ func (b *builder) runningProgram(ctx context.Context, file recipe.File, vars rec
 	}
 	switch {
 	case unfit != nil && b.plugin.Version == self.FromSource:
-		return nil, fmt.Errorf("this plugin is no release, and cannot go into the image itself: %w; "+
+		return nil, fmt.Errorf("this kubectl accel is not a release, and cannot be put into the image: %w; "+
 			"give --inputs the Linux archives of a release or of 'make dist', or name a release with --set version=TAG", unfit)
 	case unfit != nil:
 		return nil, nil

@@ -83,7 +83,7 @@ func TestTheWatcherIsMadeFromThePluginsRelease(t *testing.T) {
 
 	f.plugin.Version = "v2.0.0"
 	f.builds("v1.2.3", forAMD, forARM)
-	f.equal("another release is warned of", has(f.warnings, "gets release v1.2.3 of the plugin, and this is v2.0.0"), true)
+	f.equal("another release is warned of", has(f.warnings, "gets release v1.2.3 of kubectl accel, but you are running v2.0.0"), true)
 }
 
 func TestTheRunningProgramNeverStandsForAnotherRelease(t *testing.T) {

@@ -155,7 +155,7 @@ func (b *builder) findPlatforms(
 		}
 	}
 	for _, err := range lacking {
-		b.warn(fmt.Sprintf("image %s: %s: %v, so other nodes will be skipped; list the image's platforms in the recipe if that is meant",
+		b.warn(fmt.Sprintf("image %s: %s: %v, so other nodes will be skipped; list the image's platforms in the recipe if you intend that",
 			spec.Name, source.Image, err))
 	}
 	return origins, serves, nil

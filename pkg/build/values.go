@@ -92,9 +92,9 @@ func (b *builder) resolveValues(r *recipe.Recipe, platforms []string) (recipe.Va
 				value.Name, strings.Join(settings, " and "))
 		}
 		set[value.Name] = settings[0]
-		b.progress(fmt.Sprintf("%s is %s, going by %s", value.Name, settings[0], candidates[settings[0]]))
+		b.progress(fmt.Sprintf("%s is %s, according to %s", value.Name, settings[0], candidates[settings[0]]))
 		if vars, err = r.Resolve(recipe.StageBuild, set, nil); err != nil {
-			return nil, fmt.Errorf("going by %s: %w", candidates[settings[0]], err)
+			return nil, fmt.Errorf("according to %s: %w", candidates[settings[0]], err)
 		}
 	}
 	return vars, nil

@@ -83,7 +83,7 @@ func TestWhatInstallWouldRefuseFailsTheBuild(t *testing.T) {
 	for _, tc := range []struct{ old, new, want string }{
 		{"image: plugin", "image: plugin, volumeMount: []", `unknown field "spec.template.spec.containers[0].volumeMount"`},
 		{"image: plugin", "image: plugin, env: [{name: A, value: 1}]", "env.value must be text; put quotes around the number"},
-		{"image: plugin", "image: plugin, command: run", "command takes no string"},
+		{"image: plugin", "image: plugin, command: run", "command cannot be of type string"},
 		{"[{name: a, image: plugin}]", "[]", "its pod has no container"},
 		{"apps/v1", "extensions/v1beta1", "write apps/v1"},
 		{"kind: DaemonSet", "kind: Rollout", "cannot point the image plugin at the bundle"},

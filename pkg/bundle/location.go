@@ -14,7 +14,7 @@ import (
 )
 
 // ErrBareName is returned by [ParseLocation] for a single word, which is kept for the names of built-in recipes.
-var ErrBareName = errors.New("a bare word is no location")
+var ErrBareName = errors.New("a bare word is not a location")
 
 // errLogin does not repeat the location, since the text before its @ may be a password.
 var errLogin = errors.New("a registry reference holds no login, and after an @ comes sha256: and 64 hexadecimal digits; " +
@@ -84,7 +84,8 @@ func ParseLocation(s string) (Location, error) {
 func checkSuffix(path string, exists bool) error {
 	for _, suffix := range []string{".gz", ".tgz", ".zst", ".xz", ".bz2", ".zip"} {
 		if !exists && strings.HasSuffix(strings.ToLower(path), suffix) {
-			return fmt.Errorf("%s: an archive is a plain .tar, since its layers are compressed already and it is read in place", path)
+			return fmt.Errorf("%s: an archive is a plain .tar, because its layers are already compressed and it is read without unpacking",
+				path)
 		}
 	}
 	return nil

@@ -182,7 +182,7 @@ func TestMissingRightsAreListedBeforeAnythingIsWritten(t *testing.T) {
 func TestAPodThatAdmissionRefusesStopsTheRunBeforeItChangesAnything(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.runIdle(w.install("1.0", install.Options{}), refuse(request("create", "pods"))).
-			fails("the cluster refuses our pods in namespace accel-system")
+			fails("the cluster refuses the bundle's pods in namespace accel-system")
 		w.given("1.0", install.Options{})
 		inWorkloadNamespace := func(req memcluster.Request) bool {
 			return req.Is("create", "pods") && req.Namespace == "example-system"

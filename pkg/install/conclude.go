@@ -18,7 +18,7 @@ import (
 
 // conclude prunes what no node uses, and records how far the revision got.
 func conclude(ctx context.Context, e *env, p *checked, result *Result) error {
-	defer steptime.Begin(ctx, "prune and conclude")()
+	defer steptime.Begin(ctx, "prune and record the result")()
 	rev := p.in.Revision
 	state := record.RevisionFailed
 	switch {
@@ -157,7 +157,7 @@ func handBack(ctx context.Context, e *env, result *Result) error {
 
 // tidy follows a change to the bundle's history. It trims the store, and ends what [Client.Detect] began.
 func tidy(ctx context.Context, e *env) error {
-	defer steptime.Begin(ctx, "tidy the store")()
+	defer steptime.Begin(ctx, "clean up the store")()
 	if err := e.supplier.Tidy(ctx, e.history()); err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func deliver(ctx context.Context, e *env, req *request, nodes []plan.Snapshot) (
 		d.supplies = append(d.supplies, copies...)
 		d.later, err = e.supplier.PendingUpgrade(ctx, e.history(), true)
 		if e.remembered().Source.InCluster && !clusterstore.InUse(e.others) {
-			d.later = append(d.later, "remove the registry inside the cluster, and its data, once no node pulls from it")
+			d.later = append(d.later, "remove the registry inside the cluster, and its data, when no node pulls from it")
 		}
 		return d, err
 	}
@@ -61,7 +61,7 @@ func deliver(ctx context.Context, e *env, req *request, nodes []plan.Snapshot) (
 func storePlan(rev *record.Revision, changes []string) *Result {
 	planned := newResult(rev)
 	planned.Planned, planned.Changed, planned.Also = true, true, changes
-	planned.Notes = []string{"This comes before the nodes are surveyed, and stays even if the install then stops."}
+	planned.Notes = []string{"This comes before the nodes are surveyed, and is not undone if the install then stops."}
 	return planned
 }
 

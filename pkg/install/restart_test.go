@@ -111,7 +111,7 @@ func TestARuntimeChangesOnlyWithConsentWhichIsNotRemembered(t *testing.T) {
 		w.wantIdle(w.wrapped(consent()))
 
 		w.run(w.wrapped(install.RunOptions{}, "wrapper=two")).succeeds().needsConsentFor("a", "b")
-		w.run(w.wrapped(install.RunOptions{}, "wrapper=none")).succeeds().needsConsentFor("a", "b").says("out of the container runtime")
+		w.run(w.wrapped(install.RunOptions{}, "wrapper=none")).succeeds().needsConsentFor("a", "b").says("from the container runtime")
 		w.wantRuntimes("a=/opt/one,1 b=/opt/one,1")
 		w.run(w.wrapped(consent())).succeeds().needsConsentFor()
 		w.wantRuntimes("a=,2 b=,2")

@@ -127,7 +127,8 @@ func catchUp(ctx context.Context, e *env, postponed []objects.Change, read []rec
 	for _, change := range postponed {
 		if slices.ContainsFunc(read, change.Ref.Same) {
 			result.Notes = append(result.Notes, fmt.Sprintf(
-				"%s stays as it is while pods of an earlier revision read it. The run that replaces the last of them changes it.", change.Ref))
+				"%s stays as it is while pods of an earlier revision read it. "+
+					"It is changed by the run that replaces the last of these pods.", change.Ref))
 			continue
 		}
 		diff := ""

@@ -104,8 +104,8 @@ func (r *waveRun) switchStorage(ctx context.Context) error {
 func (p *checked) storageNotes() (notes []string) {
 	for _, change := range p.changes {
 		if version := change.NewStorage(); version != "" {
-			notes = append(notes, text.Printable(fmt.Sprintf("%s stores %s once all workloads are healthy. "+
-				"After that, there is no rollback to a bundle that lacks %[2]s.", change.Ref, version)))
+			notes = append(notes, text.Printable(fmt.Sprintf("%s will store %s when all workloads are healthy. After that, "+
+				"there is no rollback to a bundle that lacks %[2]s.", change.Ref, version)))
 		}
 	}
 	return notes

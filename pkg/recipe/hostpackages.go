@@ -85,7 +85,7 @@ func (p *HostPackages) validate() error {
 func (r *PackageRepository) validate() error {
 	errs := []error{atKey("system", checkSystem(&r.System))}
 	if !regexp.MustCompile(`^(https?://|\$\{)`).MatchString(r.URL) {
-		errs = append(errs, atKey("url", errors.New("a URL starts with https:// or http://")))
+		errs = append(errs, atKey("url", errors.New("a URL must start with https:// or http://")))
 	}
 	if len(r.Components) > 0 && len(r.Suites) == 0 {
 		errs = append(errs, atKey("components", errors.New("components belong to an apt repository; give suites too")))

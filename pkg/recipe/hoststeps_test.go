@@ -20,7 +20,7 @@ func TestHostStepMistakes(t *testing.T) {
 		{packages, "systems: el9", "systems: ../el9", "is not a system"},
 		{packages, "bundle", "online", "source"},
 		{packages, "/a,", "a,", "must start with /"},
-		{packages, "https://", "", "a URL starts with"},
+		{packages, "https://", "", "a URL must start with"},
 		{packages, "key:", "components: main, key:", "give suites too"},
 		{"packages: {names: a}", "", "", "give systems"},
 		{cdi, "", "", ""},

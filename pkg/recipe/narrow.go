@@ -59,7 +59,8 @@ func (r *Recipe) Narrow(vars Vars) (*Recipe, error) {
 		{"workloads", namesOf(n.Workloads, func(x Workload) string { return x.Name })},
 	} {
 		if i := firstRepeat(kind.names); i >= 0 {
-			return nil, fmt.Errorf("the build values leave two %s called %s; give them conditions on build values that exclude each other",
+			return nil, fmt.Errorf("with these build values, two %s are called %s; "+
+				"give them conditions on build values that exclude each other",
 				kind.what, kind.names[i])
 		}
 	}

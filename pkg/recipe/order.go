@@ -54,11 +54,11 @@ func (r *Recipe) checkAfter(w *Workload) error {
 			return fmt.Errorf("there is no workload %q; %s", *name, suggest.Hint(*name, names))
 		}
 		if chain := r.chain(*name, func(other *Workload) bool { return other.Name == w.Name }, noCircle); chain != nil {
-			return fmt.Errorf("%s would wait for itself, through %s; take out one after", w.Name, strings.Join(chain, ", "))
+			return fmt.Errorf("%s would wait for itself, through %s; remove one of these after keys", w.Name, strings.Join(chain, ", "))
 		}
 		chain := r.chain(*name, func(other *Workload) bool { return !other.ServesCluster() }, noNodes)
 		if chain != nil && !w.ServesCluster() {
-			return fmt.Errorf("%s and %s both serve nodes, and a node gets all its pods in one move; take this out",
+			return fmt.Errorf("%s and %s both run on nodes, and a node gets all its pods in one move; remove this key",
 				w.Name, chain[len(chain)-1])
 		}
 		return nil

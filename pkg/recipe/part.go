@@ -55,7 +55,7 @@ func (p *Part) validate() error {
 
 func (v *Value) checkPart() error {
 	if v.Part != nil && (v.Type != TypeBool || v.Stage != StageInstall || len(v.Choices) > 0) {
-		return atKey("part", errors.New("the switch of a part has type: bool, stage: install and no choices"))
+		return atKey("part", errors.New("the switch of a part must have type: bool, stage: install and no choices"))
 	}
 	return nil
 }

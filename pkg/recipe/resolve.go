@@ -176,7 +176,7 @@ func (t ValueType) normalize(element string) (string, error) {
 
 func checkVersion(text string) error {
 	if text == "" || len(text) > 64 || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return errors.New("a version has 1 to 64 printable characters")
+		return errors.New("a version must have 1 to 64 printable characters")
 	}
 	return nil
 }

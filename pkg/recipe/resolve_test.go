@@ -39,7 +39,7 @@ func TestResolveRefuses(t *testing.T) {
 		{StageBuild, "volcano", "true", "is chosen at install"},
 		{StageInstall, "source", "zips", "was fixed when the bundle was built"},
 		{StageBuild, "source", "zip", `value source: "zip" is not accepted; use one of zips, published`},
-		{StageBuild, "version", "", "a version has 1 to 64"},
+		{StageBuild, "version", "", "a version must have 1 to 64"},
 		{StageInstall, "volcano", "", "neither true nor false"},
 		{StageInstall, "port", "1.5", "not a whole number"},
 		{StageInstall, "scrapers", "app", "not key=value"},
@@ -67,5 +67,5 @@ func TestNarrow(t *testing.T) {
 
 	r.Workloads[0].When = Condition{{"volcano": {In: Strings{"true"}}}}
 	_, err = r.Narrow(mustResolve(t, r, StageBuild, nil, nil))
-	wantError(t, err, "leave two workloads called device-plugin")
+	wantError(t, err, "two workloads are called device-plugin")
 }

@@ -71,14 +71,14 @@ func (d *Download) validate() error {
 	if !strings.Contains(d.SHA256, "${") {
 		d.SHA256 = strings.TrimPrefix(strings.ToLower(d.SHA256), "sha256:")
 		if !regexp.MustCompile(`^([0-9a-f]{64})?$`).MatchString(d.SHA256) {
-			errs = append(errs, atKey("sha256", errors.New("a checksum has 64 hex digits, as sha256sum prints it")))
+			errs = append(errs, atKey("sha256", errors.New("a checksum must have 64 hex digits, as sha256sum prints it")))
 		}
 	}
 	switch {
 	case strings.HasPrefix(d.URL, "http://") && d.SHA256 == "":
 		errs = append(errs, atKey("url", errors.New("anyone on the network can change a plain-HTTP download; use https, or add sha256")))
 	case !strings.HasPrefix(d.URL, "http://") && !strings.HasPrefix(d.URL, "https://") && !strings.HasPrefix(d.URL, "${"):
-		errs = append(errs, atKey("url", errors.New("a URL starts with https:// or http://")))
+		errs = append(errs, atKey("url", errors.New("a URL must start with https:// or http://")))
 	}
 	return errors.Join(errs...)
 }

@@ -14,7 +14,7 @@ type Workload struct {
 	Manifests string `json:"manifests,omitempty" scope:"build"`
 	// Imports add the objects of manifests that are among the inputs. A bundle holds the objects, and not this key.
 	Imports []Import `json:"imports,omitempty" scope:"platform" since:"1"`
-	// Scope is node, the default, or cluster. A workload that serves the cluster sees no node facts.
+	// Scope is node, the default, or cluster. A workload with scope cluster cannot use node facts.
 	Scope WorkloadScope `json:"scope,omitempty" scope:"literal" since:"2"`
 	// After names the workloads that must be healthy before this one is applied. It is removed before them.
 	After Strings `json:"after,omitempty" scope:"literal" since:"2"`
@@ -30,7 +30,7 @@ type Workload struct {
 	Patches []Patch `json:"patches,omitempty" scope:"node"`
 	// Replaces describes DaemonSets from other installers that do this workload's job.
 	Replaces []Predecessor `json:"replaces,omitempty" scope:"node"`
-	// Operators lists the vendors' operators that can be told to give up this workload's job.
+	// Operators lists the vendors' operators that can be told to stop doing this workload's job.
 	Operators []Operator `json:"operators,omitempty" scope:"fixed" since:"2"`
 }
 
@@ -44,8 +44,7 @@ type Patch struct {
 	Name string `json:"name,omitempty" scope:"fixed"`
 	// Args are flags for the first container. Each replaces an earlier flag of its name.
 	Args Strings `json:"args,omitempty" scope:"node"`
-	// Merge is a strategic merge patch, written in place. A string that is
-	// only ${name} takes the value's type; other strings stay strings.
+	// Merge is a strategic merge patch, written inline. A string that is only ${name} takes the value's type; other strings stay strings.
 	Merge json.RawMessage `json:"merge,omitempty" scope:"node"`
 	// Replace changes texts inside the data of a ConfigMap.
 	Replace []Replacement `json:"replace,omitempty" scope:"fixed" since:"2"`
@@ -59,20 +58,20 @@ type Predecessor struct {
 	Namespace string `json:"namespace,omitempty" scope:"fixed"`
 	// PodLabels are labels of their pod template.
 	PodLabels map[string]string `json:"podLabels,omitempty" scope:"fixed"`
-	// Container names a container that they have, and whose settings carry over. Their other containers are left behind.
+	// Container names a container of those DaemonSets. Its settings are carried over, and the other containers are dropped.
 	Container string `json:"container,omitempty" scope:"fixed" since:"2"`
 	// Script is the path of a script in that container which does no more than start the program.
 	Script string `json:"script,omitempty" scope:"fixed" since:"2"`
 	// Switch is a label in their node selector that their owner lets people set to false.
 	// Nodes leave such a DaemonSet by that label, and it is never edited.
 	Switch string `json:"switch,omitempty" scope:"fixed" since:"2"`
-	// Flags says how flags carry over; the first rule that holds is used.
-	// Where rules are given, a flag that has none stops the adoption.
+	// Flags says how flags carry over; the first rule that holds is used. Where rules are given, a flag that has no rule stops the
+	// takeover.
 	Flags []FlagRule `json:"flags,omitempty" scope:"node"`
 	// DropEnv lists environment variables that are not carried over.
 	DropEnv Strings `json:"dropEnv,omitempty" scope:"fixed"`
-	// DropMounts lists host paths that the workload can do without. Any other
-	// volume that it lacks stops the adoption. A trailing * matches any suffix.
+	// DropMounts lists host paths that the workload does not need. Any other volume that it lacks stops the takeover. A trailing * matches
+	// any suffix.
 	DropMounts Strings `json:"dropMounts,omitempty" scope:"fixed"`
 }
 
@@ -84,15 +83,15 @@ type FlagRule struct {
 	Names Strings `json:"names" scope:"fixed"`
 	// Env is an environment variable that the program reads in place of the flags. It is treated as the first of them.
 	Env string `json:"env,omitempty" scope:"fixed" since:"2"`
-	// Needs names an install value that stands for what the flags set, but cannot be read from them.
-	// The adoption stops unless the user set it.
+	// Needs names an install value that stands for what the flags set, but cannot be read from them. The takeover stops unless the user
+	// set it.
 	Needs string `json:"needs,omitempty" scope:"fixed" since:"2"`
 	// Drop leaves the flags out.
 	Drop bool `json:"drop,omitempty"`
-	// Value names an install value that takes the flag's setting on the adopted nodes, unless the user set it.
+	// Value names an install value that takes the flag's setting on the nodes that are taken over, unless the user set it.
 	Value string `json:"value,omitempty" scope:"fixed"`
-	// Absent is the setting that Value takes when the predecessor lacks the flag.
+	// Absent is the setting that Value takes when the DaemonSet that is taken over lacks the flag.
 	Absent string `json:"absent,omitempty" scope:"fixed"`
-	// RenamesResources stops the adoption if the user set Value to something else.
+	// RenamesResources stops the takeover if the user set Value to something else.
 	RenamesResources bool `json:"renamesResources,omitempty"`
 }

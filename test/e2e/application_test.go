@@ -47,7 +47,7 @@ func TestLifeOfAnApplication(t *testing.T) {
 	o.step("a dry run says what it cannot judge", func(o operator) {
 		o.equal("writes", o.writesOf(func() {
 			wantText(o.Lab, o.Accel("install", v1, plainHTTP, "--dry-run").OK(),
-				"Without CustomResourceDefinition/"+widgets.Definition+", the cluster cannot judge Widget main.", "StatefulSet/ledger")
+				"Without CustomResourceDefinition/"+widgets.Definition+", the cluster cannot check Widget main.", "StatefulSet/ledger")
 		}), []string{})
 	})
 	o.step("install brings up the server, then its webhook, then what that covers", func(o operator) {

@@ -64,7 +64,7 @@ func (n node) empty() bool { return n.probed && len(n.devices) == 0 }
 // accepts checks a cdiVersion. A runtime drops a spec that is too new, with no more than a line in its log.
 func (n node) accepts(version string) error {
 	if n.newestVersion != "" && slices.Compare(numbers(version), numbers(n.newestVersion)) > 0 {
-		return fmt.Errorf("it takes cdiVersion %s, and the node's runtime reads up to %s", version, n.newestVersion)
+		return fmt.Errorf("it needs cdiVersion %s, and the node's runtime reads up to %s", version, n.newestVersion)
 	}
 	return nil
 }

@@ -112,7 +112,7 @@ func TestWrongOutputIsNeverPutInPlace(t *testing.T) {
 		{"one GPU opens another", "lacks 1 of", fault(func(s *specs.Spec) { s.Devices[0].ContainerEdits = s.Devices[2].ContainerEdits })},
 		{"another kind", "its kind is", fault(func(s *specs.Spec) { s.Kind = "example.com/gpu" })},
 		{"invalid, with status 0", `says "CDI spec is invalid"`, func(n *testNode) { n.verdict = "CDI spec is invalid\n" }},
-		{"features that the runtime lacks", "takes cdiVersion 0.6.0", func(n *testNode) {
+		{"features that the runtime lacks", "needs cdiVersion 0.6.0", func(n *testNode) {
 			n.Facts.Runtime.CDIVersion = "0.5.0"
 			n.fault = func(s *specs.Spec) { s.Annotations = map[string]string{"a": "b"} }
 		}},

@@ -54,7 +54,7 @@ func (n *Node) retire(
 		case have == f.SHA256:
 			ours = append(ours, f.Path)
 		case have != "" && !n.isForwarder(f.Path):
-			notes = append(notes, f.Path+" was changed since, and stays")
+			notes = append(notes, f.Path+" was changed later, and stays")
 		}
 	}
 	real, err := n.Host.Resolve(program)

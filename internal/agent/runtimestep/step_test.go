@@ -103,7 +103,7 @@ func TestPurgeKeepsLaterEdits(t *testing.T) {
 			n.expect(n.apply(n.wrapper("one")), changed)
 			n.write(files{c.file: strings.Replace(n.read(c.file), c.old, c.later, 1), list: "/lib\n/own"})
 			n.expect(n.apply(n.wrapper("two")), changed)
-			n.expect(n.purge(), changed, list+" was changed since")
+			n.expect(n.purge(), changed, list+" was changed later")
 			if got, want := n.read(c.file), strings.Replace(c.text, c.old, c.later, 1); got != want || n.Exists(program) || !n.Exists(list) {
 				n.t.Errorf("the purge left %q, want %q, the list and no program", got, want)
 			}

@@ -120,7 +120,7 @@ func (env *Env) undo(ctx context.Context, e *journal.Entry) (kept string, err er
 	switch e.Kind {
 	case journal.Directory:
 		if info, err := env.Host.Lstat(e.Name); err == nil && !info.IsDir() {
-			return e.Name + " was replaced since", nil
+			return e.Name + " was replaced later", nil
 		}
 		err := env.Host.Remove(e.Name)
 		if errors.Is(err, syscall.ENOTEMPTY) || errors.Is(err, syscall.EBUSY) {
@@ -148,7 +148,7 @@ func (env *Env) undoFile(ctx context.Context, e *journal.Entry) (kept string, er
 	case fingerprint(current) == fingerprint(e.Original) && e.Content != fingerprint(current):
 		// The original is back already, as after an interrupted purge.
 	case current != nil && fingerprint(current) != e.Content:
-		return e.Name + " was changed since", nil
+		return e.Name + " was changed later", nil
 	case env.Host.Exists(path.Dir(e.Name)):
 		if err := restore(env.Host, e.Name, e.Original); err != nil {
 			return "", err

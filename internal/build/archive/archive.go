@@ -73,7 +73,7 @@ func Open(open func() (File, error), size int64) (*Archive, error) {
 	case formatTar:
 		err = a.listTar(io.NewSectionReader(f, 0, size), open)
 	default:
-		err = fmt.Errorf("%w, nor a makeself installer; a download may have saved a web page in its place, so fetch it again", ErrFormat)
+		err = fmt.Errorf("%w, nor a makeself installer; a download may have saved a web page instead, so fetch it again", ErrFormat)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, zip.ErrFormat) || errors.Is(err, tar.ErrHeader) {
 		err = fmt.Errorf("it is damaged or cut short (%w); fetch it again", err)
@@ -222,9 +222,9 @@ func (a *Archive) add(entry Entry) error {
 	case len(written) > maxName || len(entry.Link) > maxName:
 		return fmt.Errorf("entry %.60q has a name or a link of more than %d bytes", written, maxName)
 	case path.IsAbs(written) || slices.Contains(strings.Split(written, "/"), ".."):
-		return fmt.Errorf("entry %q climbs out of the archive's root; do not trust this file", written)
+		return fmt.Errorf("entry %q leads outside the archive's root; do not trust this file", written)
 	case entry.Type == fs.ModeSymlink && !path.IsAbs(entry.Link) && strings.HasPrefix(path.Join(path.Dir(entry.Name), entry.Link)+"/", "../"):
-		return fmt.Errorf("entry %q is a link to %q, which climbs out of the archive's root; do not trust this file", written, entry.Link)
+		return fmt.Errorf("entry %q is a link to %q, which leads outside the archive's root; do not trust this file", written, entry.Link)
 	case entry.Name == ".":
 		return nil
 	case a.entries[entry.Name].Type == fs.ModeDir && entry.Type != fs.ModeDir:
@@ -233,7 +233,7 @@ func (a *Archive) add(entry Entry) error {
 	a.entries[entry.Name] = entry
 	for dir := path.Dir(entry.Name); dir != "."; dir = path.Dir(dir) {
 		if above, ok := a.entries[dir]; ok && above.Type != fs.ModeDir {
-			return fmt.Errorf("entry %q lies under %q, which is not a folder; do not trust this file", written, dir)
+			return fmt.Errorf("entry %q is under %q, which is not a folder; do not trust this file", written, dir)
 		} else if ok {
 			break
 		}
@@ -246,5 +246,5 @@ func (a *Archive) add(entry Entry) error {
 }
 
 func tooLarge(err error) error {
-	return fmt.Errorf("%w; if it is no zip bomb, unpack it and name its files instead", err)
+	return fmt.Errorf("%w; if you are sure that it is not a zip bomb, unpack it and name its files instead", err)
 }

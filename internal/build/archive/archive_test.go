@@ -67,7 +67,7 @@ func TestWindowsZip(t *testing.T) {
 		t.Errorf("the archive has %v", a.Entries())
 	}
 	_, err = open(buildtest.Zip(t, entry{Name: `..\x`}))
-	buildtest.WantError(t, err, "climbs out")
+	buildtest.WantError(t, err, "leads outside")
 }
 
 func TestHardLinksAndDevices(t *testing.T) {
@@ -88,12 +88,12 @@ func TestHardLinksAndDevices(t *testing.T) {
 
 func TestClimbingEntriesAreRefused(t *testing.T) {
 	for want, entries := range map[string][]entry{
-		`"../x" climbs out`:          {{Name: "../x"}},
-		`"a/../../x" climbs out`:     {{Name: "a/../../x"}},
-		`"/etc/x" climbs out`:        {{Name: "/etc/x"}},
+		`"../x" leads outside`:       {{Name: "../x"}},
+		`"a/../../x" leads outside`:  {{Name: "a/../../x"}},
+		`"/etc/x" leads outside`:     {{Name: "/etc/x"}},
 		`"a/x" is a link to "../.."`: {{Name: "a/x", Link: "../.."}},
 		`"a" replaces a folder`:      {{Name: "a/x"}, {Name: "a", Link: "/etc"}},
-		`"a/x" lies under "a"`:       {{Name: "a", Link: "/etc"}, {Name: "a/x"}},
+		`"a/x" is under "a"`:         {{Name: "a", Link: "/etc"}, {Name: "a/x"}},
 	} {
 		for _, content := range bothFormats(t, entries...) {
 			_, err := open(content)

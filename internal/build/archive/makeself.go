@@ -35,7 +35,7 @@ func Payload(ctx context.Context, r io.ReaderAt, size int64) (*io.SectionReader,
 	lines, linesErr := strconv.Atoi(setting(script, "skip"))
 	length, lengthErr := strconv.ParseInt(setting(script, "filesizes"), 10, 64)
 	if linesErr != nil || lengthErr != nil || lines < 1 || length < 1 {
-		return nil, errors.New("its script does not say where its one archive lies; fetch it again, and copy it as a binary file")
+		return nil, errors.New("its script does not say where its one archive is; fetch it again, and copy it as a binary file")
 	}
 	want := strings.ToLower(setting(script, "SHA"))
 	if strings.Trim(want, "0") == "" {

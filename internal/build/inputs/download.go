@@ -42,11 +42,12 @@ func (f *Finder) Download(ctx context.Context, name, address string, pin digest.
 		case pin != "":
 			blob, from, err = f.Cache.Fetch(ctx, pin, shown, fetch)
 		case !strings.HasPrefix(address, "https://"):
-			err = errors.New("only an https URL can do without sha256, since anyone on the way could alter the file")
+			err = errors.New("only an https URL can do without sha256, because anyone on the network could change a plain HTTP download")
 		default:
 			blob, err = f.Cache.Memo(ctx, "download "+address, fetch)
 			if err == nil {
-				f.Warn(fmt.Sprintf("%s is not pinned, and is kept in the cache as first fetched; check it, then give its download sha256: %s",
+				f.Warn(fmt.Sprintf("%s is not pinned, so the cache keeps the file as it was first downloaded; check the file, "+
+					"then add this to its download: sha256: %s",
 					shown, blob.Digest.Encoded()))
 			}
 		}

@@ -116,7 +116,7 @@ func (g *gatherer) file(name string, kind role) error {
 	g.parts = append(g.parts, part{where, text})
 	g.bytes += len(text)
 	if len(g.parts) > maxFiles || g.bytes > maxGathered {
-		return fmt.Errorf("%s: the kustomization reads more than the limit of %d files or %d MiB; include fewer",
+		return fmt.Errorf("%s: the kustomization reads more than the limit of %d files or %d MiB; include fewer files",
 			where, maxFiles, maxGathered>>20)
 	}
 	if kind != roleResource && kind != roleYAML {

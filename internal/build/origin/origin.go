@@ -194,7 +194,7 @@ func (f *Finder) pull(ctx context.Context, ref name.Reference, found *Found) err
 	case descriptor.MediaType.IsImage():
 		return found.addImage(descriptor.Descriptor, func() (v1.Image, error) { return from.image(descriptor.Image()) })
 	}
-	return fmt.Errorf("it has the media type %s, which is not an image that a current runtime takes", descriptor.MediaType)
+	return fmt.Errorf("it has the media type %s, which is not an image that a current runtime accepts", descriptor.MediaType)
 }
 
 func (f *Finder) findInput(ctx context.Context, pattern, platform string) (*Found, error) {

@@ -36,7 +36,7 @@ func (f *Finder) openStore(ctx context.Context, match inputs.Match) (store, erro
 	} else if info.IsDir() {
 		s.open = func(name string) (io.ReadCloser, error) {
 			if !fs.ValidPath(path.Clean(name)) {
-				return nil, fmt.Errorf("%q climbs out of the image's folder", name)
+				return nil, fmt.Errorf("%q leads outside the image's folder", name)
 			}
 			return match.Folder.FS.Open(path.Join(match.Path, name))
 		}

@@ -45,7 +45,8 @@ func (f *fetcher) get(ctx context.Context, address *url.URL) ([]byte, error) {
 		var data bytes.Buffer
 		err := f.copy(ctx, &data, address, maxSmallFile)
 		if errors.Is(err, download.ErrTooLarge) {
-			return nil, fmt.Errorf("%s is larger than %d MiB, which no key or index summary is", public(address), maxSmallFile>>20)
+			return nil, fmt.Errorf("%s is larger than %d MiB, which is too large for a key or an index summary",
+				public(address), maxSmallFile>>20)
 		}
 		return data.Bytes(), err
 	})

@@ -94,7 +94,7 @@ func (v Summary) sum(d digest.Digest) string {
 
 // Verification prints what verify found. With quick, blobs were checked by size only.
 func Verification(w io.Writer, r *bundle.Report, quick bool) {
-	state := "is whole"
+	state := "is complete"
 	switch {
 	case len(r.Faults) > 0:
 		state = "is NOT complete"

@@ -50,7 +50,7 @@ func unjudgedLines(all []install.Unjudged) []string {
 	}
 	var lines []string
 	for _, group := range groups.All {
-		lines = append(lines, fmt.Sprintf("Without %s, the cluster cannot judge %s.", group.Text, text.SomeOf(group.Nodes)))
+		lines = append(lines, fmt.Sprintf("Without %s, the cluster cannot check %s.", group.Text, text.SomeOf(group.Nodes)))
 	}
 	return lines
 }

@@ -48,7 +48,7 @@ func (s *Store) ensureKey(ctx context.Context) (string, error) {
 	secrets := s.cluster.Client.CoreV1().Secrets(record.Namespace)
 	secret := &corev1.Secret{ObjectMeta: meta(keySecret, partRecord), Type: corev1.SecretTypeTLS}
 	if secret.Data, err = newKey(); err != nil {
-		return "", fmt.Errorf("making the store's key: %w", err)
+		return "", fmt.Errorf("creating the store's key: %w", err)
 	}
 	if found == nil {
 		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})

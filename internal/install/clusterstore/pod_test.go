@@ -45,11 +45,11 @@ func TestBaseOf(t *testing.T) {
 	peer := node("amd64", "Ubuntu", "registry.k8s.io/pause:3.9", "registry.k8s.io/pause@sha256:00 "+pause, "example/pauser:9")
 	l := newLender([]*corev1.Node{peer, peer, node("amd64", "Ubuntu", "a/pause:1")}, "")
 	for want, n := range map[string]*corev1.Node{
-		"{amd64 " + pause + " true}":                         peer,
-		"{arm64 " + pause + " false}":                        node("arm64", "Ubuntu 22.04.5 LTS"),
-		"{arm64 docker.io/rancher/mirrored-pause:3.6 true}":  node("arm64", "openEuler 22.03", "docker.io/rancher/mirrored-pause:3.6"),
-		"Talos (v1.9.0) has none in the usual place. Serve ": node("amd64", "Talos (v1.9.0)", pause),
-		"no agent for linux/s390x":                           node("s390x", "Ubuntu", pause),
+		"{amd64 " + pause + " true}":                           peer,
+		"{arm64 " + pause + " false}":                          node("arm64", "Ubuntu 22.04.5 LTS"),
+		"{arm64 docker.io/rancher/mirrored-pause:3.6 true}":    node("arm64", "openEuler 22.03", "docker.io/rancher/mirrored-pause:3.6"),
+		"Talos (v1.9.0) has none in the usual place. For such": node("amd64", "Talos (v1.9.0)", pause),
+		"no agent for linux/s390x":                             node("s390x", "Ubuntu", pause),
 	} {
 		if got := fmt.Sprint(l.baseOf(n)); !strings.Contains(got, want) {
 			t.Errorf("got %s, want %s", got, want)

@@ -173,7 +173,7 @@ func (s *Store) visit(ctx context.Context, view *cluster.View, node *corev1.Node
 	pod := &corev1.Pod{ObjectMeta: meta(name+"-remover-"+rand.String(5), partRemover), Spec: spec(b, a)}
 	pod.Spec.NodeName, pod.Spec.RestartPolicy = node.Name, corev1.RestartPolicyNever
 	if _, err := pods.Create(ctx, pod, metav1.CreateOptions{}); err != nil {
-		return fmt.Errorf("making a pod on the node: %w", err)
+		return fmt.Errorf("creating a pod on the node: %w", err)
 	}
 	ref := record.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: record.Namespace, Name: pod.Name}
 	if _, err = s.awaitPod(ctx, view, node.Name, ref, func(p *corev1.Pod) bool { return p.Name == pod.Name }, until); err == nil {

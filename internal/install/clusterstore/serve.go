@@ -258,7 +258,7 @@ func (r *run) noNode() error {
 	if len(names) == 0 {
 		return errors.New("no node in scope is ready to run the store")
 	}
-	return fmt.Errorf("the store cannot serve %s. On %s: %w", text.SomeOf(names), names[0], r.faults[names[0]])
+	return fmt.Errorf("the store does not work for %s. On %s: %w", text.SomeOf(names), names[0], r.faults[names[0]])
 }
 
 // fillWhileStarting sends the bundle while the server and the forwarders start. A store that does not start stops the upload.

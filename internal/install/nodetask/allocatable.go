@@ -33,7 +33,7 @@ func (r *Runner) Allocatable(ctx context.Context, node *corev1.Node, await proto
 		return 0, err
 	}
 	if summary.Allocatable == nil {
-		return 0, health.Failf("AgentFailed", "the agent's answer has no count")
+		return 0, health.Failf("AgentFailed", "the agent's answer has no device count")
 	}
 	return *summary.Allocatable, nil
 }

@@ -31,7 +31,7 @@ func (r *Runner) PostLookout(ctx context.Context, node *corev1.Node, survey prot
 	pod.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
 	_, err = r.Cluster.Client.CoreV1().Pods(record.Namespace).Create(ctx, pod, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("making the pod that waits for a change on node %s: %w", node.Name, err)
+		return fmt.Errorf("creating the pod that waits for a change on node %s: %w", node.Name, err)
 	}
 	return nil
 }

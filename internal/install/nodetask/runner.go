@@ -134,7 +134,7 @@ func (r *Runner) runPod(ctx context.Context, kind string, spec corev1.PodSpec) (
 	case isRefusal(err):
 		return nil, health.Refused(record.Namespace, errors.New(strings.ReplaceAll(err.Error(), pod.Name, kind)))
 	case err != nil && !apierrors.IsAlreadyExists(err):
-		return nil, fmt.Errorf("making the %s pod: %w", kind, err)
+		return nil, fmt.Errorf("creating the %s pod: %w", kind, err)
 	}
 	return r.awaitEnd(ctx, spec.NodeName, pod.Name, nil, patience{timeout: r.Timeout})
 }
@@ -160,7 +160,7 @@ func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task)
 		return nil, health.Refused(record.Namespace, err)
 	}
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return nil, fmt.Errorf("making the host Job: %w", err)
+		return nil, fmt.Errorf("creating the host Job: %w", err)
 	}
 	pod, err := r.awaitEnd(ctx, node.Name, meta.Name, &cluster.Absence{
 		Owner:   record.ObjectRef{APIVersion: "batch/v1", Kind: "Job", Namespace: record.Namespace, Name: meta.Name},

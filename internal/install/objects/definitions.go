@@ -58,7 +58,7 @@ func Preserve(wanted, live *unstructured.Unstructured) (preserved *unstructured.
 	// An apply cannot take away a CA that a program has injected, and the server refuses a CA with no webhook.
 	if !want.Converts() && len(versions) == 1 && len(is.Conversion.Webhook.ClientConfig.CABundle) > 0 {
 		schemaNode(preserved.Object).child("spec")["conversion"] = schemaNode(live.DeepCopy().Object).child("spec")["conversion"]
-		kept = append(kept, "its conversion webhook, which a single version never calls")
+		kept = append(kept, "its conversion webhook, which is never called when there is only one version")
 	}
 	if len(kept) == 0 {
 		return wanted, nil, nil

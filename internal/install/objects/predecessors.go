@@ -56,7 +56,7 @@ func Hold(ctx context.Context, c *cluster.Cluster, bundle string, saved *appsv1.
 		_, err = c.Client.AppsV1().DaemonSets(ds.Namespace).Create(ctx, ds, metav1.CreateOptions{})
 	}
 	if err != nil {
-		return fmt.Errorf("narrowing DaemonSet %s: %w", adopt.Name(saved), err)
+		return fmt.Errorf("restricting DaemonSet %s to the nodes that are not taken over: %w", adopt.Name(saved), err)
 	}
 	return nil
 }

@@ -111,7 +111,7 @@ func Undoing(node *corev1.Node, steps []string) *Restart {
 	info := &node.Status.NodeInfo
 	r := &Restart{Undo: steps, Kind: fmt.Sprintln(info.Architecture, info.OSImage, info.ContainerRuntimeVersion)}
 	for _, step := range steps {
-		r.Actions = append(r.Actions, "take host step "+step+" out of the container runtime")
+		r.Actions = append(r.Actions, "remove host step "+step+" from the container runtime")
 	}
 	return r
 }

@@ -128,7 +128,7 @@ func applyOperations(data, body []byte) ([]byte, error) {
 			return nil, err
 		}
 		if len(data) > maxObjectBytes {
-			return nil, fmt.Errorf("operation %d makes the object larger than the limit of %d MiB; copy less", i+1, maxObjectBytes>>20)
+			return nil, fmt.Errorf("operation %d makes the object larger than the limit of %d MiB; copy less data", i+1, maxObjectBytes>>20)
 		}
 	}
 	return data, nil

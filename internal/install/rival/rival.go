@@ -210,7 +210,7 @@ func (q *inquiry) claim(fits func(resource) bool) bool {
 
 // Cause words what is wrong with a node that has these rivals.
 func Cause(rivals []Plugin) string {
-	const cause = "another device plugin serves the same devices: "
+	const cause = "another device plugin offers the same devices: "
 	names := make([]string, len(rivals))
 	for i, p := range rivals {
 		names[i] = p.Name

@@ -149,5 +149,6 @@ func (v *verifier) awaitReport(ctx context.Context, plugins []*corev1.Pod, done 
 	if notAsked != nil {
 		cause = notAsked.Error()
 	}
-	return s, health.Failf(health.ReasonTimeout, "after %s, the kubelet has not reported the plugin's devices; %s", reportPatience, cause)
+	return s, health.Failf(health.ReasonTimeout, "after %s, the kubelet has not reported the device plugin's devices; %s",
+		reportPatience, cause)
 }

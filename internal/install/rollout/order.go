@@ -188,6 +188,6 @@ func (r *run) count(failed *plan.Node) {
 	}
 	r.failures++
 	if r.failures > limit && r.halt == "" {
-		r.halt = fmt.Sprintf("the rollout stopped when %s failed; --max-failures allows more", failed.Name)
+		r.halt = fmt.Sprintf("the rollout stopped when %s failed; to continue after failures, give --max-failures", failed.Name)
 	}
 }

@@ -68,9 +68,9 @@ type sight struct {
 
 var (
 	// errUnregistered is the kubelet's word that a plugin which has had its time offers too few devices.
-	errUnregistered = errors.New("the plugin has not registered")
+	errUnregistered = errors.New("the device plugin has not registered")
 	// errPluginEnded voids what was learned of a plugin.
-	errPluginEnded = errors.New("the plugin has stopped")
+	errPluginEnded = errors.New("the device plugin has stopped")
 )
 
 // verify judges a node by its allocatable devices. A running pod proves

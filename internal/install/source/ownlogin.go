@@ -34,7 +34,7 @@ func (s *Supplier) fromLogin(ctx context.Context, history record.History, rev *r
 	src := rev.Settings.Source
 	local, err := localLogin(ctx, rev, opts)
 	if err != nil {
-		return nil, fmt.Errorf("making a pull secret from the local login: %w", err)
+		return nil, fmt.Errorf("creating a pull secret from the local login: %w", err)
 	}
 	copied, err := s.readLogin(ctx, record.Namespace+"/"+render.PullSecret(rev))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {

@@ -210,7 +210,7 @@ func (s *Supplier) destination(repository string, old record.Source) (bundle.Loc
 		return dst, fmt.Errorf("--registry: %w", err)
 	}
 	if !dst.IsRegistry() {
-		return dst, fmt.Errorf("--registry %s is no repository; give HOST[:PORT]/PATH", repository)
+		return dst, fmt.Errorf("--registry %s is not a repository; give HOST[:PORT]/PATH", repository)
 	}
 	return dst, nil
 }
@@ -221,7 +221,7 @@ func nodeRepository(dst bundle.Location, address string, old record.Source) (str
 		address = cmp.Or(address, hostOf(old.Repository))
 	}
 	if address == "" && registry.IsLoopback(dst.Registry) {
-		return "", fmt.Errorf("%s is this machine's loopback address, which on a node would be the node itself: "+
+		return "", fmt.Errorf("%s is this machine's loopback address, and on a node that address means the node itself: "+
 			"give the address at which nodes reach the registry with --registry-node-address HOST:PORT", dst.Registry)
 	}
 	name := cmp.Or(address, dst.Registry) + "/" + dst.Repository

@@ -208,7 +208,8 @@ func (s *archiveSink) carryOver(ctx context.Context) error {
 			_, err := s.Put(ctx, p, content)
 			switch err = errors.Join(err, content.Close()); {
 			case IsLoss(err):
-				return fmt.Errorf("copying %s from the earlier archive: %w; run `kubectl accel mirror` from a whole copy to repair it", p, err)
+				return fmt.Errorf("copying %s from the earlier archive: %w; run `kubectl accel mirror` from a complete copy to repair it",
+					p, err)
 			case err != nil:
 				return fmt.Errorf("copying %s from the earlier archive: %w", p, err)
 			}

@@ -153,7 +153,7 @@ func (c *chunking) explain(err error) error {
 	tooLong := answered && refusal.Status == http.StatusRequestEntityTooLarge
 	switch {
 	case c.refused && (tooLong || !answered):
-		return fmt.Errorf("%w. The blob does not get through in one request, and the registry does not accept chunks", err)
+		return fmt.Errorf("%w. The blob cannot be uploaded in one request, and the registry does not accept chunks", err)
 	case tooLong && c.least > 0:
 		return fmt.Errorf("%w. The registry accepts no chunk of less than %d bytes", err, c.least)
 	}

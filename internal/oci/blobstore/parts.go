@@ -197,7 +197,7 @@ func (p *parts) nameDamagedParts(offset, length int64) string {
 	case len(names) == 0:
 		return ""
 	case len(p.intact) == 0:
-		return "; it lies in " + strings.Join(names, ", ")
+		return "; it is in " + strings.Join(names, ", ")
 	default:
 		return "; the checksum fails for " + strings.Join(names, ", ") + ": copy that again"
 	}

@@ -77,8 +77,8 @@ func TestOnlyDamagedPartsInTheRangeAreNamed(t *testing.T) {
 		{whole, 0, 4, ""},
 		{whole, 8, 2, ""},
 		{whole, 3, 2, "; the checksum fails for a.tar.002: copy that again"},
-		{nil, 4, 4, "; it lies in a.tar.002"},
-		{nil, 7, 2, "; it lies in a.tar.002, a.tar.003"},
+		{nil, 4, 4, "; it is in a.tar.002"},
+		{nil, 7, 2, "; it is in a.tar.002, a.tar.003"},
 	} {
 		p, err := findParts(writeParts(t, damaged, c.listed))
 		must(t, err)

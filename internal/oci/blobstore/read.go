@@ -217,7 +217,7 @@ func (v *verifier) damaged(cause string) error {
 }
 
 func wrongSize(got, want int64) error {
-	return fmt.Errorf("%w: it has %d bytes in place of %d", ErrDamaged, got, want)
+	return fmt.Errorf("%w: it has %d bytes instead of %d", ErrDamaged, got, want)
 }
 
 // readFailed tells a failed read from one that went well or reached the end.

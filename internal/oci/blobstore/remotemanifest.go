@@ -103,8 +103,8 @@ func (s *remoteSink) explainPush(ctx context.Context, p *Piece, err error) error
 		return nil
 	case !refused:
 	case refusal.HasCode(errcode.ErrorCodeManifestBlobUnknown, errcode.ErrorCodeBlobUnknown):
-		return fmt.Errorf("%w; the registry has lost something that it had a moment ago, "+
-			"perhaps to its clean-up: run the command again", refusal)
+		return fmt.Errorf("%w; the registry has lost something that it had a moment ago, perhaps in its garbage collection: "+
+			"run the command again", refusal)
 	case refusesFormat(err) && (refusal.Status != http.StatusMethodNotAllowed || s.takesUploads(ctx)):
 		return fmt.Errorf("%w; %s", refusal, formatRemedy(p))
 	}

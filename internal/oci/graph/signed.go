@@ -64,8 +64,9 @@ func (t *Tree) AddSignature(claim Claim, layer ocispec.Descriptor) error {
 	var index ocispec.Index
 	if subject != t.Root && json.Unmarshal(subject.Data, &index) == nil &&
 		len(index.Manifests) > 0 && index.Annotations[blobstore.AnnotationBundle] != "" {
-		return fmt.Errorf("%s is marked as the bundle %.80q, and a signature of it would pass for a signature of that bundle: "+
-			"build from an image that has no annotation %s", subject, index.Annotations[blobstore.AnnotationBundle], blobstore.AnnotationBundle)
+		return fmt.Errorf("%s is marked as the bundle %.80q, and a signature of it could be mistaken for a signature of that bundle: "+
+			"build from an image that has no annotation %s",
+			subject, index.Annotations[blobstore.AnnotationBundle], blobstore.AnnotationBundle)
 	}
 	if claim.Digest != subject.Digest {
 		layer.Annotations[annotationSigns] = claim.Digest.String()
