@@ -23,7 +23,7 @@ func scenarios() []scenario {
 	adopt := install.Options{Adopt: true}
 	return []scenario{
 		{name: "install", given: func(w *world) command {
-			return w.install("1.0", install.Options{Values: map[string]string{"licence": "paid-for"}})
+			return w.installEarly("3.0", map[string]string{"licence": "paid-for", "exporter": "true"})
 		}},
 		{name: "upgrade", serving: true, given: func(w *world) command {
 			w.given("1.0", install.Options{})

@@ -54,12 +54,12 @@ func TestOnlyAWorkloadThatStartsEarlyRunsDuringTheHostJob(t *testing.T) {
 	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
 		w.run(w.installEarly("1.0", map[string]string{"exporter": "true"}),
 			soonAfter("a", install.StepPrepare, func() { w.wantPodsOn("a", "device-plugin", "host") })).succeeds()
+		w.settle()
 		w.wantPodsOn("a", "device-plugin", "exporter")
 
 		// A node in service keeps its device plugin until its host is prepared, and pulls meanwhile.
-		w.run(w.installEarly("2.0", map[string]string{"licence": "paid-for"}), func(*run) {
-			w.Change("a", func(m *memcluster.Machine) { clear(m.Steps) })
-		}, soonAfter("a", install.StepPrepare, func() {
+		w.Change("a", func(m *memcluster.Machine) { clear(m.Steps) })
+		w.run(w.installEarly("2.0", nil), soonAfter("a", install.StepPrepare, func() {
 			w.wantServed("1.0", "a")
 			w.wantPodsOn("a", "device-plugin", "exporter", "host", "pull")
 		})).succeeds()
@@ -73,7 +73,7 @@ func TestAFailedHostStepTakesAnEarlyPluginBack(t *testing.T) {
 			simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
 				w.doom("a", memcluster.StepFails, task(nodetask.TaskHost))
 				if killed {
-					w.run(w.installEarly("1.0", nil), at("a", install.StepPrepare, later(time.Second, killAfter(1))))
+					w.run(w.installEarly("1.0", nil), at("a", install.StepPrepare, killAfter(2)))
 					w.settle()
 					w.wantServed("1.0", "a")
 				}

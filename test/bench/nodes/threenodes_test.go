@@ -2,20 +2,12 @@ package nodes
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
-	"github.com/kubectl-accel/kubectl-accel/internal/health"
-	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
-	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/test/demo"
 	"github.com/kubectl-accel/kubectl-accel/test/lab"
 	"github.com/kubectl-accel/kubectl-accel/test/standin/amd"
@@ -52,7 +44,7 @@ func (r *rig) installAMD() (plugin *appsv1.DaemonSet, survey []*corev1.Pod) {
 	r.check(err)
 	r.Accel(append([]string{"build", "amd", "--to", amdBundle, plainHTTP}, inputs...)...).OK()
 	r.Accel("install", amdBundle, plainHTTP).OK()
-	return r.barePlugin(), r.surveyPods()
+	return r.barePlugin(), r.surveyPods(amdBundle)
 }
 
 func (r *rig) firstInstall(plugin *appsv1.DaemonSet, survey []*corev1.Pod) {
@@ -93,50 +85,4 @@ func (r *rig) nothingToDo(survey []*corev1.Pod) {
 		bare = append(bare, r.runBare(survey))
 	}
 	r.compare("nothing-to-do/survey", ours, bare)
-}
-
-// surveyPods runs an install, and returns its survey's pods in a form that needs nothing else of it.
-func (r *rig) surveyPods() (pods []*corev1.Pod) {
-	made, err := r.Client.CoreV1().Pods(record.Namespace).Watch(r.b.Context(),
-		metav1.ListOptions{LabelSelector: record.TaskLabel + "=" + nodetask.TaskSurvey})
-	r.check(err)
-	defer made.Stop()
-	process := r.Background(r.install(amdBundle, plainHTTP))
-	for event := range made.ResultChan() {
-		if pod, ok := event.Object.(*corev1.Pod); ok && event.Type == watch.Added {
-			pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "", ""
-			pods = append(pods, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "survey-"}, Spec: pod.Spec})
-		}
-		if len(pods) == len(r.nodes) {
-			break
-		}
-	}
-	process.Wait().OK()
-	return pods
-}
-
-// runBare makes the pods, and returns how long it takes until all have ended. Then it deletes them.
-func (r *rig) runBare(pods []*corev1.Pod) time.Duration {
-	client, ctx := r.Client.CoreV1().Pods(metav1.NamespaceDefault), r.b.Context()
-	began := time.Now()
-	var group errgroup.Group
-	for _, pod := range pods {
-		group.Go(func() error {
-			made, err := client.Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})
-			if err != nil {
-				return err
-			}
-			return r.view.Await(ctx, pod.Spec.NodeName, func(state cluster.NodeState) (bool, error) {
-				i := slices.IndexFunc(state.Pods, func(p *corev1.Pod) bool { return p.UID == made.UID && health.HasEnded(p) })
-				if i >= 0 && !health.Succeeded(state.Pods[i]) {
-					return false, fmt.Errorf("the bare survey failed: %s", health.HowItEnded(state.Pods[i]))
-				}
-				return i >= 0, nil
-			})
-		})
-	}
-	r.check(group.Wait())
-	elapsed := time.Since(began)
-	r.check(client.DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}))
-	return elapsed
 }

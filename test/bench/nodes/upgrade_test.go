@@ -21,6 +21,7 @@ import (
 // It times the install against kubectl's rollout of a DaemonSet in the same batches.
 //
 // An install ends when all devices are allocatable, and a rollout when its pods run. So the rollout is timed to both points.
+// The floor is the survey's pods and the rollout until the devices are allocatable.
 func BenchmarkUpgrade(b *testing.B) {
 	r := startExample(b, 8)
 	var releases []string
@@ -30,9 +31,9 @@ func BenchmarkUpgrade(b *testing.B) {
 		r.Accel("build", r.exampleRecipe(version), "--to", releases[i], plainHTTP).OK()
 	}
 	r.Accel("install", releases[0], plainHTTP, "--max-parallel=8").OK()
-	plugins := []*appsv1.DaemonSet{r.barePlugin()}
+	plugins, survey := []*appsv1.DaemonSet{r.barePlugin()}, r.surveyPods(releases[0])
 
-	var ours, running, allocatable []time.Duration
+	var ours, running, allocatable, floor []time.Duration
 	turns := newSweep()
 	for _, release := range releases[1:] {
 		r.awaitTurn(turns)
@@ -44,6 +45,7 @@ func BenchmarkUpgrade(b *testing.B) {
 	r.uninstall(example.Name)
 
 	r.awaitDevices(r.Background(r.apply(plugins[0])))
+	r.runBare(survey) // The nodes had the agent's image for each install too.
 	turns = newSweep()
 	for _, plugin := range plugins[1:] {
 		r.awaitTurn(turns)
@@ -51,10 +53,12 @@ func BenchmarkUpgrade(b *testing.B) {
 		status := r.rollOut(plugin)
 		running = append(running, time.Since(began))
 		r.awaitDevices(status)
-		allocatable = append(allocatable, time.Since(began))
+		served := time.Since(began)
+		allocatable, floor = append(allocatable, served), append(floor, served+r.runBare(survey))
 	}
 	r.compare("upgrade/rollout", ours, running)
 	r.compare("upgrade/rollout-allocatable", ours, allocatable)
+	r.compare("upgrade/floor", ours, floor)
 }
 
 // rollOut updates the bare DaemonSet, and returns the kubectl rollout status that has seen it through.
