@@ -38,7 +38,8 @@ func TestWhatRunsBesideTheHostJob(t *testing.T) {
 		"another tool's pod":    {needed: "folder", adopts: true},
 		"a plugin outside pods": {needed: "folder", serving: true},
 	} {
-		d := &draft{Snapshot: new(Snapshot), from: test.from, to: record.Placement{"plugin": "new-plugin", "exporter": "new-exporter"}, sets: sets}
+		to := record.Placement{"plugin": "new-plugin", "exporter": "new-exporter"}
+		d := &draft{Snapshot: new(Snapshot), from: test.from, to: to, sets: sets}
 		if test.adopts {
 			d.to[record.EvictLabel("x", "kube-system", "theirs")] = record.Evicted
 		}

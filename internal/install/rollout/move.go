@@ -146,7 +146,9 @@ func (mv *move) advance(ctx context.Context, proven func()) error {
 		return nil
 	}
 	mv.begin(record.StepVerify)
-	return mv.verify(ctx, goal{keys: keys, plugins: n.Plugins, resources: n.Done.Resources, count: n.Required, mayRestart: true, proven: proven})
+	return mv.verify(ctx, goal{
+		keys: keys, plugins: n.Plugins, resources: n.Done.Resources, count: n.Required, mayRestart: true, proven: proven,
+	})
 }
 
 // getReady prepares the host and pulls the images, side by side.
