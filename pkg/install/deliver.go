@@ -29,7 +29,8 @@ type delivery struct {
 }
 
 // deliver brings the bundle within the reach of the nodes. A dry run only finds out what that would change.
-func deliver(ctx context.Context, e *env, req *request, nodes []plan.Snapshot) (delivery, error) {
+// If the nodes can pull the agent while the rest is still on its way, agentReady gets what [launch] needs.
+func deliver(ctx context.Context, e *env, req *request, nodes []plan.Snapshot, agentReady func(delivery)) (delivery, error) {
 	defer steptime.Begin(ctx, "deliver the bundle")()
 	d, err := stage(ctx, e, req)
 	if err != nil {
@@ -53,6 +54,9 @@ func deliver(ctx context.Context, e *env, req *request, nodes []plan.Snapshot) (
 	}
 	d.supplies, d.unserved, err = e.supplier.Serve(ctx, req.source, served, func(changes []string) error {
 		return confirm(ctx, e, func() (*Result, error) { return storePlan(d.rev, changes), nil })
+	}, func(unserved map[string]error) {
+		d.unserved = unserved
+		agentReady(d)
 	})
 	return d, err
 }

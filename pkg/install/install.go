@@ -67,22 +67,15 @@ func install(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*Res
 		return nil, err
 	}
 	in.Nodes = withSkipped(e, in.Nodes, req.namesNodes)
-	d, err := deliver(ctx, e, req, in.Nodes)
+	surveying := &earlySurvey{e: e, in: in}
+	d, err := deliver(ctx, e, req, in.Nodes, func(d delivery) { surveying.start(ctx, d) })
 	if err != nil {
+		surveying.abandon()
 		uploadBroke = d.rev != nil && d.rev.Settings.Source.InCluster && e.supplier.StoreExists()
 		return nil, err
 	}
-	in.Revision = d.rev
-	if d.rev.Content.ClusterOnly() {
-		// Only a node on which an earlier revision left something has anything to do with the bundle.
-		untouched := func(node plan.Snapshot) bool { return node.Node.Annotations[record.NodeAnnotation(e.name)] == "" }
-		in.Nodes = slices.DeleteFunc(in.Nodes, untouched)
-	}
-	tasks, err := launch(ctx, e, nil, d)
+	tasks, in, err := surveying.finish(ctx, d)
 	if err != nil {
-		return nil, err
-	}
-	if in.Nodes, err = survey(ctx, e, tasks, in); err != nil {
 		return nil, err
 	}
 

@@ -75,7 +75,7 @@ func TestFaults(t *testing.T) {
 		o.equal("history", o.revisions(example.Name), []string{"1=deployed", "2=failed", "3=deployed"})
 	})
 
-	// Each of these faults meets the same upgrade, in its first step on the canary.
+	// Each of these faults meets an upgrade in its first step on the canary.
 	next, before, lift := o.release(2), o.pluginUIDs(), o.stall("a")
 	stopsAtCanary := func(o operator, run lab.Result, reason string) string {
 		o.t.Helper()
@@ -94,11 +94,10 @@ func TestFaults(t *testing.T) {
 		wantText(o.Lab, o.Kubectl(strings.Fields(command)...).OK(), "account")
 	})
 	o.step("the registry goes down midway", func(o operator) {
-		o.stall("a")
-		p := o.until("a: preparing", "install", next, plainHTTP)
-		o.awaitStall("a")
-		o.Daemon(lab.RegistryDaemon).Stop()
 		lift()
+		// The canary has pulled the images of next beside its Job. Its pull pod takes a second to get to those of another release.
+		p := o.until("a: preparing", "install", o.release(9), plainHTTP)
+		o.Daemon(lab.RegistryDaemon).Stop()
 		stopsAtCanary(o, p.Wait(), "CannotPull")
 		o.Daemon(lab.RegistryDaemon).Start()
 	})

@@ -12,6 +12,7 @@ import (
 	"io"
 	"path"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
@@ -101,6 +102,16 @@ func speaksTLS(ctx context.Context, config *blobstore.Piece) (bool, error) {
 		return false, fmt.Errorf("%s: %w", config, err)
 	}
 	return image.Config.Labels[protocol.StoreTLSLabel] == "true", nil
+}
+
+// agentIndex returns the digest of the index of the agent's images, or "".
+func agentIndex(b *bundle.Bundle) digest.Digest {
+	for _, image := range b.Lock.Images {
+		if image.Name == bundle.AgentImage {
+			return image.Digest
+		}
+	}
+	return ""
 }
 
 // agentManifest returns the digest of the agent's image for an architecture, or "".

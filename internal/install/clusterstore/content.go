@@ -85,6 +85,10 @@ func (s *Store) client(ctx context.Context, stream streamer, node string) *clien
 
 // send gives the store the bundle, which may be nil, and makes it drop all but what is wanted.
 func (s *Store) send(ctx context.Context, server streamer, b *bundle.Bundle, wanted holdings) error {
+	return s.sendHeadFirst(ctx, server, b, wanted, head{})
+}
+
+func (s *Store) sendHeadFirst(ctx context.Context, server streamer, b *bundle.Bundle, wanted holdings, first head) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var pieces []*blobstore.Piece
@@ -98,6 +102,7 @@ func (s *Store) send(ctx context.Context, server streamer, b *bundle.Bundle, wan
 	}
 	maps.DeleteFunc(s.state.Attached, func(root string, list []attachment) bool { return wanted[root] == nil || len(list) == 0 })
 	c := s.client(ctx, server, s.state.Node)
+	c.first = first
 	defer c.http.CloseIdleConnections()
 	report, err := c.fill(ctx, pieces, s.keep(wanted))
 	if err != nil {

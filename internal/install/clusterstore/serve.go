@@ -32,23 +32,20 @@ const writeWindow = 32
 // With no bundle it serves what the store has.
 //
 // It returns why some of the nodes cannot reach the store; that does not stop the others.
-func (s *Store) Serve(ctx context.Context, b *bundle.Bundle, nodes []*corev1.Node) (faults map[string]error, err error) {
+// If the nodes can pull the bundle's agent before the rest has arrived, agentReady is called once, with those faults. It may be nil.
+func (s *Store) Serve(ctx context.Context, b *bundle.Bundle, nodes []*corev1.Node, agentReady func(faults map[string]error),
+) (faults map[string]error, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	r, err := s.newRun(ctx, b)
 	if err != nil {
 		return nil, err
 	}
-	filledBefore, started := s.state.Filled, false
 	if err = r.start(ctx, nodes); err == nil {
-		started, err = r.fillWhileStarting(ctx)
+		err = r.fill(ctx, agentReady)
 	}
-	if err == nil {
-		err = r.clearAway(ctx)
-	}
-	// A first attempt that came to nothing leaves nothing. Once blobs may have arrived in a store that works, they stay for the next.
-	keepsBlobs := filledBefore || started && s.state.Filled
-	if err != nil && r.unused && !keepsBlobs && ctx.Err() == nil {
+	// A first attempt that came to nothing leaves nothing. Once blobs may have arrived, they stay for the next.
+	if err != nil && r.unused && !s.state.Filled && ctx.Err() == nil {
 		err = errors.Join(err, s.remove(ctx, r.view))
 	}
 	return r.faults, err
@@ -65,10 +62,7 @@ type run struct {
 	// bases holds those of the nodes to serve, by name.
 	bases  map[string]base
 	faults map[string]error
-	// sets holds the store's DaemonSets by name, and restarted the names of the pods that this run has deleted.
-	sets      map[string]*appsv1.DaemonSet
-	restarted []string
-	// server is the name of the server's pod, once it takes sessions.
+	// server is the name of the server's pod, once it is up.
 	server string
 }
 
@@ -83,7 +77,6 @@ func (s *Store) newRun(ctx context.Context, b *bundle.Bundle) (r *run, err error
 	return r, err
 }
 
-// start writes all that the store's pods need, and waits until the server can be sent blobs.
 func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
 	defer steptime.Begin(ctx, "start the store")()
 	keeper, err := r.place(ctx, nodes)
@@ -97,16 +90,16 @@ func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
 	if err != nil {
 		return err
 	}
-	r.sets = r.daemonSets(keeper, key)
-	if r.restarted, err = r.restartFailing(ctx); err != nil {
+	sets := r.daemonSets(keeper, key)
+	restarted, err := r.restartFailing(ctx)
+	if err != nil {
 		return err
 	}
-	if err := r.switchTo(ctx, r.sets); err != nil {
+	if err := r.switchTo(ctx, sets); err != nil {
 		return err
 	}
 	r.labelNodes(ctx)
-	r.server, err = r.awaitServer(ctx, takesSessions)
-	return err
+	return r.awaitStart(ctx, sets, restarted)
 }
 
 // labelNodes draws each node's forwarder to it.
@@ -194,34 +187,23 @@ func (r *run) eachNode(window int, work func(node string, b base) error) {
 	_ = group.Wait() // each error stays with its node
 }
 
-// awaitResident waits until a node's pod of one of the store's DaemonSets is done.
-func (r *run) awaitResident(ctx context.Context, node string, set *appsv1.DaemonSet, done func(*corev1.Pod) bool) (*corev1.Pod, error) {
-	return r.awaitPod(ctx, r.view, node, plan.DaemonSetRef(set), func(pod *corev1.Pod) bool {
-		return pod.Labels[templateLabel] == set.Labels[templateLabel] && !slices.Contains(r.restarted, pod.Name)
-	}, done)
-}
-
-// awaitServer returns the name of the server's pod once that is done.
-func (r *run) awaitServer(ctx context.Context, done func(*corev1.Pod) bool) (string, error) {
-	server, err := r.awaitResident(ctx, r.state.Node, r.sets[name], done)
+func (r *run) awaitStart(ctx context.Context, sets map[string]*appsv1.DaemonSet, restarted []string) error {
+	await := func(node string, set *appsv1.DaemonSet) (*corev1.Pod, error) {
+		return r.awaitPod(ctx, r.view, node, plan.DaemonSetRef(set), func(pod *corev1.Pod) bool {
+			return pod.Labels[templateLabel] == set.Labels[templateLabel] && !slices.Contains(restarted, pod.Name)
+		}, health.IsUp)
+	}
+	server, err := await(r.state.Node, sets[name])
 	if err != nil {
-		return "", errors.Join(fmt.Errorf("the store cannot start on node %s: %w", r.state.Node, err), r.dropIfWrong(ctx, r.state.Base.Arch, err))
+		return errors.Join(fmt.Errorf("the store cannot start on node %s: %w", r.state.Node, err), r.dropIfWrong(ctx, r.state.Base.Arch, err))
 	}
-	return server.Name, nil
-}
-
-// awaitStart waits until the server answers, and each node either reaches it or has a fault.
-func (r *run) awaitStart(ctx context.Context) error {
-	defer steptime.Begin(ctx, "reach the store")()
-	if _, err := r.awaitServer(ctx, health.IsUp); err != nil {
-		return err
-	}
+	r.server = server.Name
 	archs := map[string]string{}
 	for node, b := range r.bases {
 		archs[node] = b.Arch
 	}
 	r.eachNode(len(r.bases), func(node string, b base) error {
-		_, err := r.awaitResident(ctx, node, r.sets[forwarderName(b.hash())], health.IsUp)
+		_, err := await(node, sets[forwarderName(b.hash())])
 		return err
 	})
 	if ctx.Err() != nil {
@@ -261,28 +243,17 @@ func (r *run) noNode() error {
 	return fmt.Errorf("the store does not work for %s. On %s: %w", text.SomeOf(names), names[0], r.faults[names[0]])
 }
 
-// fillWhileStarting sends the bundle while the server and the forwarders start. A store that does not start stops the upload.
-func (r *run) fillWhileStarting(ctx context.Context) (started bool, err error) {
-	filling, stop := context.WithCancel(ctx)
-	defer stop()
-	filled := make(chan error)
-	go func() {
-		done := steptime.Begin(ctx, "fill the store")
-		err := r.send(filling, r.execStreamer(r.server), r.bundle, holdingsOf(r.histories, r.bundle))
-		done()
-		filled <- err
-	}()
-	if err := r.awaitStart(ctx); err != nil {
-		stop()
-		<-filled
-		return false, err
-	}
-	return true, <-filled
-}
-
-// clearAway removes what the store's earlier pods and places needed.
-func (r *run) clearAway(ctx context.Context) error {
+// fill sends the bundle, and clears away what the store's earlier pods and places needed.
+func (r *run) fill(ctx context.Context, agentReady func(faults map[string]error)) error {
+	defer steptime.Begin(ctx, "fill the store")()
 	wanted := holdingsOf(r.histories, r.bundle)
+	var first head
+	if r.bundle != nil && agentReady != nil {
+		first = head{index: agentIndex(r.bundle), arrived: sync.OnceFunc(func() { agentReady(r.faults) })}
+	}
+	if err := r.sendHeadFirst(ctx, r.execStreamer(r.server), r.bundle, wanted, first); err != nil {
+		return err
+	}
 	if err := r.retireFormer(ctx, r.view, r.server, wanted, func(err error) error {
 		r.warn("%v", err)
 		return context.Cause(ctx)

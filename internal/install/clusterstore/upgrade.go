@@ -45,7 +45,7 @@ func (s *Store) Upgrade(ctx context.Context) error {
 	}
 	faults, err := s.Serve(ctx, nil, slices.DeleteFunc(view.Nodes(), func(node *corev1.Node) bool {
 		return node.Labels[baseLabel] == "" || node.Labels[record.SkipLabel] == "true" || !health.IsReady(node)
-	}))
+	}), nil)
 	if errors.Is(err, ErrLost) {
 		return nil
 	}

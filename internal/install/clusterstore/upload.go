@@ -13,12 +13,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
@@ -45,6 +47,14 @@ type client struct {
 	sending func() error
 	// pause is the wait after the first failure. It doubles.
 	pause time.Duration
+	first head
+}
+
+// head is an image that is sent before the other pieces. The zero value is none.
+type head struct {
+	index digest.Digest
+	// arrived is called when nodes can pull the image. Another attempt calls it again.
+	arrived func()
 }
 
 // refusal is the store's own answer, which another attempt would not change.
@@ -169,16 +179,32 @@ func (u *upload) attempt(ctx context.Context) (protocol.StoreReport, error) {
 	if first {
 		u.report(planned)
 	}
-	// A manifest follows all that it names, so the blobs go first, side by side, and then the manifests in their order.
-	blobs := slices.DeleteFunc(slices.Clone(missing), (*blobstore.Piece).IsManifest)
-	manifests := slices.DeleteFunc(missing, func(p *blobstore.Piece) bool { return !p.IsManifest() })
-	if err := u.sendAll(ctx, blobs, report.Missing, maxSessions); err != nil {
-		return report, err
+	if i := slices.IndexFunc(u.pieces, func(p *blobstore.Piece) bool { return p.Digest == u.first.index }); i >= 0 {
+		image := graph.Flatten(u.pieces[i])
+		inImage := func(p *blobstore.Piece) bool { return slices.Contains(image, p) }
+		if err := u.sendInOrder(ctx, only(missing, inImage), report.Missing); err != nil {
+			return report, err
+		}
+		u.first.arrived()
+		missing = slices.DeleteFunc(missing, inImage)
 	}
-	if err := u.sendAll(ctx, manifests, report.Missing, 1); err != nil {
+	if err := u.sendInOrder(ctx, missing, report.Missing); err != nil {
 		return report, err
 	}
 	return u.sync(ctx, protocol.StoreRequest{Keep: u.keep})
+}
+
+// sendInOrder sends the blobs side by side, and then the manifests one by one, so that a manifest follows all that it names.
+func (u *upload) sendInOrder(ctx context.Context, pieces []*blobstore.Piece, offsets map[string]int64) error {
+	blobs := slices.DeleteFunc(slices.Clone(pieces), (*blobstore.Piece).IsManifest)
+	if err := u.sendAll(ctx, blobs, offsets, maxSessions); err != nil {
+		return err
+	}
+	return u.sendAll(ctx, only(pieces, (*blobstore.Piece).IsManifest), offsets, 1)
+}
+
+func only(pieces []*blobstore.Piece, keep func(*blobstore.Piece) bool) []*blobstore.Piece {
+	return slices.DeleteFunc(slices.Clone(pieces), func(p *blobstore.Piece) bool { return !keep(p) })
 }
 
 // sendAll sends the pieces from their offsets, so many at a time. No piece starts after a failure.

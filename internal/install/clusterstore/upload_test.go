@@ -188,6 +188,29 @@ func TestBlobsGoSideBySideAndManifestsAfterThem(t *testing.T) {
 	must(t, err)
 }
 
+func TestNodesCanPullTheAgentBeforeTheRestIsSent(t *testing.T) {
+	r, b := newRig(t), randomBundle(t, 1)
+	pieces, calls := piecesOf(t, b), 0
+	r.first = head{index: agentIndex(b), arrived: func() {
+		calls++
+		for _, image := range b.Lock.Images {
+			index := pieces[slices.IndexFunc(pieces, func(p *blobstore.Piece) bool { return p.Digest == image.Digest })]
+			served := !slices.ContainsFunc(graph.Flatten(index), func(p *blobstore.Piece) bool {
+				answer := httptest.NewRecorder()
+				r.store.Images().ServeHTTP(answer, httptest.NewRequest(http.MethodHead, "/v2/any/blobs/"+p.Digest.String(), nil))
+				return answer.Code != http.StatusOK
+			})
+			if served != (image.Name == bundle.AgentImage) {
+				t.Errorf("%s can be pulled: %t", image.Name, served)
+			}
+		}
+	}}
+	r.mustFill(t, b)
+	if calls != 1 {
+		t.Errorf("the agent arrived %d times", calls)
+	}
+}
+
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }

@@ -65,7 +65,9 @@ func (s *Supplier) stageInCluster(ctx context.Context, req Request) (record.Sour
 // Serve fills the store with the bundle, if one is at hand, and makes the nodes reach it. A dry run does neither.
 // It returns those changes in words, and why some of the nodes cannot reach the store.
 // If one of the changes cannot be taken back, approve is shown them all first, and its error stops them.
+// agentReady is as in [clusterstore.Store.Serve].
 func (s *Supplier) Serve(ctx context.Context, req Request, nodes []*corev1.Node, approve func(changes []string) error,
+	agentReady func(unserved map[string]error),
 ) (changes []string, unserved map[string]error, err error) {
 	store, err := s.StoreToChange(ctx, req)
 	if err != nil {
@@ -79,7 +81,7 @@ func (s *Supplier) Serve(ctx context.Context, req Request, nodes []*corev1.Node,
 			return nil, nil, err
 		}
 	}
-	unserved, err = store.Serve(ctx, req.Bundle, nodes)
+	unserved, err = store.Serve(ctx, req.Bundle, nodes, agentReady)
 	if errors.Is(err, clusterstore.ErrLost) {
 		// A lost store is like a registry that is down: nodes that have their images can still be looked after.
 		s.Warn(err.Error())
