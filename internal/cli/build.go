@@ -73,7 +73,8 @@ layers in your cache folder, or in $` + cache.DirEnv + `.`,
 			return f.run(cmd.Context(), streams, args[0])
 		},
 	}
-	cmd.Flags().StringVar(&f.to, "to", "", "Write the bundle to `BUNDLE`: HOST/REPOSITORY[:TAG], a .tar file or a folder")
+	cmd.Flags().StringVar(&f.to, "to", "",
+		"Write the bundle to `BUNDLE`: HOST/REPOSITORY[:TAG], HOST/PROJECT/ for HOST/PROJECT/NAME, a .tar file or a folder")
 	f.register(cmd)
 	return cmd
 }
@@ -147,10 +148,13 @@ func (f *buildFlags) run(ctx context.Context, streams genericiooptions.IOStreams
 	}
 	defer b.Close()
 	view := display.NewBlobProgress(streams.ErrOut, "Copying")
-	result, err := mirror.Copy(ctx, b, to, mirror.Options{Registry: opts.Registry, Progress: view.Update})
+	result, err := mirror.Copy(ctx, b, targets.NameDestination(to, b.Lock.Name), mirror.Options{Registry: opts.Registry, Progress: view.Update})
 	view.Close()
 	if err != nil {
 		return err
+	}
+	if result.Warning != "" {
+		fmt.Fprintln(streams.ErrOut, "Warning:", result.Warning)
 	}
 	printed := buildResult{b.Lock.Name, b.Lock.Version, b.Lock.Platforms, result.Location.String(), result}
 	return printResult(streams.Out, f.output, printed, printed.text)

@@ -27,7 +27,8 @@ import (
 
 // maxInlineSize is how much of the files is repeated inside the artifact's
 // manifest, which lets a bundle be opened and compared without reading a blob.
-const maxInlineSize = 1 << 20
+// In base64 it must stay below nginx's default limit of 1 MiB, since a manifest cannot be sent in chunks.
+const maxInlineSize = 640 << 10
 
 // epoch is the creation time of each manifest. Without one, oras-go stamps the current time.
 const epoch = "1970-01-01T00:00:00Z"

@@ -66,6 +66,10 @@ func (in *Installer) install(ctx context.Context, targets []*Target, report *Rep
 	if err != nil {
 		return err
 	}
+	hasPath := strings.Contains(strings.TrimPrefix(opts.Repository, "oci://"), "/")
+	if len(targets) > 1 && hasPath && !strings.HasSuffix(opts.Repository, "/") {
+		in.inform(fmt.Sprintf("all bundles go into the one repository %s; to give each its own, write --registry %[1]s/", opts.Repository))
+	}
 	builtins := slices.DeleteFunc(slices.Clone(targets), func(t *Target) bool { return t.builtin == nil })
 	switch {
 	case len(builtins) > 0:

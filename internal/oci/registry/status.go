@@ -160,7 +160,8 @@ func (a Access) statusRemedy(e *StatusError) string {
 	project, _, nested := strings.Cut(a.Repository, "/")
 	create := fmt.Sprintf("Harbor, Quay and Nexus need the project %q to be created first, and ECR the repository", project)
 	if !nested {
-		create = "Harbor needs a name of the form PROJECT/" + a.Repository + ", with a project that exists"
+		create = "Harbor needs a name of the form PROJECT/" + a.Repository + ", with a project that exists; " +
+			"if " + a.Repository + " is the project, add a slash at the end: " + a.Host + "/" + a.Repository + "/"
 	}
 	// The specification has no error code for a quota. Matching words is safe here, since it only selects the advice.
 	quota := e.says("quota", "upper limit")
