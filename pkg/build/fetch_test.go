@@ -88,15 +88,14 @@ images:
 	// The second fetch adds to the folder of the first.
 	for _, platforms := range [][]string{{amd64}, nil} {
 		f.Platforms = platforms
-		connected := f.acrossTheGap().withNetworkOf(f)
-		want := connected.build().Digest
-		f.equal("a folder that lacks a platform", f.build().Digest, want)
+		want := f.acrossTheGap().withNetworkOf(f).build()
+		f.equal("from a folder that lacks a platform", f.locked(f.build(), "whole").Digest, f.locked(want, "whole").Digest)
 		f.equal("missing", f.mustFetch().Missing, 0)
 
 		far := f.acrossTheGap()
 		b := far.build()
 		far.copy(b, t.TempDir())
-		f.equal("digest", b.Digest, want)
+		f.equal("digest", b.Digest, want.Digest)
 		for _, input := range far.mustFetch().Inputs {
 			f.equal("fetched again: "+input.Name, input.Fetched, false)
 		}
