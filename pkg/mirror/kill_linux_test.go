@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/pack"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
@@ -49,8 +50,14 @@ func rewrites() []rewrite {
 	}
 }
 
+// tiny has one image, since each manifest gets a signature, and each write of one is a point to interrupt at.
 func tiny(t *testing.T, version string) *bundle.Bundle {
-	return packtest.Bundle(t, packtest.Options{Version: version, Layers: 1, LayerSize: 600, Platforms: []string{"linux/amd64"}})
+	contents, err := packtest.Contents(packtest.Options{Version: version, Layers: 1, LayerSize: 600, Platforms: []string{"linux/amd64"}})
+	must(t, err)
+	contents.Images = contents.Images[:1]
+	b, err := pack.Bundle(t.Context(), contents)
+	must(t, err)
+	return b
 }
 
 // scene is a rewrite in a folder.
