@@ -14,7 +14,7 @@ import (
 func main() {
 	// On thousands of nodes, collect garbage sooner rather than let the heap double. The limit is a soft one.
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(220 << 20)
+		debug.SetMemoryLimit(210 << 20)
 	}
 	os.Exit(cli.Run(untilSignalled(), os.Args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
 }

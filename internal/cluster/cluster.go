@@ -40,6 +40,9 @@ type Cluster struct {
 	mapper meta.ResettableRESTMapper
 	// tenure is set between Lock and Unlock.
 	tenure *atomic.Pointer[tenure]
+	// refusals holds what [Cluster.Refusals] has read, by namespace. refusalsTurn guards it.
+	refusals     map[string]refusalList
+	refusalsTurn *semaphore.Weighted
 }
 
 // New makes the clients. It sends no request.
@@ -81,6 +84,9 @@ func New(config *rest.Config) (*Cluster, error) {
 		kinds:    kinds,
 		mapper:   restmapper.NewDeferredDiscoveryRESTMapper(kinds),
 		tenure:   held,
+
+		refusals:     map[string]refusalList{},
+		refusalsTurn: semaphore.NewWeighted(1),
 	}, nil
 }
 

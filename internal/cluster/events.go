@@ -23,15 +23,19 @@ func (c *Cluster) Warnings(ctx context.Context, namespace, name string) []health
 	if err != nil {
 		return nil
 	}
-	warnings := make([]health.Warning, len(events.Items))
-	for i := range events.Items {
-		event := &events.Items[i]
+	return warningsOf(events.Items)
+}
+
+// warningsOf returns the events as warnings, oldest first.
+func warningsOf(events []corev1.Event) (warnings []health.Warning) {
+	for i := range events {
+		event := &events[i]
 		// The scheduler writes events of the newer API, which keep their times elsewhere.
 		last := cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
 		if event.Series != nil {
 			last = event.Series.LastObservedTime.Time
 		}
-		warnings[i] = health.Warning{Reason: text.Printable(event.Reason), Message: text.Printable(event.Message), Time: last}
+		warnings = append(warnings, health.Warning{Reason: text.Printable(event.Reason), Message: text.Printable(event.Message), Time: last})
 	}
 	slices.SortStableFunc(warnings, func(a, b health.Warning) int { return a.Time.Compare(b.Time) })
 	return warnings
@@ -42,9 +46,42 @@ func (c *Cluster) LastWarning(ctx context.Context, namespace, name string) strin
 	return health.Telling(c.Warnings(ctx, namespace, name))
 }
 
+// refusalList is the latest answer to which pods of a namespace the controllers could not create.
+type refusalList struct {
+	asked time.Time
+	// events holds them by the name of the pods' owner.
+	events map[string][]corev1.Event
+}
+
+// Refusals is [Cluster.Warnings] for the pods that a controller could not create. It may be up to two seconds behind.
+//
+// When the controllers of a large cluster are slow, thousands of nodes ask this. The API server reads all events
+// of the namespace for each request, so the callers share one.
+func (c *Cluster) Refusals(ctx context.Context, namespace, name string) []health.Warning {
+	oldest := time.Now().Add(-2 * time.Second)
+	if c.refusalsTurn.Acquire(ctx, 1) != nil {
+		return nil
+	}
+	defer c.refusalsTurn.Release(1)
+	if c.refusals[namespace].asked.Before(oldest) {
+		asked, selector := time.Now(), fields.Set{"reason": "FailedCreate", "type": corev1.EventTypeWarning}.String()
+		events, err := c.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector})
+		if err != nil {
+			return nil
+		}
+		list := refusalList{asked, map[string][]corev1.Event{}}
+		for _, event := range events.Items {
+			list.events[event.InvolvedObject.Name] = append(list.events[event.InvolvedObject.Name], event)
+		}
+		c.refusals[namespace] = list
+	}
+	return warningsOf(c.refusals[namespace].events[name])
+}
+
 // Controllers is how an [Absence] reaches the controller that should make a pod. A [Cluster] is one.
 type Controllers interface {
 	Warnings(ctx context.Context, namespace, name string) []health.Warning
+	Refusals(ctx context.Context, namespace, name string) []health.Warning
 	Patch(ctx context.Context, ref record.ObjectRef, patch []byte, dryRun bool) error
 }
 
@@ -76,7 +113,7 @@ func (a *Absence) Check(ctx context.Context, c Controllers) error {
 		return nil
 	}
 	a.looks++
-	refusal, found := health.LastRefusal(c.Warnings(ctx, a.Owner.Namespace, a.Owner.Name))
+	refusal, found := health.LastRefusal(c.Refusals(ctx, a.Owner.Namespace, a.Owner.Name))
 	const rounding = 2 * time.Second // An event's time has only whole seconds.
 	if found && refusal.Time.After(a.since.Add(-rounding)) {
 		return a.refused(refusal)

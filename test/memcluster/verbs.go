@@ -141,7 +141,7 @@ func (call *call) selects(obj Object) bool {
 	case *corev1.Pod:
 		set["spec.nodeName"], set["status.phase"] = obj.Spec.NodeName, string(obj.Status.Phase)
 	case *corev1.Event:
-		set["involvedObject.name"], set["type"] = obj.InvolvedObject.Name, obj.Type
+		set["involvedObject.name"], set["type"], set["reason"] = obj.InvolvedObject.Name, obj.Type, obj.Reason
 	}
 	return call.fields.Matches(set)
 }

@@ -1,6 +1,7 @@
 package nodetask
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,7 +21,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/test/memcluster"
 )
 
-// podlessJobs is a cluster that takes Jobs and makes no pod for them. Every object in it has these events.
+// podlessJobs is a cluster that takes Jobs and makes no pod for them. The latest Job has these events.
 type podlessJobs struct {
 	http.RoundTripper
 	events []corev1.Event
@@ -29,6 +31,14 @@ func (p podlessJobs) RoundTrip(req *http.Request) (*http.Response, error) {
 	var body runtime.Object
 	switch {
 	case req.Method == http.MethodPost && strings.HasSuffix(req.URL.Path, "/jobs"):
+		sent, _ := io.ReadAll(req.Body)
+		job := new(batchv1.Job)
+		if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(sent, nil, job); err != nil {
+			return nil, err
+		}
+		for i := range p.events {
+			p.events[i].InvolvedObject.Name = job.Name
+		}
 		body = &metav1.Status{Status: metav1.StatusSuccess}
 	case strings.HasSuffix(req.URL.Path, "/events"):
 		body = &corev1.EventList{Items: p.events}

@@ -300,6 +300,10 @@ func (m *machine) program(name string) *program {
 	return nil
 }
 
+func (m *machine) Refusals(ctx context.Context, namespace, name string) []health.Warning {
+	return m.Warnings(ctx, namespace, name)
+}
+
 func (m *machine) Warnings(_ context.Context, _, name string) []health.Warning {
 	m.mu.Lock()
 	defer m.mu.Unlock()
