@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/cli/display"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 	"github.com/kubectl-accel/kubectl-accel/internal/targets"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
@@ -82,7 +83,7 @@ that has lost data.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&f.concurrency, "concurrency", 0, "Number of blobs to copy at the same time (default: 16)")
+	flags.IntVar(&f.concurrency, "concurrency", 0, "Number of blobs to copy at the same time (default: 16, and 64 small ones)")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "Keep only this `OS/ARCH`; the result has a new digest")
 	flags.StringVar(&f.since, "since", "", "Leave out the blobs that `OLD` has; OLD is a bundle, or the output of inspect -o json")
 	flags.Var(&f.split, "split", "Write the archive as numbered parts of this size, such as 4GB")
@@ -128,6 +129,12 @@ func (f *mirrorFlags) run(ctx context.Context, streams genericiooptions.IOStream
 		if opts.Since, err = readSummary(ctx, f.since, open.Registry); err != nil {
 			return fmt.Errorf("reading --since: %w", err)
 		}
+	}
+	// A destination that is a prefix gets its repository from the bundle's name, which is not known yet.
+	if from.IsRegistry() && to.IsRegistry() && targets.NameDestination(to, "name") == to {
+		var stop func()
+		ctx, stop = blobstore.LogInAhead(ctx, blobstore.Location(to), registry.Options(reachDest))
+		defer stop()
 	}
 	b, err := f.openSource(ctx, from, open)
 	if err != nil {

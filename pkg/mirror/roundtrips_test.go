@@ -18,7 +18,9 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry/server"
 	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
@@ -72,9 +74,9 @@ func (l *lockstep) matching(text string) []string {
 
 func TestRoundTripsInSeries(t *testing.T) {
 	t.Parallel()
-	// The source takes four: the challenge, the token, the root and its entries. The destination takes five: the challenge,
-	// the token, HEAD, POST and PUT. After the layers come the images' manifests, the root and the tag.
-	const before, layers, after = 4 + 5, 10, 3
+	// The source takes four: the challenge, the token, the root and its entries. The destination logs in meanwhile,
+	// and then takes three: HEAD, POST and PUT. After the layers come the images' manifests, the root and the tag.
+	const before, layers, after = 4 + 3, 10, 3
 	from := newFront(t)
 	stored := put(t, packtest.Bundle(t, packtest.Options{Layers: 9, LayerSize: lockstepLayerSize}), from.at("example", "v1")).Location
 	attach(t, stored, stored.Digest, "scan")
@@ -88,10 +90,14 @@ func TestRoundTripsInSeries(t *testing.T) {
 		dest := &lockstep{registry: registrytest.Handler(t, server.Options{}), layerTrips: layers}
 		synctest.Test(t, func(t *testing.T) {
 			source.start, dest.start = time.Now(), time.Now()
-			src, err := bundle.Open(graph.WithWalkAhead(t.Context()), at(t, "from.invalid/example:v1"),
+			to := at(t, "to.invalid/example:v1")
+			ctx, stop := blobstore.LogInAhead(t.Context(), blobstore.Location(to), registry.Options{Transport: dest})
+			defer stop()
+			src, err := bundle.Open(graph.WithWalkAhead(ctx), at(t, "from.invalid/example:v1"),
 				bundle.OpenOptions{Registry: bundle.RegistryOptions{Transport: source}})
 			must(t, err)
-			put(t, src, at(t, "to.invalid/example:v1"), mirror.Options{Registry: bundle.RegistryOptions{Transport: dest}})
+			_, err = mirror.Copy(ctx, src, to, mirror.Options{Registry: bundle.RegistryOptions{Transport: dest}})
+			must(t, err)
 		})
 		last := fmt.Sprintf("%02d PUT https://to.invalid/v2/example/manifests/v1", want)
 		if got := dest.matching(last[:3]); !slices.Equal(got, []string{last}) || dest.log[len(dest.log)-1] != last {

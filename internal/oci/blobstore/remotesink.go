@@ -36,11 +36,10 @@ type remoteSink struct {
 }
 
 func openRemoteSink(ctx context.Context, loc Location, opts SinkOptions) (*remoteSink, error) {
-	r, err := openRemote(loc, opts.Registry)
+	r, err := openForPush(ctx, loc, opts.Registry)
 	if err != nil {
 		return nil, err
 	}
-	r.access.Push = true
 	s := &remoteSink{Remote: r, recheck: opts.Recheck, substitutions: cmp.Or(opts.Substitutions, new(Substitutions))}
 	s.currentDigest = once(func() (string, error) { return s.resolveTag(ctx, loc.Tag) })
 	s.listing = once(func() ([]string, error) { return s.tags(ctx) })

@@ -68,6 +68,8 @@ func (t *Tree) attach(ctx context.Context, src blobstore.Source, found []blobsto
 			if level, err = t.salvage(ctx, src, level); err != nil {
 				return err
 			}
+		} else {
+			t.observer.Attachments(level)
 		}
 		for _, p := range level {
 			if err := t.enter(p); err != nil {

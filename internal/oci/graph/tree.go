@@ -27,6 +27,7 @@ type Tree struct {
 	graph        *Graph
 	known        map[pieceKey]*blobstore.Piece
 	metadataSize int64
+	observer     Observer
 }
 
 // pieceKey tells a manifest from a blob of the same bytes, as registries do.
@@ -37,13 +38,20 @@ type pieceKey struct {
 
 // Walk reads every manifest of the bundle and of its attachments, and no blob.
 func (g *Graph) Walk(ctx context.Context) (*Tree, error) {
-	return g.WalkWith(ctx, func(*blobstore.Piece) {})
+	return g.WalkWith(ctx, Observer{Root: func(*blobstore.Piece) {}, Attachments: func([]*blobstore.Piece) {}})
 }
 
-// WalkWith is [Graph.Walk], and calls rootRead once all under the root is read, while the search for attachments goes on.
-// From then on, only the Essential field of those pieces changes.
-func (g *Graph) WalkWith(ctx context.Context, rootRead func(root *blobstore.Piece)) (*Tree, error) {
-	t := &Tree{graph: g, known: map[pieceKey]*blobstore.Piece{}}
+// Observer is told of pieces once all under them is read, while the search for attachments goes on.
+// From then on, the walk changes only the Essential field of the root's and the referrers' pieces.
+type Observer struct {
+	Root func(*blobstore.Piece)
+	// Attachments gets one level at a time. A cosign manifest among them may yet be merged with another.
+	Attachments func([]*blobstore.Piece)
+}
+
+// WalkWith is [Graph.Walk] with an observer.
+func (g *Graph) WalkWith(ctx context.Context, observer Observer) (*Tree, error) {
+	t := &Tree{graph: g, known: map[pieceKey]*blobstore.Piece{}, observer: observer}
 	t.Root = t.intern(&blobstore.Piece{Descriptor: g.Root, Name: "bundle index", From: g.Source})
 	var level []*blobstore.Piece
 	for i, entry := range g.Index.Manifests {
@@ -75,7 +83,7 @@ func (g *Graph) WalkWith(ctx context.Context, rootRead func(root *blobstore.Piec
 	group.Go(func() error {
 		err := t.expand(inGroup, append(level, t.Indexes...), 0)
 		if err == nil {
-			rootRead(t.Root)
+			observer.Root(t.Root)
 		}
 		return err
 	})

@@ -56,16 +56,15 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 }
 
 // bulkConn sends a request's body in larger writes than the 32 KiB of net/http, which saves CPU time at both ends.
-type bulkConn struct {
-	net.Conn
-	buffer []byte
-}
+type bulkConn struct{ net.Conn }
 
+// ReadFrom fits the buffer to the body, since many connections carry a small one at once.
 func (c *bulkConn) ReadFrom(r io.Reader) (int64, error) {
-	if c.buffer == nil {
-		c.buffer = make([]byte, 256<<10)
+	size := int64(256 << 10)
+	if body, ok := r.(*io.LimitedReader); ok {
+		size = min(size, body.N/16+4<<10)
 	}
-	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, r, c.buffer)
+	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, r, make([]byte, size))
 }
 
 func proxyFunc(setting string) (func(*http.Request) (*url.URL, error), error) {

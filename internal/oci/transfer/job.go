@@ -47,6 +47,9 @@ func (r *run) sinkLacks(ctx context.Context, p *blobstore.Piece) (lacks bool, er
 				return err
 			})
 		}
+		if j.held {
+			r.markPopulated()
+		}
 		j.lookedUp, lacks = err == nil, !j.held
 		return err
 	})
@@ -81,6 +84,7 @@ func (r *run) put(ctx context.Context, p *blobstore.Piece, content *blobstore.Re
 	if err != nil {
 		return describe(p, err)
 	}
+	r.markPopulated()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	kind := skipped

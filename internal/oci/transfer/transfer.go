@@ -62,6 +62,11 @@ type run struct {
 	// early holds the passes that run beside the last one.
 	early  sync.WaitGroup
 	cancel context.CancelFunc
+	// overlapsWalk is set if those passes start during the walk.
+	overlapsWalk bool
+	// populated is closed by markPopulated, once the sink is known to hold something.
+	populated     chan struct{}
+	markPopulated func()
 
 	tree *graph.Tree
 	sink blobstore.Sink
@@ -85,7 +90,7 @@ func Run(ctx context.Context, tree *graph.Tree, dst blobstore.Location, opts Opt
 func Copy(ctx context.Context, g *graph.Graph, dst blobstore.Location, opts Options) (Result, error) {
 	return execute(ctx, dst, opts, func(ctx context.Context, r *run) (*graph.Tree, error) {
 		defer steptime.Begin(ctx, "read manifests and signatures")()
-		tree, err := g.WalkWith(ctx, func(root *blobstore.Piece) { r.sendImagesEarly(ctx, root) })
+		tree, err := g.WalkWith(ctx, r.earlyStarter(ctx, g.Source))
 		if err != nil {
 			return nil, fmt.Errorf("reading the source: %w", err)
 		}
@@ -101,6 +106,8 @@ func execute(ctx context.Context, dst blobstore.Location, opts Options, walk wal
 		dst: dst, opts: opts, report: &reporter{callback: opts.Progress},
 		slots: newSlots(opts.Concurrency), jobs: map[*blobstore.Piece]*job{},
 	}
+	r.populated = make(chan struct{})
+	r.markPopulated = sync.OnceFunc(func() { close(r.populated) })
 	r.opts.Sink.Substitutions = cmp.Or(opts.Sink.Substitutions, new(blobstore.Substitutions))
 	ctx, r.cancel = context.WithCancel(ctx)
 	defer r.cancel()
@@ -166,7 +173,9 @@ func (r *run) steps(ctx context.Context, walk walker) (err error) {
 		return err
 	}
 	r.report.plan(slices.Collect(maps.Keys(r.needed)))
-	r.sendReferrersEarly(ctx)
+	if !r.overlapsWalk {
+		r.sendReferrersEarly(ctx, r.tree.Attachments)
+	}
 	endCopy := steptime.Begin(ctx, "copy the bundle")
 	if err := (pass{run: r, lacks: r.lacked}).copy(ctx, r.tree.Tops()); err != nil {
 		return err
