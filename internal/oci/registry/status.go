@@ -179,7 +179,7 @@ func (a Access) statusRemedy(e *StatusError) string {
 	case e.Status == http.StatusProxyAuthRequired:
 		return "give the proxy's login in its URL, in --registry-proxy or HTTPS_PROXY"
 	case a.Push && e.Immutable():
-		return "the registry does not let this tag move, since it is immutable there. For the bundle's own tag, use a new one. " +
+		return "the registry does not let this tag move, because it is immutable there. For the bundle's own tag, use a new one. " +
 			"Exempt sha256-* from the immutability rule, since a new signature or referrer moves such a tag"
 	case e.Status == http.StatusPreconditionFailed:
 		return e.policyRemedy()
