@@ -24,19 +24,20 @@ func newInputsCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:   "inputs RECIPE",
 		Short: "List or fetch the inputs that a build needs",
 		Long: `List every file, image and host package that a build needs, and show which of
-them are at hand. This uses no network. Give the same --set and --platform as
-you will give to build.
+them you already have. Without --fetch, this uses no network. Give the same
+--set and --platform as you will give to build.
 
 With --fetch, the missing inputs are downloaded into the folder of --inputs.
 A build or an install with that folder needs no network, and gives the same
 digest as a build with a network. Your own files are never replaced. You can
 run the command again, and it continues where it stopped.
 
-RECIPE is a folder, a bundle.yaml, or one of: ` + strings.Join(build.Builtins(), ", ") + `.
+RECIPE is a folder, a bundle.yaml, or the name of a built-in recipe:
+` + strings.Join(build.Builtins(), ", ") + `.
 
-The exit status is 0 if every input is at hand, 3 if some are missing, and 1 if
+The exit status is 0 if every input is present, 3 if some are missing, and 1 if
 the list could not be made.`,
-		Example: `  # On a machine with a network: fetch all that the AMD recipe needs
+		Example: `  # On a machine with a network: fetch everything that the AMD recipe needs
   kubectl accel inputs amd --fetch --inputs ./inputs
 
   # On the offline machine: check the folder, and build from it

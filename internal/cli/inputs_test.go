@@ -33,5 +33,5 @@ func TestInputsListsAndFetches(t *testing.T) {
 	}
 	d.run("inputs bundle.yaml --inputs dl --fetch", exitDone)
 	server.Close()
-	d.run("inputs bundle.yaml --inputs dl --fetch", exitDone, "at hand")
+	d.run("inputs bundle.yaml --inputs dl --fetch", exitDone, "present")
 }

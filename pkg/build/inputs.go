@@ -91,7 +91,7 @@ func Fetch(ctx context.Context, src *Source, opts Options) (*InputList, error) {
 		return nil, errors.New("there is no folder to fetch into; give one with --inputs")
 	}
 	if err := os.MkdirAll(opts.Inputs, 0o755); err != nil {
-		return nil, fmt.Errorf("making the folder for --inputs: %w", err)
+		return nil, fmt.Errorf("creating the folder for --inputs: %w", err)
 	}
 	b, before, err := survey(ctx, src, opts)
 	if err != nil {
@@ -145,7 +145,7 @@ func fetchMissing(ctx context.Context, src *Source, opts Options, surveyed []*ne
 		return nil, err
 	}
 	if len(needs) != len(surveyed) {
-		return nil, fmt.Errorf("the files under %s changed while they were read; run this again", opts.Inputs)
+		return nil, fmt.Errorf("the files under %s changed while they were read; run the command again", opts.Inputs)
 	}
 	w, err := inputs.OpenWriter(opts.Inputs)
 	if err != nil {
@@ -160,11 +160,13 @@ func fetchMissing(ctx context.Context, src *Source, opts Options, surveyed []*ne
 	}
 	each(tried, func(n *need) {
 		if slices.ContainsFunc(needs, func(o *need) bool { return n.Kind == InputFile && o.Path == n.Path && o.Source != n.Source }) {
-			n.err = errors.New("the recipe gives this name to several downloads, and a folder holds one; put ${arch} into the name")
+			n.err = errors.New("the recipe gives this name to several downloads, but a folder can hold only one file with that name; " +
+				"put ${arch} into the name")
 			return
 		}
 		if n.err = n.fetch(ctx, w); n.err != nil && n.partial && ctx.Err() == nil {
-			b.warn(fmt.Sprintf("%s is at hand, but the images of its other platforms were not fetched, so the bundle may get another digest: %v",
+			b.warn(fmt.Sprintf("%s is available, but the images of its other platforms were not fetched, "+
+				"so the bundle may get another digest: %v",
 				n.Name, n.err))
 		}
 	})

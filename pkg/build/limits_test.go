@@ -97,5 +97,5 @@ func TestBasesThatExpandAreRefused(t *testing.T) {
 	save(config, 1)
 	f.fails("base os.tar", "limit of 200 times that plus 1024 MiB")
 	save(config+strings.Repeat(" ", 4<<20), 100)
-	f.fails("its manifests and configs pass the limit of 128 MiB")
+	f.fails("its manifests and configs exceed the limit of 128 MiB")
 }

@@ -228,7 +228,7 @@ func TestFromJoinsTarsAndFlattensIndexes(t *testing.T) {
 	for range 3 {
 		nest()
 	}
-	f.fails("passes the limit of 4 levels")
+	f.fails("exceeds the limit of 4 levels")
 }
 
 func TestAValueSwitchesToFrom(t *testing.T) {

@@ -50,7 +50,7 @@ func (e *expansion) add(name string, elements []string) error {
 	}
 	e.total += sizeOf(elements) * (1 + e.uses[name])
 	if e.total > maxExpansion {
-		return fmt.Errorf("when they are substituted throughout the recipe, the values pass the limit of %d MiB; shorten this one, "+
+		return fmt.Errorf("when they are substituted throughout the recipe, the values exceed the limit of %d MiB; shorten this one, "+
 			"or use it less often",
 			maxExpansion>>20)
 	}
@@ -70,7 +70,7 @@ func (v Vars) Expand(text string) (string, error) {
 		}
 		added += sizeOf(elements)
 		if added > maxExpansion {
-			return "", fmt.Errorf("with ${%s} substituted, the text passes the limit of %d MiB; shorten it, or use it less often",
+			return "", fmt.Errorf("with ${%s} substituted, the text exceeds the limit of %d MiB; shorten it, or use it less often",
 				name, maxExpansion>>20)
 		}
 		return strings.Join(elements, ","), nil

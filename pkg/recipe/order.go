@@ -40,7 +40,7 @@ func (w *Workload) checkScope() error {
 	case w.ServesCluster() && len(w.Operators) > 0:
 		return atKey("operators", errors.New(noNodes))
 	case w.ServesCluster() && w.StartsEarly:
-		return atKey("startsEarly", errors.New("only a workload with scope: node waits for a node's host steps; take this key out"))
+		return atKey("startsEarly", errors.New("only a workload with scope: node waits for a node's host steps; remove this key"))
 	}
 	return atKey("scope", oneOf(w.Scope, ScopeNode, ScopeCluster))
 }

@@ -237,7 +237,7 @@ func TestValuesThatExpandAreRefused(t *testing.T) {
 		nested += value(fmt.Sprint("v", i), "string", strings.Repeat(fmt.Sprintf("${v%d}", i-1), 10))
 	}
 	for values, want := range map[string]string{
-		nested: "value v5: when they are substituted throughout the recipe, the values pass the limit of 4 MiB",
+		nested: "value v5: when they are substituted throughout the recipe, the values exceed the limit of 4 MiB",
 		value("v", "string", strings.Repeat("x", 100_000)) + "report: {a: '" + often + "', b: '" + often + "'}": "limit of 4 MiB",
 		value("v", "list", strings.Repeat("x,", maxElements+1)):                                                 "limit of 10000 elements",
 	} {

@@ -129,7 +129,7 @@ func (f *flatRules) join(outer, inner Condition) (Condition, error) {
 	for _, first := range outer {
 		for i, second := range inner {
 			if f.size > MaxSize {
-				return nil, fmt.Errorf("when they are expanded, the nested rules' conditions pass the limit of %d bytes; nest fewer lists",
+				return nil, fmt.Errorf("when they are expanded, the nested rules' conditions exceed the limit of %d bytes; nest fewer lists",
 					MaxSize)
 			}
 			clause := Clause{}

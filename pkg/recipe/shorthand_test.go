@@ -98,7 +98,7 @@ func TestMistakesInShorthandHaveItsLines(t *testing.T) {
 		{rules + "when: {node.arch: amd64}", ":9: labels[0].rules[1]: a label rule needs set or rules"},
 		{rules + "set: {a: b}\n    when: {node.arhc: a}", ":10: labels[0].rules[1].when[0].node.arhc: unknown fact"},
 		{rules + "set: {a: b}\n    when: {node.role: master}", ":10: labels[0].rules[1].when[0].node.role: an enclosing rule tests"},
-		{rules + doubling, "the nested rules' conditions pass the limit of 1048576 bytes"},
+		{rules + doubling, "the nested rules' conditions exceed the limit of 1048576 bytes"},
 	} {
 		_, err := Parse("bundle.yaml", []byte(header+tc.body))
 		wantError(t, err, tc.want)

@@ -74,7 +74,7 @@ func backUpTrees(h *host.Host, paths []string) ([]journal.Backup, error) {
 		}
 		size += len(name) + len(b.Data)
 		if size > maxBackup {
-			return fmt.Errorf("with %s they pass the limit of %d MiB: move the large files away and run again", name, maxBackup>>20)
+			return fmt.Errorf("with %s they exceed the limit of %d MiB: move the large files away and run again", name, maxBackup>>20)
 		}
 		backups = append(backups, *b)
 		if !b.Dir {

@@ -28,7 +28,7 @@ const (
 
 var (
 	// ErrLimit reports a job that passed its [Limits].
-	ErrLimit = errors.New("it passes the limit of memory or time")
+	ErrLimit = errors.New("it exceeds the limit of memory or time")
 	// ErrPanic is wrapped by the error of a job that panicked.
 	ErrPanic = errors.New("it crashed")
 )

@@ -30,7 +30,7 @@ func (e Error) Error() string {
 	return fmt.Sprintf("its %d bytes expand past the limit of %d times that plus %d MiB", e.packed, ratio, e.free>>20)
 }
 
-// Admit fails if size more bytes would pass the limit. It also fails for a negative size, which has overflowed.
+// Admit fails if size more bytes would exceed the limit. It also fails for a negative size, which has overflowed.
 func (l *Limit) Admit(size int64) error {
 	if size < 0 || size > l.free+ratio*l.packed-l.used {
 		return Error{l.packed, l.free}
@@ -50,7 +50,7 @@ func (l *Limit) Take(size int64) error {
 // Used returns the bytes that have been counted.
 func (l *Limit) Used() int64 { return l.used }
 
-// Reader counts all that is read from r, and fails once that passes the limit.
+// Reader counts all that is read from r, and fails once that exceeds the limit.
 func (l *Limit) Reader(r io.Reader) io.Reader { return reader{l, r} }
 
 type reader struct {

@@ -79,7 +79,7 @@ func (m Match) checkSize() error {
 		files++
 		size += min(info.Size(), maxInput+1)
 		if files > maxFiles || size > maxInput {
-			return fmt.Errorf("%s passes the limit of %d files or %d GiB for an input; is it the right one?", m, maxFiles, maxInput>>30)
+			return fmt.Errorf("%s exceeds the limit of %d files or %d GiB for an input; is it the right one?", m, maxFiles, maxInput>>30)
 		}
 		return nil
 	})

@@ -24,7 +24,7 @@ func init() { apart.Serve(processName, job.run) }
 func (j job) runApart(ctx context.Context) ([]byte, error) {
 	text, err := apart.Run(ctx, processName, j, apart.Limits{Memory: j.Memory, Time: maxTime})
 	if errors.Is(err, apart.ErrLimit) {
-		return nil, fmt.Errorf("it passes the limit of %d MiB of memory or %.0f minutes; "+
+		return nil, fmt.Errorf("it exceeds the limit of %d MiB of memory or %.0f minutes; "+
 			"look for aliases, copy operations or replacements that repeat each other", j.Memory>>20, maxTime.Minutes())
 	}
 	return text, err

@@ -41,7 +41,7 @@ func (j job) run() (text []byte, err error) {
 	}
 	text, err = resources.AsYaml()
 	if len(text) > maxGathered {
-		return nil, fmt.Errorf("its objects pass the limit of %d MiB; look for a patch that repeats long text", maxGathered>>20)
+		return nil, fmt.Errorf("its objects exceed the limit of %d MiB; look for a patch that repeats long text", maxGathered>>20)
 	}
 	return text, err
 }

@@ -134,7 +134,7 @@ func (f *Found) addChildren(index v1.ImageIndex, present func(v1.Hash) bool, dep
 	f.indexes = append(f.indexes, raw)
 	f.visited += len(manifest.Manifests)
 	if depth > maxNesting || f.visited > maxChildren {
-		return fmt.Errorf("its index passes the limit of %d levels or %d manifests", maxNesting, maxChildren)
+		return fmt.Errorf("its index exceeds the limit of %d levels or %d manifests", maxNesting, maxChildren)
 	}
 	for _, d := range manifest.Manifests {
 		switch {

@@ -72,7 +72,7 @@ func (r *repository) adder(t target, known *catalog) func(*candidate) error {
 			known.add(c)
 		}
 		if known.packages > maxListed || known.relations > maxRelations {
-			return fmt.Errorf("the indexes pass the limit of %d packages or %d dependencies and provides", maxListed, maxRelations)
+			return fmt.Errorf("the indexes exceed the limit of %d packages or %d dependencies and provides", maxListed, maxRelations)
 		}
 		return nil
 	}

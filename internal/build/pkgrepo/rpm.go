@@ -69,7 +69,7 @@ func checkRPMPaths(header *rpmutils.RpmHeader) error {
 		}
 	}
 	if size > maxRPMHeader {
-		return limitError(fmt.Sprintf("the paths of its files pass the limit of %d MiB", maxRPMHeader>>20))
+		return limitError(fmt.Sprintf("the paths of its files exceed the limit of %d MiB", maxRPMHeader>>20))
 	}
 	return nil
 }
@@ -88,7 +88,7 @@ func checkRPMSizes(file *io.SectionReader) error {
 			return errors.New("its header is missing or cut short")
 		}
 		if intro.Entries > maxRPMTags || intro.Size > maxRPMHeader {
-			return limitError(fmt.Sprintf("its header passes the limit of %d tags or %d MiB", maxRPMTags, maxRPMHeader>>20))
+			return limitError(fmt.Sprintf("its header exceeds the limit of %d tags or %d MiB", maxRPMTags, maxRPMHeader>>20))
 		}
 	}
 	return nil

@@ -39,7 +39,7 @@ func inputState(input build.Input) string {
 	case input.Fetched:
 		return "fetched"
 	case input.AtHand:
-		return "at hand"
+		return "present"
 	case input.Optional && input.Problem == "":
 		return "optional"
 	}

@@ -99,7 +99,7 @@ func TestPatchesThatExpandOrAreMisreadAreRefused(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		target + "[" + copies.String() + "]": "makes the object larger than the limit of 4 MiB",
-		target + "{a: &a " + strings.Repeat("x", 200_000) + "}\n" + strings.Repeat(target+"{a: *a}\n", 30): "pass the limit of 4 MiB",
+		target + "{a: &a " + strings.Repeat("x", 200_000) + "}\n" + strings.Repeat(target+"{a: *a}\n", 30): "exceed the limit of 4 MiB",
 		target + "|\n    a: b\n    ---\n    c: d\n":                                                        "more than one document",
 		target + "{metadata: {annotations: {a: 'b # caf\xe9'}}}":                                           "f:2: the text is not valid UTF-8",
 	} {

@@ -40,7 +40,7 @@ func ParsePatches(name string, data []byte) ([]record.Patch, error) {
 			}
 			size += len(patch.Body)
 			if size > maxObjectBytes {
-				return nil, fmt.Errorf("%s:%d: with their aliases expanded, its patches pass the limit of %d MiB; use fewer aliases",
+				return nil, fmt.Errorf("%s:%d: with their aliases expanded, its patches exceed the limit of %d MiB; use fewer aliases",
 					name, entry.Line, maxObjectBytes>>20)
 			}
 			patch.Origin = fmt.Sprintf("%d of %s", len(patches)+1, name)

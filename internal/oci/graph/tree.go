@@ -150,7 +150,7 @@ func (t *Tree) add(desc ocispec.Descriptor, name string, from blobstore.Source) 
 		t.metadataSize += desc.Size
 	}
 	if len(t.known) >= MaxPieces || t.metadataSize > blobstore.MaxMetadataSize {
-		return nil, false, fmt.Errorf("the bundle passes the limits of %d manifests and blobs and %d bytes of manifests",
+		return nil, false, fmt.Errorf("the bundle exceeds the limits of %d manifests and blobs and %d bytes of manifests",
 			MaxPieces, blobstore.MaxMetadataSize)
 	}
 	desc = ocispec.Descriptor{MediaType: desc.MediaType, Digest: desc.Digest, Size: desc.Size, Platform: desc.Platform}

@@ -47,7 +47,7 @@ func (d *Decoder) enter(n *yaml.Node, path Path) *yaml.Node {
 	case d.depth >= maxDepth:
 		d.add(n.Line, "", fmt.Errorf("nested more than %d levels deep, or an alias contains itself", maxDepth))
 	case d.nodes > maxNodes || d.text > maxGrowth*d.format.MaxSize:
-		d.add(n.Line, "", fmt.Errorf("with its aliases expanded, the %s passes the limit of %d nodes or %d bytes",
+		d.add(n.Line, "", fmt.Errorf("with its aliases expanded, the %s exceeds the limit of %d nodes or %d bytes",
 			d.format.Noun, maxNodes, maxGrowth*d.format.MaxSize))
 	default:
 		d.depth++

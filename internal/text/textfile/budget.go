@@ -22,7 +22,7 @@ const (
 type Budget struct{ nodes, bytes int }
 
 // Documents parses text, and returns the root of each document that is not
-// empty. It expands nothing, and refuses what would pass the limits if it were.
+// empty. It expands nothing, and refuses what would exceed the limits if it were.
 func (b *Budget) Documents(name string, text []byte) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -54,7 +54,7 @@ func (b *Budget) charge(node *yaml.Node, depth int) error {
 	case depth > maxDepth:
 		return fmt.Errorf("it is nested deeper than the limit of %d levels, or an alias contains itself; write it with fewer levels", maxDepth)
 	case b.nodes > maxNodes || b.bytes > maxBytes:
-		return fmt.Errorf("with its aliases expanded, the YAML read so far passes the limit of %d nodes or %d MiB; "+
+		return fmt.Errorf("with its aliases expanded, the YAML read so far exceeds the limit of %d nodes or %d MiB; "+
 			"use fewer aliases or smaller files", maxNodes, maxBytes>>20)
 	case node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys:
 		return fmt.Errorf("the mapping on line %d has more than the limit of %d keys; split it", node.Line, maxKeys)
