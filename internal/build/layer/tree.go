@@ -72,7 +72,8 @@ func (t *Tree) resolve(p string) ([]string, error) {
 	pending := strings.Split(p, "/")
 	for links, steps := 0, 0; len(pending) > 0; steps++ {
 		if steps > maxSteps || len(p) > maxPath {
-			return nil, fmt.Errorf("with its links followed, %.80s exceeds the limit of %d parts or %d bytes in a path", p, maxSteps, maxPath)
+			return nil, fmt.Errorf("with its links followed, %.80s exceeds the limit of %d parts or %d bytes in a path",
+				p, maxSteps, maxPath)
 		}
 		part, dir := pending[0], nodes[len(parts)]
 		pending = pending[1:]

@@ -80,7 +80,8 @@ func (s store) read(name string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxDocument>>20)
 	}
 	if s.parsed.Add(int64(len(data))) > maxDocuments {
-		return nil, fmt.Errorf("its manifests and configs exceed the limit of %d MiB; save only the images that the recipe needs", maxDocuments>>20)
+		return nil, fmt.Errorf("its manifests and configs exceed the limit of %d MiB; save only the images that the recipe needs",
+			maxDocuments>>20)
 	}
 	return data, err
 }

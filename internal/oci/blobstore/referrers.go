@@ -60,7 +60,8 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 		defer mu.Unlock()
 		found, size = append(found, a), size+len(a.Descriptor.Data)
 		if len(found) > MaxAttachments || size > MaxMetadataSize {
-			return fmt.Errorf("its signatures and other referrers exceed the limits of %d manifests and %d bytes", MaxAttachments, MaxMetadataSize)
+			return fmt.Errorf("its signatures and other referrers exceed the limits of %d manifests and %d bytes",
+				MaxAttachments, MaxMetadataSize)
 		}
 		return nil
 	}
