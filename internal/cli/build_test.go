@@ -20,11 +20,11 @@ func enterEmptyFolder(t *testing.T) {
 	t.Chdir(t.TempDir())
 }
 
-func TestBuildFollowsTheWalkInTheRecipeReference(t *testing.T) {
-	reference, err := os.ReadFile("../../docs/recipe.md")
+func TestBuildFollowsTheGuideToAddingAVendor(t *testing.T) {
+	guide, err := os.ReadFile("../../docs/adding-a-vendor.md")
 	buildtest.Must(t, err)
 	enterEmptyFolder(t)
-	for _, step := range regexp.MustCompile("(?s)Write `(x1/[^`]+)`.*?```yaml\n(.*?)```").FindAllStringSubmatch(string(reference), -1) {
+	for _, step := range regexp.MustCompile("(?s)Write `(x1/[^`]+)`.*?```yaml\n(.*?)```").FindAllStringSubmatch(string(guide), -1) {
 		buildtest.Write(t, ".", step[1], step[2])
 	}
 	for name, machine := range map[string]elf.Machine{"x86_64": elf.EM_X86_64, "aarch64": elf.EM_AARCH64} {
