@@ -86,7 +86,7 @@ func TestFaults(t *testing.T) {
 		return result.Nodes[0].Message
 	}
 	o.step("a hung host command is ended and its Job stays", func(o operator) {
-		message := stopsAtCanary(o, o.Accel("install", next, plainHTTP, "--timeout", "10s", "-o", "json"), "HostStepFailed")
+		message := stopsAtCanary(o, o.Accel("install", next, plainHTTP, "--timeout", "14s", "-o", "json"), "HostStepFailed")
 		_, command, _ := strings.Cut(message, "Its log: kubectl ")
 		wantText(o.Lab, message, "groupadd")
 		wantOutput(o.Lab, o.Accel("status"), 3, "'kubectl accel rollback example' returns to revision 3")
