@@ -164,7 +164,8 @@ func TestAMistakeInTheLastBundleStopsTheFirst(t *testing.T) {
 		first := w.entry(example, "1.0", "")
 		w.run(w.applyFile(file(first, w.entry(example, "2.0", "")), install.Options{})).fails("called example too").writesNothing()
 		w.run(w.applyFile(file(first, "- registry.test/accel/other:9\n"), install.Options{})).fails(":5: bundles[1].source: ").writesNothing()
-		w.run(w.applyFile(file(first, "- other@sha256:"+strings.Repeat("0", 64)), install.Options{})).fails("has no bundle with that digest").writesNothing()
+		w.run(w.applyFile(file(first, "- other@sha256:"+strings.Repeat("0", 64)), install.Options{})).
+			fails("has no bundle with that digest").writesNothing()
 		w.run(w.applyFile(file(first, w.entry(other, "1.0", "key: fleet/cosign.pub")), install.Options{})).fails("sign").writesNothing()
 		w.run(w.applyFile(file(first, w.entry(other, "1.0", "objects: {apiVersion: v1, kind: Service, metadata: {name: a}}")),
 			install.Options{}), deny("patch", "services")).fails("services").writesNothing()
