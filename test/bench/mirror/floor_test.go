@@ -36,8 +36,8 @@ type (
 	bareWriter func(*bare, context.Context, *blobstore.Piece, func() (io.ReadCloser, error)) error
 )
 
-func bareCopy(name string, read bareReader, write bareWriter) *contestant {
-	return &contestant{name: name, class: floor, run: func(ctx context.Context, t *track, l lap) (time.Duration, error) {
+func bareCopy(name string, class class, read bareReader, write bareWriter) *contestant {
+	return &contestant{name: name, class: class, isBare: true, run: func(ctx context.Context, t *track, l lap) (time.Duration, error) {
 		transport := &http.Transport{MaxIdleConnsPerHost: len(t.blobs), DialContext: dialBulk}
 		defer transport.CloseIdleConnections()
 		b := &bare{track: t, lap: l, client: &http.Client{Transport: transport}, scheme: "http"}
@@ -56,6 +56,17 @@ func bareCopy(name string, read bareReader, write bareWriter) *contestant {
 		}
 		return 0, group.Wait()
 	}}
+}
+
+// withHash adds to a reader the one thing that any tool must do to catch a damaged source by itself.
+func withHash(read bareReader) bareReader {
+	return func(b *bare, ctx context.Context, p *blobstore.Piece) (io.ReadCloser, error) {
+		content, err := read(b, ctx, p)
+		return struct {
+			io.Reader
+			io.Closer
+		}{io.TeeReader(content, sha256.New()), content}, err
+	}
 }
 
 func (b *bare) do(ctx context.Context, method, address string, body io.Reader, size int64) (*http.Response, error) {

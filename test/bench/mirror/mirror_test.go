@@ -50,34 +50,39 @@ func betweenRegistries() []*contestant {
 		command("oras, 16 at once", raisedPeers, orasCopy+raise),
 		command("crane, 16 at once", raisedPeers, crane+" --jobs 16"),
 		command("skopeo, 16 at once", raisedPeers, skopeo+" --image-parallel-copies 16"),
-		bareCopy("bare GETs and PUTs", (*bare).get, (*bare).put),
+		bareCopy("bare GETs and PUTs", floor, (*bare).get, (*bare).put),
 	}
 }
 
+func hashedCopy() *contestant {
+	return bareCopy("bare GETs and PUTs, hashed", hashedFloor, withHash((*bare).get), (*bare).put)
+}
+
 func BenchmarkLoopback(b *testing.B) {
-	all := betweenRegistries()
+	all := append(betweenRegistries(), hashedCopy())
 	oras := all[1]
 	oras.stays = true
-	r := newTrack(b, fewLarge(), link{}).race(11, all...)
+	r := newTrack(b, fewLarge(), link{}).race(9, all...)
 	var hashing []time.Duration
 	for range oras.cpu {
 		hashing = append(hashing, hashTime(r.size))
 	}
-	r.report(r.against(peers, 0.95), r.against(raisedPeers, 1), r.against(floor, 0),
+	r.report(peers, r.against(peers, 0.95), r.against(raisedPeers, 1),
 		row{"CPU time against oras", ratio.Paired(all[0].cpu, oras.cpu), 1.3},
 		row{"of that, SHA-256 alone", ratio.Paired(hashing, oras.cpu), 0})
 }
 
 func BenchmarkLatency(b *testing.B) {
-	r := newTrack(b, fewLarge(), link{delay: latency}).race(9, betweenRegistries()...)
-	r.report(r.against(peers, 0.75), r.against(raisedPeers, 0.95), r.against(floor, 0))
+	r := newTrack(b, fewLarge(), link{delay: latency}).race(6, append(betweenRegistries(), hashedCopy())...)
+	r.report(peers, r.against(peers, 0.75), r.against(raisedPeers, 0.95))
 }
 
 func BenchmarkLatencyManyLayers(b *testing.B) {
 	// By default more than 16 small blobs move at once, so this one shows how much of the lead is owed to that.
 	limited := command("kubectl accel, 16 at once", "limited", ourCopy+raise)
+	limited.aside = true
 	r := newTrack(b, manySmall(), link{delay: latency}).race(6, append(betweenRegistries(), limited)...)
-	r.report(r.against(peers, 0.35), r.against(raisedPeers, 0.7), r.against(floor, 0),
+	r.report(peers, r.against(peers, 0.35), r.against(raisedPeers, 0.7),
 		row{"the same at concurrency 16, against that peer", ratio.Paired(limited.wall, r.fastest(raisedPeers).wall), 0})
 }
 
@@ -91,7 +96,7 @@ func BenchmarkSigned(b *testing.B) {
 	self := command(string(own), own, ourCopy+" --registry-ca-file {ca}")
 	self.copiesSignatures = true
 	// The same job takes one more command for each signature. They all run at once, and are told their tags.
-	whole := &contestant{name: "oras cp -r, 16 at once, then each signature", class: "whole", copiesSignatures: true}
+	whole := &contestant{name: "oras cp -r, 16 at once, then each signature", class: "whole", copiesSignatures: true, aside: true}
 	whole.run = func(ctx context.Context, t *track, l lap) (time.Duration, error) {
 		first, err := t.execute(ctx, l, recursive+raise)
 		var rest atomic.Int64
@@ -106,18 +111,20 @@ func BenchmarkSigned(b *testing.B) {
 		err = cmp.Or(err, group.Wait())
 		return first + time.Duration(rest.Load()), err
 	}
-	r := t.race(6, self, command("oras cp -r", "oras cp -r", recursive), whole, bareCopy("bare GETs and PUTs", (*bare).get, (*bare).put))
-	r.report(r.against("oras cp -r", 0.7),
-		row{"against " + whole.name, ratio.Paired(self.wall, whole.wall), 0}, r.against(floor, 0))
+	r := t.race(6, self, command("oras cp -r", "oras cp -r", recursive), whole,
+		bareCopy("bare GETs and PUTs", floor, (*bare).get, (*bare).put))
+	r.report("oras cp -r", r.against("oras cp -r", 0.7),
+		row{"against " + whole.name, ratio.Paired(self.wall, whole.wall), 0})
 }
 
 func BenchmarkArchiveToRegistry(b *testing.B) {
 	const oras = "oras cp --from-oci-layout --to-plain-http {archive}@{digest} {to}:v1"
 	t := newTrack(b, fewLarge(), link{})
 	t.save()
-	r := t.race(11, command(string(own), own, ours+" mirror {archive} {to}:v1"),
-		command("oras", "oras", oras), bareCopy("bare PUTs", (*bare).readFile, (*bare).put))
-	r.report(r.against("oras", 1), r.against(floor, 0))
+	r := t.race(6, command(string(own), own, ours+" mirror {archive} {to}:v1"),
+		command("oras", "oras", oras), bareCopy("bare PUTs", floor, (*bare).readFile, (*bare).put),
+		bareCopy("bare PUTs, hashed", hashedFloor, withHash((*bare).readFile), (*bare).put))
+	r.report("oras", r.against("oras", 1))
 }
 
 // BenchmarkRegistryToArchive has oras write a folder, which tar then packs: this oras writes no archive.
@@ -127,8 +134,9 @@ func BenchmarkRegistryToArchive(b *testing.B) {
 	packed := command("oras and tar", "oras and tar", oras, "tar -cf {home}/out.tar -C {home}/out .")
 	unpacked := command("oras to a folder", "oras to a folder", oras)
 	self.writes, packed.writes, unpacked.writes = "out.tar", "out.tar", "out"
-	r := newTrack(b, fewLarge(), link{}).race(11, self, packed, unpacked, bareCopy("bare GETs and fsync", (*bare).get, (*bare).writeFile))
-	r.report(r.against(packed.class, 1), r.against(unpacked.class, 0), r.against(floor, 0))
+	r := newTrack(b, fewLarge(), link{}).race(6, self, packed, unpacked,
+		bareCopy("bare GETs and fsync", floor, (*bare).get, (*bare).writeFile))
+	r.report(packed.class, r.against(packed.class, 1), r.against(unpacked.class, 0))
 }
 
 // BenchmarkCutConnections ends each connection to the source after 20 MB.

@@ -21,6 +21,7 @@ type class string
 const (
 	own         class = "kubectl accel"
 	floor       class = "the floor"
+	hashedFloor class = "the floor with SHA-256"
 	peers       class = "the fastest peer"
 	raisedPeers class = "the fastest peer at concurrency 16"
 )
@@ -35,6 +36,10 @@ type contestant struct {
 	copiesSignatures bool
 	// stays keeps it in the race when it is behind.
 	stays bool
+	// aside limits it to two rounds, because no target rests on it.
+	aside bool
+	// isBare marks one that runs inside the benchmark's process, and copies only blobs.
+	isBare bool
 
 	wall, cpu []time.Duration
 }
@@ -84,7 +89,7 @@ func (t *track) race(defaultRounds int, all ...*contestant) *race {
 		}
 		margin := 1 + max(0.05, 0.3/float64(round+1))
 		r.running = slices.DeleteFunc(slices.Clone(r.running), func(c *contestant) bool {
-			return !c.stays && c.median() > margin*r.fastest(c.class).median()
+			return c.aside && round > 0 && *rounds == 0 || !c.stays && c.median() > margin*r.fastest(c.class).median()
 		})
 	}
 	return r
@@ -105,14 +110,26 @@ func (r *race) against(of class, target float64) row {
 	return row{name, ratio.Paired(r.all[0].wall, best.wall), target}
 }
 
-// report prints each contestant's times, and then the rows.
-func (r *race) report(rows ...row) {
+// bounds compares our time with each floor, and each floor with the fastest of a class. No tool gets below the latter.
+func (r *race) bounds(of class) (rows []row) {
+	for _, c := range r.all {
+		if c.isBare {
+			rows = append(rows, r.against(c.class, 0),
+				row{"  that floor itself, against " + r.fastest(of).name, ratio.Paired(c.wall, r.fastest(of).wall), 0})
+		}
+	}
+	return rows
+}
+
+// report prints each contestant's times, then the rows, and then how the floors bound a lead over the rival.
+func (r *race) report(rival class, rows ...row) {
+	rows = append(rows, r.bounds(rival)...)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(table, "\n%s: medians, with their confidence intervals of 95%%\nTOOL\tROUNDS\tSECONDS\tCPU SECONDS\n", r.b.Name())
 	for _, c := range r.all {
 		cpu := ratio.Seconds(c.cpu).String()
-		if c.class == floor {
-			cpu = "" // it runs inside the benchmark's own process
+		if c.isBare {
+			cpu = ""
 		}
 		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", c.name, len(c.wall), ratio.Seconds(c.wall), cpu)
 	}

@@ -103,7 +103,7 @@ func program(b *testing.B) string {
 	if path := os.Getenv("ACCEL_PLUGIN"); path != "" {
 		return path
 	}
-	path := filepath.Join(b.TempDir(), ours)
+	path := "../../../bin/" + ours // go build leaves a program that is up to date, so only the first benchmark waits
 	if out, err := exec.CommandContext(b.Context(), "go", "build", "-o", path, "../../../cmd/"+ours).CombinedOutput(); err != nil {
 		b.Fatalf("building kubectl accel: %v\n%s", err, out)
 	}
@@ -196,7 +196,7 @@ func (t *track) copy(c *contestant, dest string) (spent cost, err error) {
 		return spent, fmt.Errorf("%s: %w", c.name, cmp.Or(ctx.Err(), err))
 	}
 	switch {
-	case c.class == floor:
+	case c.isBare:
 	case c.writes != "":
 		t.wantWhole(c, bundle.Location{Path: filepath.Join(l.home, c.writes)})
 	default:
