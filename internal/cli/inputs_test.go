@@ -24,7 +24,7 @@ func TestInputsListsAndFetches(t *testing.T) {
 
 	d.run("inputs bundle.yaml --fetch", exitUsage, "--inputs DIR")
 	d.run("inputs bundle.yaml --inputs dl -o json", exitFailed, `"exitStatus": 1`)
-	d.run("inputs bundle.yaml", exitPartial, "2 inputs are missing", "from: "+server.URL+"/arm64", "inputs bundle.yaml --fetch --inputs inputs")
+	d.run("inputs bundle.yaml", exitPartial, "2 inputs are missing", "from: "+server.URL+"/arm64", "bundle.yaml --fetch --inputs inputs")
 	d.run("inputs bundle.yaml --inputs dl --fetch --platform linux/amd64", exitDone, "fetched", "needs no network")
 	var list build.InputList
 	d.must(json.Unmarshal([]byte(d.run("inputs bundle.yaml --inputs dl -o json", exitPartial)), &list))

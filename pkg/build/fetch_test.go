@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/opencontainers/go-digest"
@@ -140,6 +141,7 @@ func TestFetchRepairsItsImagesAndKeepsToTheirDigest(t *testing.T) {
 	for _, harm := range []func(){func() {}, func() { f.must(os.Remove(f.blobPath(manifest.Manifests[2].Digest))) }} {
 		harm()
 		f.input(".kubectl-accel-partial/half", "half")
+		f.must(os.Chtimes(filepath.Join(f.Inputs, ".kubectl-accel-partial", "half"), time.Time{}, time.Unix(1, 0)))
 		f.equal("fetched", f.mustFetch().Inputs[0].Fetched, true)
 		far := f.acrossTheGap()
 		b := far.build()

@@ -246,6 +246,9 @@ func merged(needs []*need, shown func(cause error) bool) []Input {
 
 // sameAs reports whether two inputs differ only in their platforms and in the files that were found for those.
 func (in *Input) sameAs(other *Input) bool {
+	if in.Name != other.Name { // A recipe may name thousands of files, and the full comparison is slow.
+		return false
+	}
 	a, b := *in, *other
 	a.Platforms, a.Found, b.Platforms, b.Found = nil, nil, nil, nil
 	return reflect.DeepEqual(a, b)

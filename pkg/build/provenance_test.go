@@ -27,9 +27,10 @@ func TestOriginsDifferAndTheDigestDoesNot(t *testing.T) {
 	f := newFixture(t, "")
 	_, secure, _ := f.serveDownloads()
 	pinned := image + "@" + f.push(image+":1", f.threePlatforms())
+	withLogin := strings.Replace(secure, "://", "://me:secret@", 1)
 	f.recipe(`
 downloads:
-  - {file: pinned, url: "` + strings.Replace(secure, "://", "://me:secret@", 1) + `/data", sha256: ` + digest.FromString("content").Encoded() + `}
+  - {file: pinned, url: "` + withLogin + `/data", sha256: ` + digest.FromString("content").Encoded() + `}
   - {file: unpinned, url: "` + secure + `/data?secret"}
 images:
   - {name: taken, from: "` + pinned + `"}
@@ -40,7 +41,9 @@ images:
 		f.equal("built by", s.BuiltBy, self.Version())
 		stored, err := json.Marshal(s)
 		f.must(err)
-		f.equal("a login or a path in "+string(stored), strings.Contains(string(stored), "secret") || strings.Contains(string(stored), f.Inputs), false)
+		for _, private := range []string{"secret", f.Inputs, f.dir} {
+			f.equal(private+" in the summary", strings.Contains(string(stored), private), false)
+		}
 		return []bundle.Origin{s.Images[0].Origin, s.Images[1].Origin, s.Inputs[0].Origin, s.Inputs[1].Origin, s.Inputs[2].Origin}
 	}
 	fetched := []bundle.Origin{

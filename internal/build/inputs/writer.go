@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -23,6 +25,9 @@ const (
 	// partialDir holds files until they are whole.
 	partialDir = ".kubectl-accel-partial"
 )
+
+// keepPartial is how long a partial file may go unwritten before it counts as abandoned.
+const keepPartial = time.Hour
 
 // Writer adds files to a folder of inputs. Each appears whole or not at all. It makes no links, so any disk can carry the folder.
 // Its methods may be called at the same time.
@@ -48,8 +53,22 @@ func OpenWriter(dir string) (*Writer, error) {
 	return &Writer{folder: Folder{Name: dir, FS: root.FS()}, root: root}, nil
 }
 
-// Close removes the files that are not whole, also those of a run that was killed.
-func (w *Writer) Close() error { return errors.Join(w.root.RemoveAll(partialDir), w.root.Close()) }
+// Close removes what runs that were killed have left. Another run may be writing into the same folder, so recent files stay.
+func (w *Writer) Close() error {
+	w.removePartial(func(info fs.FileInfo) bool { return time.Since(info.ModTime()) > keepPartial })
+	_ = w.root.Remove(partialDir) // This fails if it is absent or in use.
+	return w.root.Close()
+}
+
+// removePartial removes the partial files that match. One that cannot be removed costs only space.
+func (w *Writer) removePartial(match func(fs.FileInfo) bool) {
+	entries, _ := fs.ReadDir(w.folder.FS, partialDir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && match(info) {
+			_ = w.root.Remove(path.Join(partialDir, entry.Name()))
+		}
+	}
+}
 
 // Add writes a file unless it is there. Another file of that name is an error, and stays as it is.
 func (w *Writer) Add(ctx context.Context, name string, c Content) error {
@@ -66,9 +85,15 @@ func (w *Writer) put(ctx context.Context, name string, c Content, replace bool) 
 		if w.holds(ctx, name, c.Digest) {
 			return none, nil
 		}
-		partial := path.Join(partialDir, rand.Text())
+		// The prefix finds what a killed run has left of this very file.
+		prefix := digest.FromString(name).Encoded()[:16]
+		partial := path.Join(partialDir, prefix+rand.Text())
+		defer w.removePartial(func(info fs.FileInfo) bool { return strings.HasPrefix(info.Name(), prefix) })
 		if err := w.write(ctx, partial, c); err != nil {
 			return none, err
+		}
+		if w.holds(ctx, name, c.Digest) { // Another run was faster.
+			return none, nil
 		}
 		if err := w.root.MkdirAll(path.Dir(name), 0o755); err != nil {
 			return none, err
