@@ -148,7 +148,8 @@ func (f *buildFlags) run(ctx context.Context, streams genericiooptions.IOStreams
 	}
 	defer b.Close()
 	view := display.NewBlobProgress(streams.ErrOut, "Copying")
-	result, err := mirror.Copy(ctx, b, targets.NameDestination(to, b.Lock.Name), mirror.Options{Registry: opts.Registry, Progress: view.Update})
+	to = targets.NameDestination(to, b.Lock.Name)
+	result, err := mirror.Copy(ctx, b, to, mirror.Options{Registry: opts.Registry, Progress: view.Update})
 	view.Close()
 	if err != nil {
 		return err

@@ -100,7 +100,8 @@ func (r recorded) describe(s *Summary) {
 		switch {
 		case first && isURL(p.Source):
 			entries, pin = []buildrecord.Entry{{From: p.Source, SignedIndex: true}}, PinUnknown
-		case first:
+		// The first release drops the builder when it trims a later bundle, where every package has the source that fits its path.
+		case first && "/"+p.Source != p.Path:
 			entries = []buildrecord.Entry{{}}
 		case len(entries) == 0:
 			pin = PinUnknown
