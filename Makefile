@@ -28,8 +28,9 @@ help: ## List the targets
 build: ## Build bin/kubectl-accel
 	go build -o bin/ ./cmd/kubectl-accel
 
+# The tag makes the program a third smaller. hack/release says why.
 install: ## Install the plugin from source, into Go's bin folder
-	go install -buildvcs=auto ./cmd/kubectl-accel
+	go install -buildvcs=auto -tags=grpcnotrace ./cmd/kubectl-accel
 
 demo: ## Build and install the three vendors' bundles on a local cluster
 	@go run ./test/tools/fetch demo
