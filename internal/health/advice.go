@@ -59,7 +59,7 @@ func causeAdvice(node *corev1.Node, registry, message string) string {
 			"Sign it with notation, or use a project that asks for Cosign."
 	case says("not signed by cosign", "not signed in cosign"):
 		return "The registry serves only signed images (Harbor: Deployment security). " + signAdvice
-	case says("vulnerabilit"):
+	case says("vulnerability severity"):
 		return "The registry serves only images that pass its vulnerability scan (Harbor: Prevent vulnerable images from running). " + scanAdvice
 	case says("precondition failed", "projectpolicyviolation"):
 		// containerd asks with HEAD, and the answer to that has no words.

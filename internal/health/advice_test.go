@@ -24,7 +24,7 @@ func TestPullAdviceFitsTheRuntime(t *testing.T) {
 		{"containerd://2.2.0", "v1.34.0", "401 Unauthorized", "--registry-pull-secret"},
 		{"containerd://2.2.0", "v1.34.0", "unexpected status from HEAD request: 412 Precondition Failed", "A policy of the registry"},
 		{"cri-o://1.35.0", "v1.35.0", "projectpolicyviolation: The image is not signed by cosign.", "serves only signed images"},
-		{"docker://24.0.0", "v1.23.0", "unknown: current image with 3 vulnerabilities cannot be pulled", "vulnerability scan"},
+		{"docker://24.0.0", "v1.23.0", "unknown: Prevent images with vulnerability severity of High", "vulnerability scan"},
 		{"containerd://2.2.0", "v1.34.0", "dial tcp: connection refused", "--registry-node-address"},
 	} {
 		node := &corev1.Node{

@@ -54,9 +54,8 @@ func TestPodsCanPullFromARegistryThatRefusesDockersFormat(t *testing.T) {
 				check(w.t, err)
 				check(w.t, validate.Image(image, validate.Fast))
 				locked := packRelease(w.t, example, dockerRelease).Lock.Images[0]
-				// Quay takes Docker's own list of manifests, and refuses only the bundle's index.
-				if strings.HasSuffix(pulled, locked.Digest.String()) != (product == "Quay") {
-					w.t.Errorf("the pod names %s, and the image's index is %s", pulled, locked.Digest)
+				if original := locked.Platforms[0].Digest; strings.HasSuffix(pulled, original.String()) != (product == "Quay") {
+					w.t.Errorf("the pod names %s, and the vendor's manifest is %s", pulled, original)
 				}
 
 				w.wantIdle(w.install(dockerRelease, opts))

@@ -103,6 +103,8 @@ func packFiles(t *testing.T, name, version string, read func(file string) []byte
 	opts := packtest.Options{Name: name, Version: version, LayerSize: 100, Docker: version == dockerRelease}
 	contents, err := packtest.Contents(opts)
 	check(t, err)
+	// A build gives an OCI index to an image that came as a single manifest.
+	contents.Images[0].Index = mutate.IndexMediaType(contents.Images[0].Index, types.OCIImageIndex)
 	contents.Recipe, err = recipe.Parse("bundle.yaml", read("bundle.yaml"))
 	check(t, err)
 	contents.Recipe.Version = version

@@ -51,17 +51,20 @@ func (e *expiring) expire() {
 	}
 }
 
-func (e *expiring) admits(w http.ResponseWriter, r *http.Request) bool {
+// admits checks a request's login. The login before the latest is still good, so that none expires on its way from the helper,
+// except for a download that resumes. With late, any login has expired.
+func (e *expiring) admits(w http.ResponseWriter, r *http.Request, late bool) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	_, given, _ := r.BasicAuth()
 	if e.bearer && r.URL.Path != "/token" {
 		given = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	}
+	good := !late && (given == strconv.Itoa(e.password) || given == strconv.Itoa(e.password-1) && r.Header.Get("Range") == "")
 	switch {
-	case given == strconv.Itoa(e.password) && r.URL.Path == "/token":
+	case good && r.URL.Path == "/token":
 		fmt.Fprintf(w, `{"token": %q}`, given)
-	case given == strconv.Itoa(e.password):
+	case good:
 		return true
 	case given != "" && e.forbids:
 		front.Refuse(w, http.StatusForbidden, "DENIED", "Your authorization token has expired. Reauthenticate and try again.")
@@ -79,14 +82,14 @@ func (e *expiring) front(registry http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		if len(body) > loginLife && e.buffered {
-			e.expire()
-		}
-		if !e.admits(w, r) {
+		if !e.admits(w, r, e.buffered && len(body) > loginLife) {
 			return
 		}
 		answer := httptest.NewRecorder()
 		registry.ServeHTTP(answer, r)
+		if len(body) > loginLife {
+			e.expire() // A long upload outlasts the login before the latest too.
+		}
 		if max(len(body), answer.Body.Len()) > loginLife {
 			e.expire()
 		}

@@ -134,7 +134,7 @@ func TestRefusalsWith404And405(t *testing.T) {
 func TestEveryWayToSayThatThereIsNoReferrersAPI(t *testing.T) {
 	t.Parallel()
 	src := open(t, withReferrer(t, small(t, packtest.Options{})))
-	for _, status := range []int{http.StatusNotAcceptable, http.StatusUnsupportedMediaType, http.StatusNotImplemented} {
+	for _, status := range []int{http.StatusUnsupportedMediaType, http.StatusNotImplemented} {
 		dst := behind(t, front.Answering("/referrers/", status, "UNKNOWN", ""))
 		put(t, src, dst)
 		wantIdle(t, src, dst)

@@ -207,8 +207,10 @@ func (s *Substitutions) Warning(repository string) string {
 		}
 	}
 	const (
-		kept      = "The bundle keeps its digest and its signatures, and kubectl accel uses it as usual. "
-		converted = "the registry refuses images in Docker's format, so it holds substitutes in OCI format, with the same layers. " + kept
+		kept = "The bundle keeps its digest and its signatures. " +
+			"Give cosign that digest and not the tag, and copy the bundle only with mirror"
+		converted = "the registry refuses images in Docker's format, so it holds substitutes in OCI format, with the same layers. " + kept +
+			". On zot, leave the retention setting deleteReferrers off, since it would delete the bundle's signatures. "
 	)
 	switch {
 	case unsigned > 0:
@@ -217,8 +219,7 @@ func (s *Substitutions) Warning(repository string) string {
 	case images > 0:
 		return converted + "Pods name the substitutes, which are signed too"
 	case len(s.all) > 0:
-		return "the registry refuses an OCI index that lists images in Docker's format, so it holds a substitute for that index. " + kept +
-			"Other tools see the substitute: give cosign the bundle's digest and not its tag, and copy the bundle only with mirror"
+		return "the registry refuses an OCI index that lists images in Docker's format, so it holds a substitute for that index. " + kept
 	}
 	return ""
 }
