@@ -167,11 +167,15 @@ func (mv *move) getReady(ctx context.Context, live *corev1.Node) error {
 		return nil
 	}
 	mv.begin(record.StepPull)
-	if err := pulling.wait(); err != nil {
-		return err
+	err := pulling.wait()
+	// A container can fail to start while the Job replaces a program of the runtime, so that failure gets another try.
+	if err != nil && len(mv.node.Steps) > 0 && health.AsFailure(err).Reason == health.ReasonCannotStart {
+		err = mv.Pulls.take(ctx, mv.node, live).wait()
 	}
-	mv.Pulls.goAhead(ctx, mv.View)
-	return nil
+	if err == nil {
+		mv.Pulls.goAhead(ctx, mv.View)
+	}
+	return err
 }
 
 // prepare runs the host Job, and starts the pods that need not wait for it.
