@@ -16,6 +16,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
+	"github.com/kubectl-accel/kubectl-accel/internal/sbom/catalog"
 )
 
 // Names by which a layer removes a file, or all that lower layers have in a folder.
@@ -55,11 +56,12 @@ func ReadBase(ctx context.Context, layers []Layer) (*Tree, error) {
 }
 
 func (t *Tree) apply(ctx context.Context, l Layer, depth int, limit *expansion.Limit) (err error) {
-	layer, err := l.V1()
+	blob, err := l.Open()
 	if err != nil {
 		return err
 	}
-	stream, err := layer.Uncompressed()
+	defer blob.Close()
+	stream, err := catalog.Unpack(blob)
 	if err != nil {
 		return err
 	}

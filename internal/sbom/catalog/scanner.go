@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -81,9 +82,8 @@ func (s *Scanner) Scan(ctx context.Context, src blobstore.Source, blob ocispec.D
 	content := (&blobstore.Piece{Descriptor: blob, From: src}).Reader(ctx, nil)
 	defer content.Close()
 	source := &watchedReader{Reader: content}
-	packed := bufio.NewReaderSize(source, bufferSize)
 	found := layer{Broken: true}
-	if stream, err := pkgrepo.Unpack(packed, compression(packed)); err == nil {
+	if stream, err := Unpack(source); err == nil {
 		found, err = readLayer(ctx, stream, expansion.NewLimit(blob.Size, expansion.Large), s.cache.TempDir)
 		stream.Close()
 		if err != nil {
@@ -100,16 +100,21 @@ func (s *Scanner) Scan(ctx context.Context, src blobstore.Source, blob ocispec.D
 	return cache.Remember(s.cache, s.key(blob.Digest), found)
 }
 
-// compression goes by the content, as container runtimes do, since some tools write a wrong media type.
-func compression(r *bufio.Reader) (ext string) {
-	head, _ := r.Peek(4) // A shorter layer is not compressed.
+// Unpack returns the tar stream of a layer, in bounded memory. It goes by the content,
+// as container runtimes do, since some tools write a wrong media type.
+func Unpack(blob io.Reader) (io.ReadCloser, error) {
+	r := bufio.NewReaderSize(blob, bufferSize)
+	const longestMagic = 4
+	head, err := r.Peek(longestMagic)
 	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		return ".gz"
+		return pkgrepo.Unpack(r, ".gz")
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
-		return ".zst"
+		return pkgrepo.Unpack(r, ".zst")
 	}
-	return ""
+	return io.NopCloser(r), nil
 }
 
 // Image is what a container of an image has.
