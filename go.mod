@@ -64,7 +64,7 @@ require (
 
 require (
 	github.com/anchore/go-struct-converter v0.1.0 // indirect
-	golang.org/x/exp v0.0.0-20190419195159-b8972e603456 // indirect
+	golang.org/x/exp v0.0.0-20220722155223-a9213eeb770e // indirect
 	golang.org/x/xerrors v0.0.0-20200804184101-5ec99f83aff1 // indirect
 	gotest.tools/v3 v3.5.2 // indirect
 )
