@@ -24,7 +24,7 @@ linters:
       rules:
         commands:
           files:
-            - "**/internal/{doctor,status,install,cluster,health,record,pack,build,format,oci,text,podspec,nodelabel,agent}/**"
+            - "**/internal/{doctor,status,install,cluster,health,record,pack,sbom,build,format,oci,text,podspec,nodelabel,agent}/**"
             - "**/pkg/{install,build,mirror,bundle,recipe}/**"
             - "!$test"
           deny:
@@ -34,7 +34,7 @@ linters:
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/watch
         runs:
           files:
-            - "**/internal/{install,cluster,health,record,pack,build,format,oci,text,podspec,nodelabel,agent}/**"
+            - "**/internal/{install,cluster,health,record,pack,sbom,build,format,oci,text,podspec,nodelabel,agent}/**"
             - "**/pkg/{build,mirror,bundle,recipe}/**"
             - "!$test"
           deny:
@@ -43,7 +43,7 @@ linters:
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/status
         acting:
           files:
-            - "**/internal/{cluster,health,record,pack,build,format,oci,text,podspec,nodelabel,agent}/**"
+            - "**/internal/{cluster,health,record,pack,sbom,build,format,oci,text,podspec,nodelabel,agent}/**"
             - "**/pkg/{build,mirror,bundle,recipe}/**"
             - "**/internal/install/{plan,render,adopt,fence,rival,hoststep,inventory}/**"
             - "!$test"
@@ -55,7 +55,7 @@ linters:
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/install/rollout
         cluster:
           files:
-            - "**/internal/{health,record,pack,build,format,oci,text,podspec,nodelabel,agent}/**"
+            - "**/internal/{health,record,pack,sbom,build,format,oci,text,podspec,nodelabel,agent}/**"
             - "**/pkg/{build,mirror,bundle,recipe}/**"
             - "**/internal/install/{plan,render,adopt,fence,rival,hoststep,inventory}/**"
             - "!$test"
@@ -67,14 +67,14 @@ linters:
             - pkg: k8s.io/client-go/rest
         deciding:
           files:
-            - "**/internal/{health,record,pack,build,format,oci,text,podspec,nodelabel,agent}/**"
+            - "**/internal/{health,record,pack,sbom,build,format,oci,text,podspec,nodelabel,agent}/**"
             - "**/pkg/{build,mirror,bundle,recipe}/**"
             - "!$test"
           deny:
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/install
         records:
           files:
-            - "**/internal/{pack,build,format,oci,text,podspec,nodelabel,agent}/**"
+            - "**/internal/{pack,sbom,build,format,oci,text,podspec,nodelabel,agent}/**"
             - "**/pkg/{build,mirror,bundle,recipe}/**"
             - "!$test"
           deny:
@@ -89,6 +89,7 @@ linters:
             - pkg: github.com/kubectl-accel/kubectl-accel/pkg/build
             - pkg: github.com/kubectl-accel/kubectl-accel/pkg/mirror
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/pack
+            - pkg: github.com/kubectl-accel/kubectl-accel/internal/sbom
             - pkg: github.com/kubectl-accel/kubectl-accel/internal/build
         formats:
           files:
