@@ -5,6 +5,9 @@ import (
 	"testing"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/pack/packtest"
+	"github.com/kubectl-accel/kubectl-accel/test/registrytest"
 )
 
 func TestVerbosityNeedsNoLevel(t *testing.T) {
@@ -22,4 +25,14 @@ func TestVerbosityNeedsNoLevel(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", given, got, want)
 		}
 	}
+}
+
+func TestMirrorPrintsTheTimeOfEachStep(t *testing.T) {
+	d, from, to := newDesk(t), registrytest.Start(t)+"/example:v1", registrytest.Start(t)+"/example:v1"
+	contents, err := packtest.Contents(packtest.Options{Layers: 1, Platforms: []string{"linux/amd64"}})
+	d.must(err)
+	d.pack("a.tar", contents)
+	d.run("mirror a.tar "+from, 0)
+	d.run("mirror -v "+from+" "+to, 0, "time: open the source", "time: read manifests and signatures",
+		"time: look at the destination", "time: copy the images", "time: copy the bundle", "time: write the tag")
 }

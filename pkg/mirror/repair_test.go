@@ -206,3 +206,17 @@ func TestCancelledDownloadContinuesInTheNextRun(t *testing.T) {
 		}
 	}
 }
+
+func TestSigningDoesNotCarryDamageIntoANewArchive(t *testing.T) {
+	t.Parallel()
+	b, loc := oneBigLayer(t, 50_000), inTemp(t, "out.tar")
+	put(t, b, loc)
+	flipByte(t, loc.Path, bytes.Index(read(t, loc.Path), []byte("blobs/sha256/"+piece(t, b, bigLayer).Digest.Encoded()))+20_000)
+	before := read(t, loc.Path)
+	private, _ := registrytest.SigningKeys(t)
+	_, err := open(t, loc).Sign(t.Context(), bundle.SignOptions{PrivateKey: private})
+	wantError(t, err, bigLayer, "damaged", "kubectl accel mirror")
+	if !bytes.Equal(read(t, loc.Path), before) {
+		t.Error("the archive was replaced")
+	}
+}
