@@ -198,7 +198,8 @@ func TestOtherFilesGetOneError(t *testing.T) {
 	for text, want := range map[string]string{
 		"":   "x:1: the file is empty; 'kubectl accel init' writes a recipe to start from",
 		"ab": "x:1: this is not a recipe, which starts with apiVersion: kubectl-accel.dev/v1 and kind: Bundle",
-		"apiVersion: apps/v1\nkind: DaemonSet\nspec: {}": `x:1: apiVersion: this version of kubectl accel reads kubectl-accel.dev/v1, not "apps/v1"`,
+		"apiVersion: apps/v1\nkind: DaemonSet\nspec: {}": `x:1: apiVersion: this version of kubectl accel reads ` +
+			`kubectl-accel.dev/v1, not "apps/v1"`,
 	} {
 		_, err := Parse("x", []byte(text))
 		equal(t, "error", fmt.Sprint(err), want)
