@@ -130,7 +130,7 @@ func TestAssembleRefuses(t *testing.T) {
 		"files: [{archive: page.zip, path: plugin, to: /p}]": "page.zip: not a zip, tar or gzipped tar file",
 		"files: [{archive: x86.zip, path: plugin, to: /p}]":  `x86.zip: it has no plugin; did you mean "top/plugin"?`,
 		"files: [{archive: x86.zip, path: top/*, to: /p}]":   "write to: /p/ to put them in a folder",
-		"files: [{archive: '*.zip', path: a, to: /p}]":       "page.zip fit *.zip",
+		"files: [{archive: '*.zip', path: a, to: /p}]":       "page.zip match *.zip",
 		"files: [{path: twin, to: /p}]":                      "b/twin are called twin, and they differ",
 		"files: [{path: '*/twin', to: /p/}]":                 "b/twin would become /p/twin",
 		"files: [{content: a, to: /etc}]":                    "write /etc/ to put the file in it",

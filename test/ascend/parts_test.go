@@ -70,7 +70,7 @@ func TestAPartThatTheBundleLacks(t *testing.T) {
 		t.Errorf("with one part refused and half of another, the bundle has %v, and the build warned %q", imageNames(half.Lock), warnings)
 	}
 	_, err = buildAscend(t, build.Options{Inputs: inputs, Values: pairs{"nodedDaemon": "true"}})
-	wantError(t, err, "downloading", absent)
+	wantError(t, err, "1 input is missing", absent)
 
 	if err := os.Truncate(filepath.Join(inputs, ascend.ZipName(ascend.ClusterD, ascend.Newest, "arm64")), 100); err != nil {
 		t.Fatal(err)
