@@ -3,7 +3,6 @@ package cli
 import (
 	"encoding/json"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
+	"github.com/kubectl-accel/kubectl-accel/test/manual"
 )
 
 // invoke runs the plugin under the program name in argv[0].
@@ -93,11 +93,14 @@ func TestTheManualsCommandsParse(t *testing.T) {
 		t.Fatalf("found the pages %q: %v, %v", pages, err, topErr)
 	}
 	for _, page := range append(pages, top...) {
-		text, err := os.ReadFile(page)
+		parsed, err := manual.Read(page)
 		if err != nil {
 			t.Fatal(err)
 		}
-		parseCommandLines(t, page, string(text))
+		// Only code blocks count, because a sentence may also begin with "kubectl accel".
+		for _, blocks := range parsed.Blocks {
+			parseCommandLines(t, page, strings.Join(blocks, "\n"))
+		}
 	}
 }
 
