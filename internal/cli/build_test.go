@@ -69,7 +69,7 @@ func TestBuildAndInitRefuse(t *testing.T) {
 		{"build r --to r.tar --set fiel=a", exitUsage, `did you mean "file"?`},
 		{"build r --to r.tar --platform darwin/arm64", exitUsage, "use one of linux/amd64, linux/arm64"},
 		{"build r --to r.tar --inputs nowhere", exitFailed, "nowhere"},
-		{"build r --to r.tar --set file=a,b", exitFailed, "a,b is not beside the recipe; give --inputs"},
+		{"build r --to r.tar --set file=a,b", exitFailed, "file a,b"},
 		{"init amd", exitUsage, "missing argument DIR"},
 		{"init habana dir", exitFailed, "use one of amd, ascend, nvidia, watcher"},
 		{"init habana dir", exitFailed, "give only the folder: kubectl accel init dir"},
