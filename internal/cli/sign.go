@@ -41,7 +41,7 @@ func newSignCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Long: `Sign a bundle and each of its images, offline. The signatures are stored beside
 the bundle in cosign's format. The digest does not change, and mirror copies the
 signatures with the bundle. A second run adds only the signatures that are
-missing. An archive is written again, which needs as much free space as its size.
+missing. An archive is written again, which needs free space for a second copy.
 
 The key's password is read from COSIGN_PASSWORD. If that is not set, the command
 asks for the password.`,

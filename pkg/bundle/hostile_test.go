@@ -229,9 +229,9 @@ func TestHostileArchivesAreRefused(t *testing.T) {
 
 func TestHostileRegistriesAreRefused(t *testing.T) {
 	for want, answer := range map[string]http.HandlerFunc{
-		"passes the limit of 4194304 bytes": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, rand.NewChaCha8([32]byte{})) },
-		"its content hashes to":             func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") },
-		"10 redirects":                      func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.Path, http.StatusFound) },
+		"exceeds the limit of 4194304 bytes": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, rand.NewChaCha8([32]byte{})) },
+		"its content hashes to":              func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") },
+		"10 redirects":                       func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.Path, http.StatusFound) },
 	} {
 		server := httptest.NewServer(answer)
 		loc := bundle.Location{Registry: server.Listener.Addr().String(), Repository: "example", Digest: digest.FromString("asked for")}

@@ -84,7 +84,7 @@ func (t *Tree) apply(ctx context.Context, l Layer, depth int, limit *expansion.L
 			return err
 		}
 		if t.size++; t.size > maxBaseEntries || len(header.Name) > maxPath || len(header.Linkname) > maxPath {
-			return fmt.Errorf("the image passes the limit of %d files, or of %d bytes in a path", maxBaseEntries, maxPath)
+			return fmt.Errorf("the image exceeds the limit of %d files, or of %d bytes in a path", maxBaseEntries, maxPath)
 		}
 		if err := limit.Admit(header.Size); err != nil {
 			return err

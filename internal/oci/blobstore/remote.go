@@ -136,7 +136,7 @@ func readManifest(body io.Reader, access registry.Access) ([]byte, error) {
 	case err != nil:
 		return nil, access.Explain(err)
 	case len(data) > MaxManifestSize:
-		return nil, fmt.Errorf("the manifest passes the limit of %d bytes", MaxManifestSize)
+		return nil, fmt.Errorf("the manifest exceeds the limit of %d bytes", MaxManifestSize)
 	case !json.Valid(data):
 		return nil, errNoManifest
 	}
