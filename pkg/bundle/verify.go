@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/graph"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/signature"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/transfer"
 )
@@ -123,25 +125,54 @@ func verify(ctx context.Context, g *graph.Graph, opts VerifyOptions) (*Report, e
 		return nil, err
 	}
 	if opts.PublicKey != nil {
-		report.Unsigned, err = unsignedNames(ctx, g, tree, opts.PublicKey)
+		report.Unsigned, err = unsignedNames(ctx, g, tree, opts.OpenOptions)
 	}
 	return report, err
 }
 
-func unsignedNames(ctx context.Context, g *graph.Graph, tree *graph.Tree, publicKey []byte) (names []string, err error) {
-	verifier, err := signature.NewVerifier(publicKey)
+func unsignedNames(ctx context.Context, g *graph.Graph, tree *graph.Tree, opts OpenOptions) (names []string, err error) {
+	verifier, err := signature.NewVerifier(opts.PublicKey)
 	if err != nil {
 		return nil, err
 	}
-	missing, err := unsigned(ctx, tree.Claims(), func(ctx context.Context, claim graph.Claim) error {
-		err := verifier.VerifyAmong(ctx, g.Source, claim.Digest, tree.AttachedTo(claim.Digest))
+	substitutes, err := heldSubstitutes(ctx, g, tree, opts.Registry)
+	if err != nil {
+		return nil, err
+	}
+	missing, err := unsigned(ctx, append(tree.Claims(), substitutes...), func(ctx context.Context, claim graph.Claim) (err error) {
+		if claim.Digest == claim.Manifest.Digest {
+			err = verifier.VerifyAmong(ctx, g.Source, claim.Digest, tree.AttachedTo(claim.Digest))
+		} else {
+			// A policy engine looks under the substitute's own tag, which is not in the tree.
+			err = verifier.Verify(ctx, g.Source, ocispec.Descriptor{Digest: claim.Digest})
+		}
 		if blobstore.IsFault(err) {
 			return ErrUntrusted // the report names the faulty piece
 		}
 		return err
 	})
 	for _, claim := range missing {
-		names = append(names, claim.Manifest.Name)
+		name := claim.Manifest.Name
+		if claim.Digest != claim.Manifest.Digest {
+			name = "substitute of " + name
+		}
+		names = append(names, name)
 	}
 	return names, err
+}
+
+// heldSubstitutes returns the claims for the substitutes that the bundle's registry holds, since pods name those.
+func heldSubstitutes(ctx context.Context, g *graph.Graph, tree *graph.Tree, opts RegistryOptions) ([]graph.Claim, error) {
+	loc, claims := g.Source.Info().Location, tree.SubstituteClaims()
+	if loc.Registry == "" || len(claims) == 0 {
+		return nil, nil
+	}
+	var originals []digest.Digest
+	for _, claim := range claims {
+		if claim.Manifest.Err == nil {
+			originals = append(originals, claim.Manifest.Digest)
+		}
+	}
+	held, err := blobstore.FindSubstitutes(ctx, loc, registry.Options(opts), originals)
+	return slices.DeleteFunc(claims, func(claim graph.Claim) bool { return held[claim.Manifest.Digest] == "" }), err
 }

@@ -60,7 +60,7 @@ type Result struct {
 	Base    string `json:"base,omitempty"`
 	// Manifests counts the manifests and tags that were written.
 	Manifests int `json:"manifests"`
-	// Warning, for people, is set if the registry refuses Docker's image format, and holds some manifests in another form.
+	// Warning, for people, is set if the registry refuses Docker's image format or the SBOM, and holds them in another form.
 	Warning string `json:"warning,omitempty"`
 }
 

@@ -65,6 +65,10 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 		}
 		return nil
 	}
+	// The list of tags is read anyway for the further subjects. A search for the root's signature alone does not wait for it.
+	if len(subjects) > 1 {
+		group.Go(func() error { return r.wrappedReferrers(ctx, subjects[0].Digest, listing, add) })
+	}
 	for i, subject := range subjects {
 		group.Go(func() error { return r.referrers(ctx, subject.Digest, add) })
 		// The fallback index is read either way: a registry may have gained the API since it was written.
@@ -76,7 +80,7 @@ func (r *Remote) Attachments(ctx context.Context, subjects []ocispec.Descriptor)
 				case suffix == "":
 					err = r.fallbackReferrers(ctx, subject.Digest, add)
 				default:
-					err = r.cosignAttachment(ctx, subject.Digest, tag, add)
+					err = r.cosignAttachment(ctx, subject, tag, listing, add)
 				}
 				// Artifactory answers 403 for a tag that is yet to be pushed, and its list of tags tells that from a refusal.
 				if r.access.Push && forbidden(err) && lacks(listing, tag) {
@@ -130,13 +134,18 @@ func (r *Remote) tagged(ctx context.Context, tag string) (ocispec.Descriptor, er
 	return desc, nil
 }
 
-func (r *Remote) cosignAttachment(ctx context.Context, subject digest.Digest, tag string, add func(Attachment) error) error {
+func (r *Remote) cosignAttachment(ctx context.Context, subject ocispec.Descriptor, tag string, listing func() ([]string, error),
+	add func(Attachment) error,
+) error {
 	desc, err := r.tagged(ctx, tag)
+	if errors.Is(err, ErrNotFound) && subject.ArtifactType == ArtifactType && strings.HasSuffix(tag, SignatureSuffix) {
+		desc, err = r.spareSignatures(ctx, subject.Digest, listing)
+	}
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return nil
 	case err == nil, errors.Is(err, ErrDamaged): // the damage shows when it is read by digest
-		return add(Attachment{Descriptor: desc, Subject: subject, Tag: tag})
+		return add(Attachment{Descriptor: desc, Subject: subject.Digest, Tag: tag})
 	}
 	return err
 }

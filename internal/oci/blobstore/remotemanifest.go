@@ -16,7 +16,7 @@ import (
 
 func ownTag(p *Piece) string { return cmp.Or(p.Tag, DigestTag(p.Digest, keepSuffix)) }
 
-// holdsManifest reports whether a manifest's own tag names it or its substitute.
+// holdsManifest reports whether a manifest's own tag names it, its substitute or its wrapper.
 // It asks by tag and not by digest, to restore a tag that another tool's copy has dropped.
 func (s *remoteSink) holdsManifest(ctx context.Context, p *Piece) (bool, error) {
 	current, err := s.resolveTag(ctx, ownTag(p))
@@ -27,6 +27,9 @@ func (s *remoteSink) holdsManifest(ctx context.Context, p *Piece) (bool, error) 
 	}
 	if current == "" || current == p.Digest.String() {
 		return current != "", err
+	}
+	if wrapper := wrapperFor(p.Descriptor); wrapper != nil && current == wrapper.Digest.String() {
+		return p.Subject != "" && p.Tag == "", nil
 	}
 	// A recheck offers the original again, since the registry may have learnt to take it.
 	substitute := substituteFor(p.Descriptor)
@@ -57,6 +60,9 @@ func (s *remoteSink) resolveTag(ctx context.Context, tag string) (string, error)
 
 // putManifest writes a manifest under its own tag. If the registry refuses its format, it writes the substitute.
 func (s *remoteSink) putManifest(ctx context.Context, p *Piece) error {
+	if err := s.putSpareSignatures(ctx, p); err != nil {
+		return err
+	}
 	substitute := substituteFor(p.Descriptor)
 	// No registry takes an index that lists a manifest which it has refused.
 	listsRefused := slices.ContainsFunc(p.Children, func(child *Piece) bool { return s.substitutions.of(child.Digest) != nil })

@@ -79,8 +79,14 @@ func (s *remoteSink) Holds(ctx context.Context, p *Piece) (bool, error) {
 	if !tagged || p.Subject == "" || p.Tag != "" {
 		return tagged, err
 	}
-	// A run may have died between a referrer and the fallback index that lists it.
-	listed := false
+	if listed, err := s.lists(ctx, p); listed || err != nil {
+		return listed, err
+	}
+	return s.holdsWrapped(ctx, p)
+}
+
+// lists reports whether a referrer is listed for its subject. A run may have died between a referrer and the fallback index.
+func (s *remoteSink) lists(ctx context.Context, p *Piece) (listed bool, err error) {
 	note := func(a Attachment) error {
 		listed = listed || a.Descriptor.Digest == p.Digest
 		return nil

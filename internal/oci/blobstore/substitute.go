@@ -1,12 +1,14 @@
 package blobstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -35,9 +37,7 @@ func IsDockerFormat(mediaType string) bool {
 // substituteFor returns the substitute of a manifest that has its Data, or nil if Docker's format has no part in it.
 // Its bytes are part of the bundle format, since readers compute them again.
 func substituteFor(original ocispec.Descriptor) *Piece {
-	annotations := map[string]string{
-		annotationOriginal: base64.StdEncoding.EncodeToString(original.Data), annotationOriginalType: original.MediaType,
-	}
+	annotations := carrying(original)
 	var (
 		index     ocispec.Index
 		manifest  ocispec.Manifest
@@ -71,6 +71,11 @@ func substituteFor(original ocispec.Descriptor) *Piece {
 	return NewPiece(mediaType, data, "")
 }
 
+// carrying returns the annotations that hold a manifest.
+func carrying(original ocispec.Descriptor) map[string]string {
+	return map[string]string{annotationOriginal: base64.StdEncoding.EncodeToString(original.Data), annotationOriginalType: original.MediaType}
+}
+
 // ImageSubstitute returns the digest that pods name where a registry refuses an image manifest, or "" if none would refuse it.
 func ImageSubstitute(p *Piece) digest.Digest {
 	if substitute := substituteFor(p.Descriptor); substitute != nil && !IsIndex(p.MediaType) {
@@ -96,7 +101,7 @@ func ociType(mediaType string) string {
 	return mediaType
 }
 
-// originalOf returns the manifest that a substitute carries. Any other manifest is its own original.
+// originalOf returns the manifest that a substitute or a wrapper carries. Any other manifest is its own original.
 func originalOf(stored ocispec.Descriptor) (ocispec.Descriptor, error) {
 	var manifest struct{ Annotations map[string]string }
 	if json.Unmarshal(stored.Data, &manifest) != nil || manifest.Annotations[annotationOriginal] == "" {
@@ -105,7 +110,7 @@ func originalOf(stored ocispec.Descriptor) (ocispec.Descriptor, error) {
 	data, err := base64.StdEncoding.DecodeString(manifest.Annotations[annotationOriginal])
 	original := NewPiece(manifest.Annotations[annotationOriginalType], data, "").Descriptor
 	// Nodes pull the substitute and signatures cover the original, so the one must follow from the other.
-	if wanted := substituteFor(original); err != nil || wanted == nil || wanted.Digest != stored.Digest {
+	if wanted := cmp.Or(substituteFor(original), wrapperFor(original)); err != nil || wanted == nil || wanted.Digest != stored.Digest {
 		return stored, fmt.Errorf("%w: the substitute %s does not match the manifest that it carries", ErrDamaged, stored.Digest)
 	}
 	return original, nil
@@ -151,6 +156,8 @@ type Substitutions struct {
 	all []substitution
 	// signed holds the digests of the substitutes that got a signature from the bundle.
 	signed []digest.Digest
+	// wrapped is set if a referrer is in a wrapper.
+	wrapped bool
 }
 
 type substitution struct{ original, substitute *Piece }
@@ -193,10 +200,26 @@ func (s *Substitutions) MarkSigned(substitute digest.Digest) {
 	s.signed = append(s.signed, substitute)
 }
 
-// Warning tells the user what the substitutes in a repository mean for them. It is empty if there are none.
+func (s *Substitutions) markWrapped() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wrapped = true
+}
+
+// Warning tells the user what the substitutes and wrappers in a repository mean for them. It is empty if there are none.
 func (s *Substitutions) Warning(repository string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	warning := s.formatWarning(repository)
+	if !s.wrapped {
+		return warning
+	}
+	return strings.TrimPrefix(warning+". Also, ", ". Also, ") + "the registry refuses the SBOM or the build record as a referrer, " +
+		"so it holds that file under a tag. kubectl accel finds it there, but other tools do not. To give the SBOM to a scanner, " +
+		"run `kubectl accel sbom`"
+}
+
+func (s *Substitutions) formatWarning(repository string) string {
 	var images, unsigned int
 	for _, one := range s.all {
 		if !IsIndex(one.original.MediaType) {
@@ -210,7 +233,7 @@ func (s *Substitutions) Warning(repository string) string {
 		kept = "The bundle keeps its digest and its signatures. " +
 			"Give cosign that digest and not the tag, and copy the bundle only with mirror"
 		converted = "the registry refuses images in Docker's format, so it holds substitutes in OCI format, with the same layers. " + kept +
-			". On zot, leave the retention setting deleteReferrers off, since it would delete the bundle's signatures. "
+			". On zot, leave the retention setting deleteReferrers off, since it would delete the bundle's referrers. "
 	)
 	switch {
 	case unsigned > 0:

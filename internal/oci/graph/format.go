@@ -5,15 +5,18 @@
 // names every piece, so that verify can report each loss and mirror can repair it.
 package graph
 
-import "github.com/kubectl-accel/kubectl-accel/internal/format"
+import (
+	"github.com/kubectl-accel/kubectl-accel/internal/format"
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
+)
 
 // FormatVersion is the newest version of the format that this package reads.
 const FormatVersion = format.Newest
 
 // Media types of the bundle's artifact and of the files in it.
 const (
-	ArtifactType       = "application/vnd.kubectl-accel.bundle.v1"
-	MediaTypeLock      = "application/vnd.kubectl-accel.lock.v1+json"
+	ArtifactType       = blobstore.ArtifactType
+	MediaTypeLock      = blobstore.MediaTypeLock
 	MediaTypeRecipe    = "application/vnd.kubectl-accel.recipe.v1+json"
 	MediaTypeManifests = "application/vnd.kubectl-accel.manifests.v1+yaml"
 )

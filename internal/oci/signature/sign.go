@@ -17,11 +17,13 @@ import (
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	sigstore "github.com/sigstore/sigstore/pkg/signature"
 	"github.com/sigstore/sigstore/pkg/signature/payload"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 )
 
 // cosign's older format, which every version of cosign reads.
 const (
-	mediaTypeSimpleSigning = "application/vnd.dev.cosign.simplesigning.v1+json"
+	mediaTypeSimpleSigning = blobstore.MediaTypeSimpleSigning
 	annotationSignature    = "dev.cosignproject.cosign/signature"
 )
 

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/semaphore"
 
@@ -64,7 +65,7 @@ func (r *run) write(ctx context.Context, p *blobstore.Piece, content *blobstore.
 			return nil
 		}
 		return r.holding(ctx, r.slots.of(p), func() error {
-			err := r.put(ctx, p, content)
+			err := r.put(ctx, p, content, tentative)
 			if _, refused := registry.AsStatusError(err); refused && tentative {
 				return nil
 			}
@@ -74,13 +75,18 @@ func (r *run) write(ctx context.Context, p *blobstore.Piece, content *blobstore.
 	})
 }
 
-func (r *run) put(ctx context.Context, p *blobstore.Piece, content *blobstore.Reader) error {
+func (r *run) put(ctx context.Context, p *blobstore.Piece, content *blobstore.Reader, tentative bool) error {
 	r.report.blob(moving, p, 0)
 	// A registry first opens an upload, and the source can answer meanwhile. Within one registry, a mount may need no source.
 	if from := p.Origin().Registry; from != "" && r.dst.Path == "" && from != r.dst.Registry && p.Data == nil {
 		content.OpenAhead()
 	}
 	outcome, err := r.sink.Put(ctx, p, content)
+	// A build adds the SBOM and the build record unasked, so they must not keep a bundle out of a registry.
+	// Other referrers are for other tools, which would not find them in a wrapper.
+	if err != nil && !tentative && p.Subject != "" && slices.Contains(r.tree.Covered(), p) {
+		err = blobstore.WrapRefused(ctx, r.sink, p, err)
+	}
 	if err != nil {
 		return describe(p, err)
 	}
