@@ -31,7 +31,7 @@ func TestEveryCommandPrintsJSONWhenItFailsEarly(t *testing.T) {
 	walk(newRootCommand(genericiooptions.NewTestIOStreamsDiscard()), func(cmd *cobra.Command) {
 		words := strings.Fields(cmd.CommandPath())[2:]
 		for _, mistake := range []string{
-			"--nonsense -o json", "-ojson --nonsense", "-v many --output=json", "---x --output json", "-o yaml -Z -o=json",
+			"--nonsense -o json", "-ojson --nonsense", "-v=many --output=json", "---x --output json", "-o yaml -Z -o=json",
 		} {
 			if status := wantFailureResult(t, slices.Concat(words, strings.Fields(mistake))...); status != exitUsage {
 				t.Errorf("%s %s: status %d", cmd.CommandPath(), mistake, status)

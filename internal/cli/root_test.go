@@ -36,7 +36,7 @@ func TestMistakesAreUsageErrors(t *testing.T) {
 		"version --outptu json":   "did you mean --output?",
 		"version -o xml":          "use one of json, yaml",
 		"version extra":           `unexpected argument "extra"`,
-		"version -v many":         `invalid argument "many"`,
+		"version -v=many":         `invalid argument "many"`,
 		"build":                   "missing argument RECIPE",
 		"build amd":               "--to",
 		"registry serve --nonsen": "See 'kubectl accel registry serve --help'",

@@ -19,6 +19,7 @@ func addVerbosityFlag(root *cobra.Command) {
 	klog.InitFlags(&logging)
 	level := logging.Lookup("v")
 	level.Usage = "Print the time of each step. A `level` above 1 adds kubectl's log: 6 shows each request to the cluster"
+	level.DefValue = "0" // klog gives its current level, which an earlier command of this process may have set.
 	root.PersistentFlags().AddGoFlag(level)
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
 		if !cmd.Flags().Changed("v") || level.Value.String() == "1" {
