@@ -83,6 +83,18 @@ func TestTheCacheKnowsWhichMirrorAFileCameFrom(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsPinnedLaterKeepsItsOrigin(t *testing.T) {
+	f := newFixture(t, downloaded)
+	plain, secure, _ := f.serveDownloads()
+	sum := digest.FromString("content").Encoded()
+	f.Values = map[string]string{"url": plain + "/absent", "sum": sum}
+	f.fails(plain + "/absent")
+	for _, pin := range []string{"", sum} {
+		f.Values = map[string]string{"url": secure + "/data", "sum": pin}
+		f.equal("origin", f.summary(f.build()).Inputs[0].Origin.From, secure+"/data")
+	}
+}
+
 func TestAssembledImagesDescribeThemselvesAndTheirBase(t *testing.T) {
 	const oci = "org.opencontainers.image."
 	ref := registrytest.Start(t) + "/os:1"

@@ -49,6 +49,7 @@ func (f *Finder) Download(ctx context.Context, name, address string, pin digest.
 				f.Warn(fmt.Sprintf("%s is not pinned, so the cache keeps the file as it was first downloaded; check the file, "+
 					"then add this to its download: sha256: %s",
 					shown, blob.Digest.Encoded()))
+				err = f.Cache.NoteSource(blob.Digest, shown) // A build that has the pin finds this blob.
 			}
 		}
 		if err != nil {
