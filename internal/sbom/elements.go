@@ -84,6 +84,14 @@ func inputElement(input bundle.Input) *spdx.Package {
 	p := fileElement("Input", input.Name, input.Digest, "OTHER")
 	p.PackageName, p.PackageSummary = input.Name, "input of the build"
 	setSource(p, input.Source)
+	// The lock names a base image by the end of its reference and its platform, as in "ubuntu:22.04 (linux/amd64)".
+	if reference, arch, isBase := strings.Cut(strings.TrimSuffix(input.Name, ")"), " (linux/"); isBase {
+		reference, _, _ = strings.Cut(reference, "@")
+		name, tag, _ := strings.Cut(reference, ":")
+		p.PackageSPDXIdentifier = elementID("Input", input.Name, input.Digest.String())
+		p.PackageFileName, p.PackageSummary = "", "base image"
+		setPURL(p, purl(packageurl.TypeOCI, "", strings.ToLower(name), input.Digest.String(), map[string]string{"arch": arch, "tag": tag}))
+	}
 	// Only a pin proves that the file is the one at that address.
 	if input.Pinned && (strings.HasPrefix(input.Source, "https://") || strings.HasPrefix(input.Source, "http://")) {
 		p.PackageDownloadLocation = input.Source
