@@ -154,7 +154,7 @@ func TestAttachmentsReachARegistryThatWantsTheirSubjectsFirst(t *testing.T) {
 	}
 }
 
-// trusting takes every upload without a look at its digest, as a registry may do when it has that blob already.
+// trusting takes every upload without a look at its digest.
 // It keeps the first half of a large upload's first request, and then breaks the connection if cut is set.
 func trusting(cut bool, size int64, finished *atomic.Bool) hook {
 	return func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
@@ -171,6 +171,8 @@ func trusting(cut bool, size int64, finished *atomic.Bool) hook {
 				finished.Store(true)
 				w.WriteHeader(http.StatusCreated)
 			}
+		case r.URL.Query().Get("digest") == wrongDigest:
+			w.WriteHeader(http.StatusCreated)
 		default:
 			registry.ServeHTTP(w, r)
 		}

@@ -156,6 +156,8 @@ type SinkOptions struct {
 	PartSize int64
 	// Recheck reads back what a registry claims to hold. Files are always read back.
 	Recheck bool
+	// MayLeaveHash lets large blobs go unhashed to a registry that shows that it checks digests. That takes one upload beside the others.
+	MayLeaveHash bool
 	// Waiting is called if another process is writing to the same path.
 	Waiting func()
 	// Substitutions, if set, collects the manifests that a registry holds in another format.

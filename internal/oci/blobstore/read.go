@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -118,13 +119,17 @@ func (r *Reader) Close() error {
 type prefixSum struct {
 	digest.Digester
 	length int64
+	// needless, if not nil, ends the hash once it is set. skipped records that it has.
+	needless *atomic.Bool
+	skipped  bool
 }
 
 func newPrefixSum() *prefixSum { return &prefixSum{Digester: digest.SHA256.Digester()} }
 
 // add takes the bytes that were read at offset. It skips those that it has had.
 func (s *prefixSum) add(p []byte, offset int64) {
-	if known := s.length - offset; known >= 0 && known < int64(len(p)) {
+	s.skipped = s.needless != nil && s.needless.Load()
+	if known := s.length - offset; !s.skipped && known >= 0 && known < int64(len(p)) {
 		s.Hash().Write(p[known:])
 		s.length = offset + int64(len(p))
 	}

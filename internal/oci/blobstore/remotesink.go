@@ -33,6 +33,8 @@ type remoteSink struct {
 	substitutions *Substitutions
 	// indexingRepo is repo, but lists each referrer in the fallback index, even if the registry has the referrers API.
 	indexingRepo *remote.Repository
+	// proof is nil if every blob is to be hashed.
+	proof *proof
 }
 
 func openRemoteSink(ctx context.Context, loc Location, opts SinkOptions) (*remoteSink, error) {
@@ -44,7 +46,17 @@ func openRemoteSink(ctx context.Context, loc Location, opts SinkOptions) (*remot
 	s.currentDigest = once(func() (string, error) { return s.resolveTag(ctx, loc.Tag) })
 	s.listing = once(func() ([]string, error) { return s.tags(ctx) })
 	s.indexingRepo = &remote.Repository{Client: r.client, Reference: r.repo.Reference, SkipReferrersGC: true}
+	if opts.MayLeaveHash {
+		s.proof = newProof(ctx, s)
+	}
 	return s, s.indexingRepo.SetReferrersCapability(false)
+}
+
+func (s *remoteSink) Close() {
+	if s.proof != nil {
+		s.proof.stop()
+	}
+	s.Remote.Close()
 }
 
 func (s *remoteSink) Existing() Source { return s.Remote }

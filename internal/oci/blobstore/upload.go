@@ -46,10 +46,17 @@ func (u *upload) run(ctx context.Context) (Outcome, error) {
 				return Mounted, nil
 			}
 		}
-		last, err := u.send(registry.WithoutRetry(ctx))
+		last, err := u.send(ctx)
 		sent, sourceErr := u.body.Finish()
+		if sourceErr == nil {
+			sourceErr = u.blameSource(ctx, err)
+		}
 		if err == nil || sourceErr != nil {
 			return Copied, sourceErr
+		}
+		if isWrongDigest(err) && u.unhashed() {
+			u.session = nil // The blob was damaged on its way. A try with the hash shows on which side, if that happens again.
+			continue
 		}
 		switch u.chunks.afterRefusal(last, err) {
 		case startOver:
@@ -95,6 +102,7 @@ func (u *upload) start(ctx context.Context) (mounted bool, err error) {
 			return got.created, nil
 		}
 	}
+	u.leaveHashToRegistry()
 	_, err = u.do(ctx, http.MethodPost, address, 0)
 	if err == nil && u.session == nil {
 		err = errors.New("the registry's answer has no Location to upload to: check the proxy in front of it")
@@ -104,12 +112,13 @@ func (u *upload) start(ctx context.Context) (mounted bool, err error) {
 
 // send writes the blob from offset on, and closes the session. It returns the last request that it made.
 func (u *upload) send(ctx context.Context) (span, error) {
+	oneTry := registry.WithoutRetry(ctx)
 	for {
 		length := u.chunks.next(u.offset, u.piece.Size)
 		if length == 0 {
 			break
 		}
-		if _, err := u.do(ctx, http.MethodPatch, u.session.String(), length); err != nil {
+		if _, err := u.do(oneTry, http.MethodPatch, u.session.String(), length); err != nil {
 			return span{offset: u.offset, length: length, chunked: true}, err
 		}
 		u.offset += length
@@ -118,7 +127,12 @@ func (u *upload) send(ctx context.Context) (span, error) {
 	closing := *u.session
 	closing.RawQuery = strings.TrimPrefix(closing.RawQuery+"&digest="+url.QueryEscape(u.piece.Digest.String()), "&")
 	last := span{offset: u.offset, length: u.piece.Size - u.offset, chunked: u.offset > 0}
-	_, err := u.do(ctx, http.MethodPut, closing.String(), last.length)
+	if last.chunked {
+		if err := u.checkChunks(ctx); err != nil {
+			return last, err
+		}
+	}
+	_, err := u.do(oneTry, http.MethodPut, closing.String(), last.length)
 	return last, err
 }
 

@@ -109,6 +109,7 @@ func execute(ctx context.Context, dst blobstore.Location, opts Options, walk wal
 	r.populated = make(chan struct{})
 	r.markPopulated = sync.OnceFunc(func() { close(r.populated) })
 	r.opts.Sink.Substitutions = cmp.Or(opts.Sink.Substitutions, new(blobstore.Substitutions))
+	r.opts.Sink.MayLeaveHash = r.slots.total >= DefaultConcurrency // a lower limit leaves no room for another request
 	ctx, r.cancel = context.WithCancel(ctx)
 	defer r.cancel()
 	ctx = registry.WithRetryNotice(ctx, func(cause error, wait time.Duration) {

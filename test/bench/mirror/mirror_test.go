@@ -69,7 +69,7 @@ func BenchmarkLoopback(b *testing.B) {
 	}
 	r.report(peers, r.against(peers, 0.95), r.against(raisedPeers, 1),
 		row{"CPU time against oras", ratio.Paired(all[0].cpu, oras.cpu), 1.3},
-		row{"of that, SHA-256 alone", ratio.Paired(hashing, oras.cpu), 0})
+		row{"SHA-256 of every blob would add", ratio.Paired(hashing, oras.cpu), 0})
 }
 
 func BenchmarkLatency(b *testing.B) {
