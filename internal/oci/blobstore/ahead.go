@@ -1,10 +1,10 @@
 package blobstore
 
 import (
+	"cmp"
 	"context"
+	"net/http"
 	"sync"
-
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/registry"
 )
@@ -23,7 +23,12 @@ func LogInAhead(ctx context.Context, loc Location, opts registry.Options) (_ con
 	r.access.Push = true
 	request, cancel := context.WithCancel(registry.WithoutRetry(ctx))
 	var running sync.WaitGroup
-	running.Go(func() { _ = r.Stat(request, ocispec.DescriptorEmptyJSON) })
+	running.Go(func() {
+		// The source's signature is not checked yet. Asking for a blob would make zot create the repository, to link the blob there.
+		if resp, err := r.get(request, http.MethodHead, "manifests/"+cmp.Or(loc.Tag, "latest"), 0); err == nil {
+			_ = resp.Body.Close()
+		}
+	})
 	return context.WithValue(ctx, aheadKey{loc.Registry, loc.Repository}, r), func() {
 		cancel()
 		running.Wait()
