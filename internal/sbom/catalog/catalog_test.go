@@ -150,7 +150,7 @@ func TestGoModules(t *testing.T) {
 	}
 }
 
-func hostPackages(t *testing.T) (entries []entry) {
+func hostPackages(t testing.TB) (entries []entry) {
 	files := map[string][]byte{
 		"/usr/bin/a": []byte(buildtest.GoProgram(t, "go1.22.1", "")),
 		"/usr/bin/c": []byte(buildtest.Program(t, elf.EM_X86_64, "")),
