@@ -103,11 +103,11 @@ func TestAcrossAnAirGap(t *testing.T) {
 	private, public, err := cryptoutils.GeneratePEMEncodedECDSAKeyPair(elliptic.P256(), cryptoutils.StaticPasswordFunc([]byte("sesame")))
 	d.must(err)
 	d.write("cosign.key", private)
-	d.write("cosign.pub", []byte("\ufeff"+strings.ReplaceAll(string(public), "\n", "\r\n")))
+	d.write("cosign.pub", []byte("\ufeff"+strings.ReplaceAll(string(public), "\n", "\r\n  ")))
 	t.Setenv("COSIGN_PASSWORD", "barley")
 	d.run("sign 1.0.tar --key cosign.key", exitFailed, "cosign.key: it cannot be decrypted", "COSIGN_PASSWORD")
 	d.run("verify 1.0.tar --key cosign.key", exitFailed, "--key cosign.key: the key is not a public key")
-	t.Setenv("COSIGN_PASSWORD", "sesame")
+	t.Setenv("COSIGN_PASSWORD", "sesame\r")
 	site, _ := d.serve("--dir site")
 	site += "/accel/example"
 

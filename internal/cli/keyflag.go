@@ -41,7 +41,7 @@ func (f *keyFlag) read() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := signature.NewVerifier(key); err != nil {
+	if key, err = signature.PublicKey(key); err != nil {
 		return nil, fmt.Errorf("reading --key %s: %w", f.path, err)
 	}
 	return key, nil

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/signature"
@@ -103,11 +104,12 @@ func keyPassword(ctx context.Context, streams genericiooptions.IOStreams, keyFil
 		return []byte(password), nil
 	}
 	read := func() ([]byte, error) {
-		line, err := bufio.NewReader(io.LimitReader(streams.In, 4096)).ReadBytes('\n')
+		// PowerShell writes a file in UTF-16, or with a byte-order mark.
+		line, err := bufio.NewReader(transform.NewReader(io.LimitReader(streams.In, 4096), unicode.BOMOverride(transform.Nop))).ReadBytes('\n')
 		if err == io.EOF {
 			err = nil
 		}
-		return bytes.TrimRight(line, "\r\n"), err
+		return line, err
 	}
 	if in, ok := streams.In.(*os.File); ok && term.IsTerminal(int(in.Fd())) {
 		state, err := term.GetState(int(in.Fd()))

@@ -107,8 +107,9 @@ func (e *Entry) readKey() (err error) {
 			return err
 		}
 	}
-	e.opts.PublicKey = key.Data
-	_, err = signature.NewVerifier(key.Data)
+	if e.opts.PublicKey, err = signature.PublicKey(key.Data); err != nil && key.Name != "" {
+		return fmt.Errorf("%s: %w", key.Name, err)
+	}
 	return err
 }
 

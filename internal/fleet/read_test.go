@@ -88,16 +88,18 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":             func(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")) },
 		"byte-order mark":  func(text []byte) []byte { return append([]byte("\ufeff"), text...) },
 		"no final newline": func(text []byte) []byte { return bytes.TrimSuffix(text, []byte("\n")) },
+		"indented": func(text []byte) []byte {
+			return bytes.ReplaceAll(append([]byte("\n"), text...), []byte("\n"), []byte("\n  "))
+		},
 		"UTF-16": func(text []byte) []byte {
 			wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(text)
 			return wide
 		},
 	} {
 		dir := t.TempDir()
-		for _, file := range []string{"fleet.yaml", "site.yaml", "monitor.yaml"} {
+		for _, file := range []string{"fleet.yaml", "site.yaml", "monitor.yaml", "cosign.pub"} {
 			must(t, os.WriteFile(filepath.Join(dir, file), save(readFile(t, "testdata/"+file)), 0o600))
 		}
-		must(t, os.WriteFile(filepath.Join(dir, "cosign.pub"), readFile(t, "testdata/cosign.pub"), 0o600))
 		f, err := Read(filepath.Join(dir, "fleet.yaml"), nil)
 		must(t, err)
 		if got, want := meaning(t, f), meaning(t, clean); got != want {

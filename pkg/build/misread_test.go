@@ -114,3 +114,14 @@ func TestAFileFromATarKeepsItsCapability(t *testing.T) {
 	kept := map[string]string{"SCHILY.xattr.security.capability": bindLowPorts}
 	f.equal("records", f.records(f.build()), map[string]map[string]string{"all/monitor": kept, "all/hard": kept, "one": kept})
 }
+
+func TestMistypedManifests(t *testing.T) {
+	f := newFixture(t, withWorkload)
+	f.beside("m/a.yaml", configMap+"data:\n  a: “b”\n")
+	f.fails("m/a.yaml:5: “b” has curly quotes")
+	f.beside("m/kustomization.yaml", "resources: [a.yaml]")
+	f.fails("m/a.yaml:5: “b” has curly quotes")
+	// kustomize prints this text without its straight quotes.
+	f.beside("m/a.yaml", configMap+"data:\n  a: '“b”'\n")
+	f.equal("the text is kept", strings.Contains(string(f.build().Manifests["plugin"]), "“b”"), true)
+}

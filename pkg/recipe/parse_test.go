@@ -140,6 +140,8 @@ func TestMistakesGiveFileLineAndKey(t *testing.T) {
 		{image + "  user:\u00a0a\n  cmd: b", "no-break"},
 		{image + "  user：a\n  cmd: b", "wide colon"},
 		{"```", "remove the ``` lines"},
+		{image + "  cmd: [a，b]", `:8: images[0].cmd[0]: "a，b" has a wide comma`},
+		{image + "  user\u00a0: root", `:8: images[0]: "user\u00a0" starts or ends`},
 		{image + "  user: “root”", ":8: images[0].user: “root” has curly quotes"},
 		{image + "  user: !root a", "the tag !root has no meaning"},
 		{values + image + "  user: ${mode}", "mode is an install value, but this key is fixed by the build"},

@@ -125,7 +125,11 @@ func (l *Loader) plain(root string) ([]Object, error) {
 		if err != nil {
 			return err
 		}
-		found, err := parse(&l.read, folder.Display(name), text)
+		roots, err := ownDocuments(&l.read, folder.Display(name), text)
+		if err != nil {
+			return err
+		}
+		found, err := objectsOf(folder.Display(name), roots)
 		objects = append(objects, found...)
 		if len(objects) > maxObjects {
 			return tooManyObjects(folder.Display(root))
@@ -146,6 +150,12 @@ func documents(budget *textfile.Budget, file string, text []byte) ([]*yaml.Node,
 		return nil, textfile.YAMLError(file, text, err)
 	}
 	return roots, err
+}
+
+// ownDocuments is documents for a file that the user can edit. It also refuses mistyped text.
+func ownDocuments(budget *textfile.Budget, file string, text []byte) ([]*yaml.Node, error) {
+	roots, err := documents(budget, file, text)
+	return roots, cmp.Or(err, textfile.CheckScalars(file, roots...))
 }
 
 // checkKeys refuses a key that occurs twice, since the libraries would silently keep the last.
@@ -172,6 +182,10 @@ func parse(budget *textfile.Budget, file string, text []byte) ([]Object, error) 
 	if err != nil {
 		return nil, err
 	}
+	return objectsOf(file, roots)
+}
+
+func objectsOf(file string, roots []*yaml.Node) ([]Object, error) {
 	var objects []Object
 	for _, root := range roots {
 		place := fmt.Sprintf("%s:%d", file, root.Line)

@@ -48,6 +48,9 @@ func parseEntry(line string) (entry, error) {
 		case "step_len":
 			e.step = value
 		case "set_hostname":
+			if strings.ContainsAny(value, "“”‘’") {
+				return entry{}, errors.New("set_hostname has curly quotes; use straight ones")
+			}
 			if name := strings.ToLower(value); isHostName(name) {
 				e.hostname = name
 			}

@@ -82,6 +82,8 @@ func (p *parser) read(line string) error {
 	switch {
 	case line == "", line[0] == '#', line[0] == ';':
 		return nil
+	case strings.HasPrefix(line, "【"), strings.HasPrefix(line, "［"):
+		return errors.New("malformed group heading; replace its wide brackets with [ and ]")
 	case line[0] == '[':
 		return p.readHeading(line)
 	case p.section == Master, p.section == Worker:

@@ -231,3 +231,14 @@ func TestAnotherEncodingOutsideCommentsIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestLookAlikesOfQuotesAndBracketsAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"【master】\na\n[worker]\nb\n":         "hosts:1: malformed group heading",
+		"[worker]\na set_hostname=“npu-1”\n": "hosts:2: set_hostname has curly quotes",
+	} {
+		if _, err := Parse("hosts", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}

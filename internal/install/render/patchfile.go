@@ -26,6 +26,9 @@ func ParsePatches(name string, data []byte) ([]record.Patch, error) {
 	if err := textfile.CheckYAML(data, docs...); err != nil {
 		return nil, textfile.YAMLError(name, data, err)
 	}
+	if err := textfile.CheckScalars(name, docs...); err != nil {
+		return nil, err
+	}
 	var patches []record.Patch
 	size := 0
 	for _, doc := range docs {
@@ -82,6 +85,9 @@ func parseEntry(entry *yaml.Node, budget *textfile.Budget) (patch record.Patch, 
 	}
 	if body != nil && body != entry && body.Kind == yaml.ScalarNode {
 		docs, err := budget.Documents("patch", []byte(body.Value))
+		if err == nil {
+			err = textfile.CheckScalars("patch", docs...)
+		}
 		if err != nil {
 			return patch, err
 		}

@@ -23,6 +23,9 @@ func ParseObjects(name string, data []byte) ([]*unstructured.Unstructured, error
 	if err := textfile.CheckYAML(data, docs...); err != nil {
 		return nil, textfile.YAMLError(name, data, err)
 	}
+	if err := textfile.CheckScalars(name, docs...); err != nil {
+		return nil, err
+	}
 	var objects []*unstructured.Unstructured
 	for _, doc := range docs {
 		entries := []*yaml.Node{doc}

@@ -4,23 +4,16 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 )
-
-// maxFileSize bounds files of certificates and keys.
-const maxFileSize = 4 << 20
 
 // newNetwork builds the layer that opens connections.
 func newNetwork(opts Options) (http.RoundTripper, error) {
@@ -92,7 +85,7 @@ func tlsConfig(opts Options) (*tls.Config, error) {
 		ClientSessionCache: tls.NewLRUClientSessionCache(0),
 	}
 	if opts.CAFile != "" {
-		data, err := readCAs(opts.CAFile)
+		data, _, err := readPEM(opts.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("reading the registry's CA: %w", err)
 		}
@@ -113,36 +106,4 @@ func tlsConfig(opts Options) (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
-}
-
-// LoadKeyPair reads a certificate and its private key.
-func LoadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	if certFile == "" || keyFile == "" {
-		return tls.Certificate{}, errors.New("a certificate and its key go together: give both files")
-	}
-	cert, err := textfile.Read(certFile, maxFileSize)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	key, err := textfile.Read(keyFile, maxFileSize)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	pair, err := tls.X509KeyPair(cert, key)
-	if err != nil {
-		return tls.Certificate{}, fmt.Errorf("%s and %s: %w", certFile, keyFile, err)
-	}
-	return pair, nil
-}
-
-// readCAs returns certificates in PEM form. Windows exports a CA in DER form unless told otherwise.
-func readCAs(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() <= maxFileSize {
-		if der, err := os.ReadFile(path); err == nil {
-			if _, err := x509.ParseCertificate(der); err == nil {
-				return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), nil
-			}
-		}
-	}
-	return textfile.Read(path, maxFileSize)
 }

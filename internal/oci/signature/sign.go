@@ -8,13 +8,10 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	sigstore "github.com/sigstore/sigstore/pkg/signature"
 	"github.com/sigstore/sigstore/pkg/signature/payload"
 
@@ -41,22 +38,8 @@ type Signer struct {
 // NewSigner reads a PEM private key: cosign's encrypted form, or a plain one.
 // It calls password, which may be nil, only for a key that is encrypted.
 func NewSigner(key []byte, password func() ([]byte, error)) (*Signer, error) {
-	block, _ := pem.Decode(key)
-	if block == nil || !strings.HasSuffix(block.Type, "PRIVATE KEY") {
-		return nil, errors.New("it is not a private key: give the cosign.key that `cosign generate-key-pair` writes")
-	}
-	encrypted := strings.HasPrefix(block.Type, "ENCRYPTED")
-	var secret []byte
-	var err error
-	if encrypted && password != nil {
-		if secret, err = password(); err != nil {
-			return nil, err
-		}
-	}
-	private, err := cryptoutils.UnmarshalPEMToPrivateKey(key, cryptoutils.StaticPasswordFunc(append([]byte{}, secret...)))
-	if err != nil && encrypted {
-		return nil, ErrPassword
-	} else if err != nil {
+	private, err := privateKey(key, password)
+	if err != nil {
 		return nil, err
 	}
 	s := &Signer{key: private}

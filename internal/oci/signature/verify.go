@@ -47,7 +47,7 @@ type Verifier struct {
 // NewVerifier reads a PEM public key.
 func NewVerifier(key []byte) (*Verifier, error) {
 	if block, _ := pem.Decode(key); block == nil || !strings.HasSuffix(block.Type, "PUBLIC KEY") {
-		return nil, errors.New("the key is not a public key: give the cosign.pub that `cosign generate-key-pair` writes")
+		return nil, errNotPublic
 	}
 	public, err := cryptoutils.UnmarshalPEMToPublicKey(key)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/text/suggest"
+	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 )
 
 // Limits on a file with its aliases expanded. Its text may then be maxGrowth times its largest size.
@@ -31,7 +32,7 @@ type Decoder struct {
 	exhausted          bool
 }
 
-// enter resolves an alias and counts n against the limits. Unless it returns nil, leave must follow.
+// enter resolves an alias, counts n against the limits, and refuses a mistyped text. Unless it returns nil, leave must follow.
 func (d *Decoder) enter(n *yaml.Node, path Path) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
@@ -42,13 +43,16 @@ func (d *Decoder) enter(n *yaml.Node, path Path) *yaml.Node {
 	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
 		d.text += len(n.Content[i].Value)
 	}
-	switch {
+	switch mistyped := textfile.CheckScalar(n); {
 	case d.exhausted:
 	case d.depth >= maxDepth:
 		d.add(n.Line, "", fmt.Errorf("nested more than %d levels deep, or an alias contains itself", maxDepth))
 	case d.nodes > maxNodes || d.text > maxGrowth*d.format.MaxSize:
 		d.add(n.Line, "", fmt.Errorf("with its aliases expanded, the %s exceeds the limit of %d nodes or %d bytes",
 			d.format.Noun, maxNodes, maxGrowth*d.format.MaxSize))
+	case mistyped != nil:
+		d.add(n.Line, path, mistyped)
+		return nil
 	default:
 		d.depth++
 		return n
@@ -89,8 +93,6 @@ func (d *Decoder) decode(n *yaml.Node, v reflect.Value, path Path) {
 		err = d.decodeList(n, v, path)
 	case n.Kind != yaml.ScalarNode:
 		err = wrongKind(n, "a single value")
-	case n.Style == 0 && inCurlyQuotes(n.Value):
-		err = fmt.Errorf("%s has curly quotes, which would be part of the text; use straight ones", n.Value)
 	case !isNull(n):
 		err = decodeScalar(n.Value, v)
 	}
@@ -221,7 +223,9 @@ func (d *Decoder) pairs(n *yaml.Node, path Path) []pair {
 	seen := map[string]int{}
 	for entry := range slices.Chunk(n.Content, 2) {
 		key, value := entry[0], entry[1]
-		switch {
+		switch mistyped := textfile.CheckScalar(key); {
+		case mistyped != nil:
+			d.add(key.Line, path, mistyped)
 		case key.Kind != yaml.ScalarNode:
 			d.add(key.Line, path, errors.New("a key must be plain text; put quotes around text that starts with { or ["))
 		case key.ShortTag() == "!!merge":
@@ -302,10 +306,6 @@ func ParseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, fmt.Errorf("%q is neither true nor false", text)
-}
-
-func inCurlyQuotes(text string) bool {
-	return strings.HasPrefix(text, "“") && strings.HasSuffix(text, "”") || strings.HasPrefix(text, "‘") && strings.HasSuffix(text, "’")
 }
 
 func isNull(n *yaml.Node) bool {

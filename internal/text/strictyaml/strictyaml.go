@@ -3,7 +3,6 @@
 package strictyaml
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -122,7 +121,7 @@ func Include[T any](d *Decoder, name string, text []byte, into *T) error {
 // readDocument returns the one YAML document in text that is not empty.
 func (f *Format) readDocument(text []byte) (*yaml.Node, error) {
 	var root *yaml.Node
-	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for dec := textfile.NewDecoder(text); ; {
 		var doc yaml.Node
 		err := dec.Decode(&doc)
 		switch {

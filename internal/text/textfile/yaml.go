@@ -2,6 +2,7 @@ package textfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -9,6 +10,18 @@ import (
 
 	"go.yaml.in/yaml/v3"
 )
+
+// NewDecoder returns a decoder of YAML that also takes all JSON. The library lacks JSON's \/ and its pairs of surrogates.
+func NewDecoder(text []byte) *yaml.Decoder {
+	if json.Valid(text) {
+		text = regexp.MustCompile(`\\[\\/]|(?i:\\ud[89ab]\w\w\\ud[c-f]\w\w)`).ReplaceAllFunc(text, func(escape []byte) []byte {
+			var char string
+			_ = json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &char) // it is part of valid JSON
+			return bytes.Trim(strconv.AppendQuote(nil, char), `"`)
+		})
+	}
+	return yaml.NewDecoder(bytes.NewReader(text))
+}
 
 // CheckYAML is [Check] for the keys and values of the documents that were parsed from text. Its error starts with the line.
 func CheckYAML(text []byte, roots ...*yaml.Node) error {
@@ -53,12 +66,16 @@ func YAMLError(name string, text []byte, err error) error {
 	case strings.Contains(message, ErrEncoding.Error()):
 	case regexp.MustCompile("(?m)^```").MatchString(near):
 		message += "; remove the ``` lines that came with the text"
-	case regexp.MustCompile(`(?m)^ *\t`).MatchString(near):
+	case strings.Contains(message, "incompatible YAML document"):
+		message += "; remove the %YAML line"
+	case strings.Contains(message, "tab character"), regexp.MustCompile(`(?m)^ *\t`).MatchString(near):
 		message += "; indent with spaces, not tabs"
 	case strings.ContainsAny(near, "\u00a0\u3000"):
 		message += "; replace the no-break or wide spaces near this line with normal spaces"
 	case strings.Contains(near, "："):
 		message += "; replace the wide colon (：) near this line with a colon and a space"
+	case strings.Contains(near, "＃"):
+		message += "; replace the wide number sign (＃) near this line with #"
 	case strings.Contains(message, "did not find expected ','") && strings.Contains(near, "${"):
 		message += "; inside [...] and {...}, put quotes around text that has ${name}"
 	case Check(near) != nil:
