@@ -103,7 +103,8 @@ func TestTwoReferrersPassImmutableTags(t *testing.T) {
 func TestAReferrerIsWrappedOnlyWhileItIsRefused(t *testing.T) {
 	t.Parallel()
 	var upgraded atomic.Bool
-	b, dst := built(t), behind(t, refusingText(http.StatusMethodNotAllowed, "UNSUPPORTED", func() bool { return !upgraded.Load() }, `"subject"`))
+	refuses := func() bool { return !upgraded.Load() }
+	b, dst := built(t), behind(t, refusingText(http.StatusMethodNotAllowed, "UNSUPPORTED", refuses, `"subject"`))
 	put(t, b, dst)
 	// Readers compute a wrapper again, so one that changed would make those in users' registries unreadable.
 	tree, err := graph.Of(b).Walk(t.Context())
