@@ -62,6 +62,8 @@ type File struct {
 	// Package and Programs are set for a package file.
 	Package  *Package `json:",omitempty"`
 	Programs []File   `json:",omitempty"`
+	// Owned is set for a file that says what packages have installed. It is dropped once its layer has been read.
+	Owned ownedPaths `json:",omitempty"`
 	// Unread says why the file was not read.
 	Unread Reason `json:",omitempty"`
 }
@@ -70,13 +72,14 @@ type File struct {
 type Reason string
 
 const (
-	notGo          Reason = "programs and libraries that have no Go module list, in a layer that installs no package"
-	tooLarge       Reason = "files that pass the size limit"
-	badDatabase    Reason = "package databases that are damaged or pass a limit"
+	notGo          Reason = "programs and libraries that have no Go module list and belong to no known package"
+	tooLarge       Reason = "files that exceed the size limit"
+	badDatabase    Reason = "package databases that are damaged or exceed a limit"
+	lostDatabase   Reason = "package databases that a later layer removes, although their packages may still be installed"
 	linkedDatabase Reason = "package databases that are links"
-	pendingChanges Reason = "changes that rpm has not yet written to its database"
-	badPackage     Reason = "the content of package files that are damaged or pass a limit"
-	badLayer       Reason = "the rest of layers that are damaged, are not tar files or pass a limit"
+	pendingChanges Reason = "changes that the package manager has not yet written to its database"
+	badPackage     Reason = "the content of package files that are damaged or exceed a limit"
+	badLayer       Reason = "the rest of layers that are damaged, are not tar files or exceed a limit"
 )
 
 // overhead is about the memory that a file or a package takes beside its text.

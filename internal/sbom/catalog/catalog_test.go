@@ -93,7 +93,8 @@ func TestDebianAndAlpinePackages(t *testing.T) {
 		entry{Name: "var/lib/dpkg/status-old", Content: "Package: old\nVersion: 1\n"},
 		entry{Name: "var/lib/dpkg/status.d/tzdata", Content: "Package: tzdata\nVersion: 2024a\nArchitecture: all\n"},
 		entry{Name: "var/lib/dpkg/status.d/tzdata.md5sums", Content: "00  usr/share/zoneinfo/UTC\n"},
-		entry{Name: "lib/apk/db/installed", Content: "P:musl\nV:1.2-r0\nA:x86_64\no:musl\np:so:libc\n\nP:libssl3\nV:3.1-r5\no:openssl\n\n"},
+		entry{Name: "lib/apk/db/installed", Content: "P:musl\nV:1.2-r0\nA:x86_64\no:musl\np:so:libc\nF:lib\nR:libc.so.6\n\n" +
+			"P:libssl3\nV:3.1-r5\no:openssl\n\n"},
 		entry{Name: "lib/apk/db/scripts.tar", Content: "scripts"},
 		entry{Name: "lib/libc.so.6", Content: buildtest.Program(t, elf.EM_X86_64, "")},
 	))
@@ -141,7 +142,8 @@ func TestGoModules(t *testing.T) {
 	encoder, err := zstd.NewWriter(nil)
 	buildtest.Must(t, err)
 	layer := buildtest.Tar(t, entry{Name: "a", Content: program})
-	for _, blob := range []string{layer, buildtest.Gzip(t, layer), string(encoder.EncodeAll([]byte(layer), nil))} {
+	packed, skippable := string(encoder.EncodeAll([]byte(layer), nil)), "\x50\x2a\x4d\x18\x01\x00\x00\x00x"
+	for _, blob := range []string{layer, buildtest.Gzip(t, layer), packed, skippable + packed} {
 		image := scan(t, blob)
 		want(t, image, "/a stdlib go1.22.1", "/a example.com/main (devel)", "/a example.org/fork v1.0.1", "/a example.com/local v2.0.0")
 		if image.Files[0].Digest != digest.FromString(program) {

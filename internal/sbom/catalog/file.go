@@ -81,7 +81,7 @@ func (r *fileReader) close() {
 	}
 }
 
-// read reports whether the file says anything.
+// read reports whether the file is to be kept. One that is not may still give [File.Owned].
 func (r *fileReader) read(ctx context.Context, p string, size int64, content io.Reader) (File, bool) {
 	switch ext := path.Ext(p); {
 	case size == 0:
@@ -94,7 +94,9 @@ func (r *fileReader) read(ctx context.Context, p string, size int64, content io.
 		return readDpkg(content), true
 	case isAPKList(p):
 		return readAPK(content), true
-	case isRPMFile(p, rpmSQLite+"-wal"):
+	case isDpkgFileList(p):
+		return File{Owned: readDpkgFileList(content)}, false
+	case isRPMFile(p, rpmSQLite+"-wal", rpmSQLite+"-journal"), path.Dir(p) == "/var/lib/dpkg/updates" && path.Base(p) != "tmp.i":
 		return File{Unread: pendingChanges}, true
 	case isDatabase(p):
 		return r.withCopy("database", size, content, func(f *os.File) (file File) {
@@ -143,7 +145,7 @@ func (r *fileReader) packageFile(ctx context.Context, content *io.SectionReader,
 		}
 		// The package itself accounts for its other programs.
 		if program, ok := r.program(size, content); ok && program.Unread != notGo {
-			program.Path = path.Clean("/" + name)
+			program.Path = entryPath(name)
 			if weight += program.weight(); weight > maxFound || len(name) > maxPath {
 				return errors.New("its programs pass the limit")
 			}

@@ -18,12 +18,12 @@ import (
 func TestListsThatPassALimitAreCut(t *testing.T) {
 	var many strings.Builder
 	for i := range 100_000 {
-		fmt.Fprintf(&many, "Package: p%d\n\n", i)
+		fmt.Fprintf(&many, "Package: p%d\nVersion: 1\n\n", i)
 	}
 	for name, list := range map[string]string{
 		"many packages": many.String(),
-		"a long name":   "Package: a\n\nPackage: " + strings.Repeat("x", maxField+1),
-		"a long line":   "Package: a\n\nDepends: " + strings.Repeat("x", maxLine),
+		"a long name":   "Package: a\nVersion: 1\n\nVersion: 1\nPackage: " + strings.Repeat("x", maxField+1),
+		"a long line":   "Package: a\nVersion: 1\n\nDepends: " + strings.Repeat("x", maxLine),
 	} {
 		if file := readDpkg(strings.NewReader(list)); file.Unread != badDatabase || len(file.Installed) == 0 || file.weight() > maxFound {
 			t.Errorf("%s: got %d packages and the note %q", name, len(file.Installed), file.Unread)

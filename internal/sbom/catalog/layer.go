@@ -5,12 +5,14 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"hash/fnv"
 	"io"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
 )
@@ -38,6 +40,26 @@ func cover(p string) uint64 {
 	return h.Sum64()
 }
 
+// entryPath returns the absolute path for the name of an entry. It escapes each byte that is not UTF-8,
+// since JSON would replace such a byte, and a later layer's whiteout would then miss the file.
+func entryPath(name string) string {
+	p := path.Clean("/" + name)
+	if utf8.ValidString(p) {
+		return p
+	}
+	var escaped []byte
+	for len(p) > 0 {
+		r, size := utf8.DecodeRuneInString(p)
+		if r == utf8.RuneError && size == 1 {
+			escaped = fmt.Appendf(escaped, `\x%02x`, p[0])
+		} else {
+			escaped = append(escaped, p[:size]...)
+		}
+		p = p[size:]
+	}
+	return string(escaped)
+}
+
 // hides reports whether the layer replaces or removes the file that a lower layer has at p.
 func (l *layer) hides(p string) bool {
 	for end := 1; end <= len(p); end++ {
@@ -55,6 +77,7 @@ type layerReader struct {
 	files   *fileReader
 	found   map[string]File
 	covers  []uint64
+	owned   ownedPaths
 	weight  int
 	entries int
 }
@@ -69,9 +92,13 @@ func readLayer(ctx context.Context, stream io.Reader, limit *expansion.Limit, te
 	}
 	slices.Sort(r.covers)
 	files := slices.SortedFunc(maps.Values(r.found), byPath)
-	// The programs of a layer that installs packages are taken to belong to those packages.
+	// A package accounts for the programs that it installs in this layer. The same path in another layer may have other content.
 	if slices.ContainsFunc(files, func(f File) bool { return f.Installed != nil }) {
-		files = slices.DeleteFunc(files, func(f File) bool { return f.Unread == notGo })
+		slices.Sort(r.owned)
+		files = slices.DeleteFunc(files, func(f File) bool {
+			_, owned := slices.BinarySearch(r.owned, ownedKey(f.Path))
+			return owned && f.Unread == notGo
+		})
 	}
 	return layer{Files: files, Covers: slices.Compact(r.covers), Broken: !whole}, nil
 }
@@ -100,7 +127,7 @@ func (r *layerReader) read(ctx context.Context, entries *tar.Reader) bool {
 
 // entry reports whether there is room for what the entry holds.
 func (r *layerReader) entry(ctx context.Context, header *tar.Header, content io.Reader) bool {
-	p := path.Clean("/" + header.Name)
+	p := entryPath(header.Name)
 	dir, name := path.Split(p)
 	if name == opaqueWhiteout {
 		r.covers = append(r.covers, cover(dir))
@@ -126,8 +153,9 @@ func (r *layerReader) entry(ctx context.Context, header *tar.Header, content io.
 	case tar.TypeReg, tar.TypeGNUSparse:
 		// The content counts against the limit a second time, since a sparse file is larger than its part of the stream.
 		file, found = r.files.read(ctx, p, header.Size, r.files.limit.Reader(content))
+		r.owned, file.Owned = append(r.owned, file.Owned[:min(len(file.Owned), maxEntries-len(r.owned))]...), nil
 	case tar.TypeLink:
-		file, found = r.found[path.Clean("/"+header.Linkname)]
+		file, found = r.found[entryPath(header.Linkname)]
 	}
 	if !found && isDatabase(p) && header.Linkname != "" {
 		file, found = File{Unread: linkedDatabase}, true

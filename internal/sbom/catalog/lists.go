@@ -14,7 +14,8 @@ const maxLine = 1 << 20
 
 // readDpkg reads dpkg's status file, or a file in the status.d of a distroless image, which may have no Status field.
 func readDpkg(r io.Reader) File {
-	return readList(r, []string{"Package", "Version", "Architecture", "Source", "Status"}, func(fields map[string]string) (Package, bool) {
+	keys := []string{"Package", "Version", "Architecture", "Source", "Status"}
+	return readList(r, keys, func(_, _ string) {}, func(fields map[string]string) (Package, bool) {
 		removed := strings.HasSuffix(fields["Status"], " not-installed") || strings.HasSuffix(fields["Status"], " config-files")
 		return debPackage(fields), !removed
 	})
@@ -28,18 +29,32 @@ func debPackage(fields map[string]string) Package {
 
 // readAPK reads the list of installed packages: https://wiki.alpinelinux.org/wiki/Apk_spec.
 func readAPK(r io.Reader) File {
-	return readList(r, []string{"P", "V", "A", "o", "L"}, func(fields map[string]string) (Package, bool) {
+	var owned ownedPaths
+	var dir string
+	other := func(key, value string) {
+		switch key {
+		case "F":
+			dir = value
+		case "R":
+			owned.add(dir + "/" + value)
+		}
+	}
+	file := readList(r, []string{"P", "V", "A", "o", "L"}, other, func(fields map[string]string) (Package, bool) {
 		p := Package{Type: APK, Name: fields["P"], Version: fields["V"], Arch: fields["A"], License: fields["L"]}
 		if fields["o"] != p.Name {
 			p.Source = fields["o"]
 		}
 		return p, true
 	})
+	file.Owned = owned
+	return file
 }
 
-// readList reads paragraphs of "key: value" lines, and keeps only the given keys. It serves both dpkg
-// and apk, and takes no memory for long fields, which the Debian library copies once for each line.
-func readList(r io.Reader, keys []string, convert func(fields map[string]string) (p Package, installed bool)) File {
+// readList reads paragraphs of "key: value" lines, keeps the given keys, and passes the rest to other. It serves
+// both dpkg and apk, and takes no memory for long fields, which the Debian library copies once for each line.
+func readList(
+	r io.Reader, keys []string, other func(key, value string), convert func(fields map[string]string) (p Package, installed bool),
+) File {
 	var list packageList
 	var file File
 	fields := map[string]string{}
@@ -47,7 +62,7 @@ func readList(r io.Reader, keys []string, convert func(fields map[string]string)
 		if len(fields) == 0 {
 			return
 		}
-		if p, installed := convert(fields); installed && !list.add(p) {
+		if p, installed := convert(fields); installed && (!list.add(p) || p.Version == "") {
 			file.Unread = badDatabase
 		}
 		clear(fields)
@@ -57,10 +72,17 @@ func readList(r io.Reader, keys []string, convert func(fields map[string]string)
 	empty := true
 	for lines.Scan() {
 		key, value, _ := strings.Cut(lines.Text(), ":")
-		if key == "" {
+		if _, repeated := fields[key]; repeated { // The empty line between two packages is lost.
+			file.Unread = badDatabase
 			endParagraph()
-		} else if slices.Contains(keys, key) {
+		}
+		switch {
+		case key == "":
+			endParagraph()
+		case slices.Contains(keys, key):
 			fields[key] = strings.Clone(strings.TrimSpace(value))
+		default:
+			other(key, value)
 		}
 		empty = empty && key == ""
 	}

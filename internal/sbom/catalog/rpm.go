@@ -66,6 +66,10 @@ func (j rpmJob) run() ([]byte, error) {
 		if p := rpmPackage(header); p.Name != "gpg-pubkey" && !list.add(p) {
 			file.Unread = badDatabase
 		}
+		names, _ := header.GetStrings(rpmutils.OLDFILENAMES) // A package may have no files.
+		for _, name := range names {
+			file.Owned.add(name)
+		}
 	})
 	if err != nil {
 		return nil, err

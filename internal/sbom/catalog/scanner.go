@@ -111,7 +111,8 @@ func Unpack(blob io.Reader) (io.ReadCloser, error) {
 		return nil, err
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
 		return pkgrepo.Unpack(r, ".gz")
-	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
+	// A zstd stream may start with a skippable frame, as that of pzstd does.
+	case string(head) == "\x28\xb5\x2f\xfd", len(head) == longestMagic && head[0]&0xf0 == 0x50 && string(head[1:]) == "\x2a\x4d\x18":
 		return pkgrepo.Unpack(r, ".zst")
 	}
 	return io.NopCloser(r), nil
@@ -128,6 +129,7 @@ type Image struct {
 func (s *Scanner) Image(layers []ocispec.Descriptor) (Image, error) {
 	live, weight := map[string]File{}, 0
 	var broken []File
+	removed := map[string]string{} // For each type of package, the path of a database that was removed.
 	for _, blob := range layers {
 		l, ok := cache.Recall[layer](s.cache, s.key(blob.Digest))
 		if !ok {
@@ -137,6 +139,10 @@ func (s *Scanner) Image(layers []ocispec.Descriptor) (Image, error) {
 			if l.hides(p) {
 				weight -= file.weight()
 				delete(live, p)
+				if len(file.Installed) > 0 {
+					kind := file.Installed[0].Type
+					removed[kind] = max(removed[kind], p) // The order of the map must not matter.
+				}
 			}
 		}
 		for _, file := range l.Files {
@@ -150,6 +156,7 @@ func (s *Scanner) Image(layers []ocispec.Descriptor) (Image, error) {
 			broken = append(broken, File{Path: blob.Digest.String(), Unread: badLayer})
 		}
 	}
+	noteRemoved(live, removed)
 	image := Image{Files: append(slices.SortedFunc(maps.Values(live), byPath), broken...)}
 	for _, p := range []string{libRelease, etcRelease} {
 		if system := live[p].System; system != nil {
@@ -157,4 +164,18 @@ func (s *Scanner) Image(layers []ocispec.Descriptor) (Image, error) {
 		}
 	}
 	return image, nil
+}
+
+// noteRemoved adds a note for each type of package whose last database was removed, since the programs often stay in the image.
+func noteRemoved(live map[string]File, removed map[string]string) {
+	for _, file := range live {
+		if len(file.Installed) > 0 {
+			delete(removed, file.Installed[0].Type)
+		}
+	}
+	for _, p := range removed {
+		if live[p].Unread == "" {
+			live[p] = File{Path: p, Unread: lostDatabase}
+		}
+	}
 }
