@@ -24,11 +24,14 @@ const (
 	// exitRefused says that the process has printed an error.
 	exitRefused = 3
 	exitLimit   = 4
+	exitTime    = 5
 )
 
 var (
 	// ErrLimit reports a job that passed its [Limits].
 	ErrLimit = errors.New("it exceeds the limit of memory or time")
+	// ErrTime is the [ErrLimit] of a job that ran out of time. Unlike the others, it depends on the machine.
+	ErrTime = fmt.Errorf("%w", ErrLimit)
 	// ErrPanic is wrapped by the error of a job that panicked.
 	ErrPanic = errors.New("it crashed")
 )
@@ -77,6 +80,8 @@ func Run[J any](ctx context.Context, name string, job J, limits Limits) ([]byte,
 		return nil, ctx.Err()
 	case status == exitRefused:
 		return nil, RefusedError(out)
+	case status == exitTime:
+		return nil, ErrTime
 	case status == exitLimit, strings.Contains(log.String(), "out of memory"), strings.Contains(log.String(), "stack overflow"):
 		return nil, ErrLimit
 	case status == exitPanic:
@@ -92,6 +97,9 @@ func serve[J any](in io.Reader, out io.Writer, run func(J) ([]byte, error)) int 
 		return 1
 	}
 	result, err := r.Limits.watch(func() ([]byte, error) { return run(r.Job) })
+	if errors.Is(err, ErrTime) {
+		return exitTime
+	}
 	if errors.Is(err, ErrLimit) {
 		return exitLimit
 	}
@@ -124,7 +132,7 @@ func (l Limits) watch(run func() ([]byte, error)) ([]byte, error) {
 		case err := <-done:
 			return result, err
 		case <-deadline:
-			return nil, ErrLimit
+			return nil, ErrTime
 		case <-tick:
 			metrics.Read(memory)
 			if memory[0].Value.Uint64()+memory[1].Value.Uint64() > l.Memory {

@@ -101,7 +101,7 @@ func (r *fileReader) read(ctx context.Context, p string, size int64, content io.
 	case isDatabase(p):
 		return r.withCopy("database", size, content, func(f *os.File) (file File) {
 			if r.failure = f.Truncate(size); r.failure == nil {
-				file, r.failure = readRPMDatabase(ctx, rpmJob{f.Name(), path.Base(p)})
+				file, r.failure = readRPMDatabase(ctx, rpmJob{f.Name(), path.Base(p)}, rpmTime)
 			}
 			return file
 		}), true

@@ -42,8 +42,13 @@ func init() { apart.Serve(rpmProcess, rpmJob.run) }
 // rpmJob is a scratch copy of a database. Kind is the name that it has in the image.
 type rpmJob struct{ Path, Kind string }
 
-func readRPMDatabase(ctx context.Context, job rpmJob) (file File, err error) {
-	out, err := apart.Run(ctx, rpmProcess, job, apart.Limits{Memory: rpmMemory, Time: rpmTime})
+func readRPMDatabase(ctx context.Context, job rpmJob, limit time.Duration) (file File, err error) {
+	out, err := apart.Run(ctx, rpmProcess, job, apart.Limits{Memory: rpmMemory, Time: limit})
+	if errors.Is(err, apart.ErrTime) {
+		// A note in the SBOM would make the bundle's digest depend on the speed of the machine.
+		return file, fmt.Errorf("reading its RPM database %s took more than %s; run the command again, "+
+			"and if that fails too, repair the database in the image with 'rpm --rebuilddb'", job.Kind, limit)
+	}
 	if errors.As(err, new(apart.RefusedError)) || errors.Is(err, apart.ErrLimit) || errors.Is(err, apart.ErrPanic) {
 		return File{Unread: badDatabase}, nil
 	} else if err != nil {
