@@ -28,7 +28,7 @@ func TestCertificatesAsPeopleSaveThem(t *testing.T) {
 		{string(der), key, ""},
 		{strings.TrimSpace(cert) + key, strings.TrimSpace(cert) + key, ""},
 		{cert[:80] + "\n" + cert, key, "a.crt: line 1: the PEM block"},
-		{cert, strings.ReplaceAll(key, "PRIVATE", "ENCRYPTED PRIVATE"), "a.key is encrypted"},
+		{cert, string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: []byte("sealed")})), "a.key is encrypted"},
 	} {
 		if err := errors.Join(os.WriteFile("a.crt", []byte(c.cert), 0o600), os.WriteFile("a.key", []byte(c.key), 0o600)); err != nil {
 			t.Fatal(err)
