@@ -12,10 +12,12 @@ import (
 )
 
 // An agent travels in its bundle, so each key of these fixtures must still be read. Never edit one: add another.
-func TestRuntimeFixturesLoseNothing(t *testing.T) {
+func TestFixturesLoseNothing(t *testing.T) {
+	task := func(data []byte) (any, error) { return protocol.DecodeTask(base64.RawURLEncoding.EncodeToString(data)) }
+	summary := func(data []byte) (any, error) { return protocol.DecodeSummary(string(data)) }
 	for name, decode := range map[string]func([]byte) (any, error){
-		"runtime-task-v1.json":    func(data []byte) (any, error) { return protocol.DecodeTask(base64.RawURLEncoding.EncodeToString(data)) },
-		"runtime-summary-v1.json": func(data []byte) (any, error) { return protocol.DecodeSummary(string(data)) },
+		"runtime-task-v1.json": task, "runtime-summary-v1.json": summary,
+		"later-task-v1.json": task, "later-summary-v1.json": summary,
 	} {
 		data, err := os.ReadFile("testdata/" + name)
 		if err != nil {
