@@ -73,20 +73,16 @@ func (d *Doctor) Examine(ctx context.Context) ([]Finding, error) {
 // Merge joins findings that differ only in their nodes, pods and evidence, and puts errors first.
 func Merge(findings []Finding) []Finding {
 	merged := []Finding{}
-	index := map[[5]string]int{}
+	index := map[[3]string]text.ByCause[int]{}
 	for _, f := range findings {
-		// A node may be named like a word of the text, so the text also counts as it stands.
-		verbatim := [5]string{f.Bundle, string(f.Severity), f.Problem, f.Cause, f.Cure}
-		gist := [5]string{f.Bundle, string(f.Severity), f.Problem, text.Gist(f.Cause, f.Nodes...), text.Gist(f.Cure, f.Nodes...)}
-		i, known := index[verbatim]
-		if !known {
-			i, known = index[gist]
+		topic := [3]string{f.Bundle, string(f.Severity), f.Problem}
+		if index[topic] == nil {
+			index[topic] = text.ByCause[int]{}
 		}
-		if known {
+		if i, known := index[topic].File(len(merged), f.Cause+"\n"+f.Cure, f.Nodes...); known {
 			merged[i].Nodes = append(merged[i].Nodes, f.Nodes...)
 			continue
 		}
-		index[verbatim], index[gist] = len(merged), len(merged)
 		f.Nodes = slices.Clone(f.Nodes)
 		merged = append(merged, f)
 	}

@@ -10,7 +10,7 @@ import (
 type Groups struct {
 	// All are in the order in which they were first added.
 	All   []*Group
-	byKey map[string]*Group
+	byKey ByCause[*Group]
 }
 
 // Group is a text, and the nodes that it is true of.
@@ -22,37 +22,37 @@ type Group struct {
 // Add files the node under each of the texts that is not empty.
 func (g *Groups) Add(node string, texts ...string) {
 	for _, text := range texts {
-		g.add(node, text, text)
+		if text != "" {
+			group, known := g.index()[text]
+			if !known {
+				group = &Group{Text: text}
+				g.byKey[text] = group
+			}
+			g.join(group, node)
+		}
 	}
 }
 
 // AddCause files the node with those whose message has the same [Gist]. The first node's message stands for all.
 func (g *Groups) AddCause(node, message string) {
-	// A node may be named like a word of the message, so the message also counts with the name left in.
-	withName := Gist(message)
-	if g.byKey[withName] != nil {
-		g.add(node, withName, message)
-		return
-	}
-	key := Gist(message, node)
-	g.add(node, key, message)
 	if message != "" {
-		g.byKey[withName] = g.byKey[key]
+		group, _ := g.index().File(&Group{Text: message}, message, node)
+		g.join(group, node)
 	}
 }
 
-func (g *Groups) add(node, key, text string) {
-	if text == "" {
-		return
-	}
+func (g *Groups) index() ByCause[*Group] {
 	if g.byKey == nil {
-		g.byKey = map[string]*Group{}
+		g.byKey = ByCause[*Group]{}
 	}
-	if g.byKey[key] == nil {
-		g.byKey[key] = &Group{Text: text}
-		g.All = append(g.All, g.byKey[key])
+	return g.byKey
+}
+
+func (g *Groups) join(group *Group, node string) {
+	if len(group.Nodes) == 0 {
+		g.All = append(g.All, group)
 	}
-	g.byKey[key].Nodes = append(g.byKey[key].Nodes, node)
+	group.Nodes = append(group.Nodes, node)
 }
 
 // String gives the nodes and then the text, in which a command that labels the first node labels the others too.
@@ -60,6 +60,24 @@ func (g *Group) String() string {
 	const label, mostLabelled = "kubectl label node ", 30
 	all := strings.Join(g.Nodes[:min(len(g.Nodes), mostLabelled)], " ")
 	return SomeOf(g.Nodes) + ": " + strings.Replace(g.Text, label+g.Nodes[0]+" ", label+all+" ", 1)
+}
+
+// ByCause holds one value for all messages that have the same [Gist].
+type ByCause[V any] map[string]V
+
+// File returns the value of a message about the nodes, and whether its cause was known. A new cause gets the value fresh.
+func (m ByCause[V]) File(fresh V, message string, nodes ...string) (value V, known bool) {
+	// A node may be named like a word of the message, so the message also counts with the names left in.
+	withNames := Gist(message)
+	if value, known = m[withNames]; known {
+		return value, true
+	}
+	gist := Gist(message, nodes...)
+	if value, known = m[gist]; !known {
+		value = fresh
+	}
+	m[gist], m[withNames] = value, value
+	return value, known
 }
 
 // Gist returns what is left of a message without all that differs between nodes with the same fault: the nodes' own names,

@@ -34,8 +34,9 @@ type NodeProgress struct {
 	total, done, failed int
 	active              map[string]activeNode
 	lastLine            time.Time
-	// causes holds the gist of each cause that has been printed, for any bundle.
-	causes map[string]bool
+	// causes holds each cause that has been seen, for any bundle, and printed counts those that were printed.
+	causes  text.ByCause[struct{}]
+	printed int
 
 	// drawn is how many lines the block on the terminal has.
 	drawn int
@@ -51,7 +52,8 @@ type activeNode struct {
 // NewNodeProgress returns a view that writes to out. Its methods may be called from several goroutines.
 func NewNodeProgress(out io.Writer) *NodeProgress {
 	return &NodeProgress{
-		out: out, terminal: IsTerminal(out), blobs: NewBlobProgress(out, "Copying"), active: map[string]activeNode{}, causes: map[string]bool{},
+		out: out, terminal: IsTerminal(out), blobs: NewBlobProgress(out, "Copying"), active: map[string]activeNode{},
+		causes: text.ByCause[struct{}]{},
 	}
 }
 
@@ -103,9 +105,10 @@ func (v *NodeProgress) finishNode(e install.Event, few bool) {
 		v.failed++
 		// The result has each cause in full and with all its nodes, so the first line of a new one is enough here.
 		cause, _, _ := strings.Cut(e.Message, "\n")
-		switch gist := text.Gist(cause, e.Node); {
-		case !v.causes[gist] && len(v.causes) < maxNodeRows:
-			v.causes[gist] = true
+		_, known := v.causes.File(struct{}{}, cause, e.Node)
+		switch {
+		case !known && v.printed < maxNodeRows:
+			v.printed++
 			v.println(fmt.Sprintf("  %s: failed: %s", e.Node, cause))
 		case few:
 			v.println(fmt.Sprintf("  %s: failed", e.Node))
