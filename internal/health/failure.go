@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -19,6 +20,8 @@ type Failure struct {
 
 // Reasons that callers tell apart.
 const (
+	// ReasonAgentFailed is a task that ended with no answer, or with a failure that is not a host step's.
+	ReasonAgentFailed = "AgentFailed"
 	// ReasonCannotPull is the failure of a node to get an image.
 	ReasonCannotPull = "CannotPull"
 	// ReasonCannotStart is a container that the runtime or the kubelet could not start.
@@ -27,6 +30,8 @@ const (
 	ReasonCrashLoop = "CrashLoop"
 	// ReasonNodeNotReady is a node whose kubelet does not report, or cannot run pods.
 	ReasonNodeNotReady = "NodeNotReady"
+	// ReasonPodDeleted is a task whose pod was deleted before it ended.
+	ReasonPodDeleted = "PodDeleted"
 	// ReasonRefused is the cluster's refusal of a pod.
 	ReasonRefused = "PodRefused"
 	// ReasonTimeout is a step that outlasted its time.
@@ -46,6 +51,11 @@ func AsFailure(err error) *Failure {
 		return failure
 	}
 	return &Failure{Reason: "Error", Message: err.Error()}
+}
+
+// HasReason reports whether err is a failure for one of the reasons.
+func HasReason(err error, reasons ...string) bool {
+	return err != nil && slices.Contains(reasons, AsFailure(err).Reason)
 }
 
 // Refused explains the cluster's refusal of a pod that the user tried to make.

@@ -142,7 +142,3 @@ func explainEnd(container string, end *corev1.ContainerStateTerminated) error {
 	}
 	return health.Failf(reasonFailed, "the store's container %s ended with status %d: %s", container, end.ExitCode, message)
 }
-
-func hasReason(err error, reason string) bool {
-	return err != nil && health.AsFailure(err).Reason == reason
-}

@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/health"
 )
 
 func must(t *testing.T, err error) {
@@ -164,7 +165,7 @@ func TestUnpackChecksTheAgent(t *testing.T) {
 	status, out = unpack()
 	_, err = os.Stat(agent)
 	fault := explainEnd(unpackContainer, &corev1.ContainerStateTerminated{ExitCode: int32(status), Message: out})
-	if err == nil || !hasReason(fault, reasonMismatch) {
+	if err == nil || !health.HasReason(fault, reasonMismatch) {
 		t.Errorf("a changed agent gave %v, and its file %v", fault, err)
 	}
 	if strings.Contains(unpackScript, "$(") || strings.Contains(unpackScript, "$$") {

@@ -214,7 +214,7 @@ func (r *run) awaitStart(ctx context.Context, sets map[string]*appsv1.DaemonSet,
 		if err := r.dropIfWrong(ctx, archs[node], r.faults[node]); err != nil {
 			return err
 		}
-		if hasReason(r.faults[node], reasonPortTaken) {
+		if health.HasReason(r.faults[node], reasonPortTaken) {
 			clashes = append(clashes, node)
 		}
 	}
@@ -229,7 +229,7 @@ func (r *run) awaitStart(ctx context.Context, sets map[string]*appsv1.DaemonSet,
 
 // dropIfWrong removes an agent that failed its check, so that the next run publishes it anew.
 func (r *run) dropIfWrong(ctx context.Context, arch string, fault error) error {
-	if !hasReason(fault, reasonMismatch) {
+	if !health.HasReason(fault, reasonMismatch) {
 		return nil
 	}
 	return r.deleteParts(ctx, r.state.Agents[arch].partNames())

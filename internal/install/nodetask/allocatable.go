@@ -18,7 +18,7 @@ func (r *Runner) Allocatable(ctx context.Context, node *corev1.Node, await proto
 	// An older kubelet does not answer by default, and if made to, it counts the devices of a plugin that is gone.
 	kubelet, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion)
 	if err != nil || kubelet.LessThan(version.MajorMinor(1, 23)) {
-		return 0, health.Failf("AgentFailed", "kubelet %s cannot be asked for its devices", node.Status.NodeInfo.KubeletVersion)
+		return 0, health.Failf(health.ReasonAgentFailed, "kubelet %s cannot be asked for its devices", node.Status.NodeInfo.KubeletVersion)
 	}
 	spec, err := r.hostPod(node, protocol.Task{Action: protocol.Allocatable, Await: &await, TimeoutSeconds: await.Seconds + r.agentTimeout()})
 	if err != nil {
@@ -33,7 +33,7 @@ func (r *Runner) Allocatable(ctx context.Context, node *corev1.Node, await proto
 		return 0, err
 	}
 	if summary.Allocatable == nil {
-		return 0, health.Failf("AgentFailed", "the agent's answer has no device count")
+		return 0, health.Failf(health.ReasonAgentFailed, "the agent's answer has no device count")
 	}
 	return *summary.Allocatable, nil
 }

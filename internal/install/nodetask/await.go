@@ -87,7 +87,7 @@ func (r *Runner) awaitEnd(ctx context.Context, node, id string, job *cluster.Abs
 		case pod == nil:
 			return false, nil
 		case i < 0 || pod.DeletionTimestamp != nil:
-			return false, health.Failf("PodDeleted", "pod %s/%s was deleted before it finished; run again", pod.Namespace, pod.Name)
+			return false, health.Failf(health.ReasonPodDeleted, "pod %s/%s was deleted before it finished; run again", pod.Namespace, pod.Name)
 		}
 		return false, health.StartTrouble(state.Node, pod)
 	})
@@ -132,11 +132,11 @@ func (r *Runner) summaryOf(ctx context.Context, pod *corev1.Pod) (*protocol.Summ
 				message += "\n" + health.Excerpt(log, "")
 			}
 		}
-		return nil, health.Failf("AgentFailed", "%s", message)
+		return nil, health.Failf(health.ReasonAgentFailed, "%s", message)
 	}
 	summary, err := protocol.DecodeSummary(end.Message)
 	if err != nil {
-		return nil, health.Failf("AgentFailed", "the agent's answer cannot be read: %v", err)
+		return nil, health.Failf(health.ReasonAgentFailed, "the agent's answer cannot be read: %v", err)
 	}
 	if end.ExitCode == 0 && summary.Error == "" {
 		return &summary, nil
@@ -146,5 +146,5 @@ func (r *Runner) summaryOf(ctx context.Context, pod *corev1.Pod) (*protocol.Summ
 			return &summary, health.Failf("HostStepFailed", "host step %s failed: %s", step.Name, step.Message)
 		}
 	}
-	return &summary, health.Failf("AgentFailed", "the agent failed: %s", summary.Error)
+	return &summary, health.Failf(health.ReasonAgentFailed, "the agent failed: %s", summary.Error)
 }

@@ -105,7 +105,7 @@ func (r *Runner) Survey(ctx context.Context, node *corev1.Node, task protocol.Ta
 	}
 	summary, err := r.summaryOf(ctx, pod)
 	if err == nil && summary.Facts == nil {
-		return nil, health.Failf("AgentFailed", "the agent's survey has no facts")
+		return nil, health.Failf(health.ReasonAgentFailed, "the agent's survey has no facts")
 	}
 	return summary, err
 }
@@ -169,7 +169,7 @@ func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task)
 	if err != nil {
 		// A refused Job has no log to keep, and must not change the host later, when nobody is watching.
 		// Nor may one that we have given up on restart a runtime later, when no taint stands.
-		if health.AsFailure(err).Reason == health.ReasonRefused || p.restarts && ctx.Err() == nil {
+		if health.HasReason(err, health.ReasonRefused) || p.restarts && ctx.Err() == nil {
 			r.release(meta.Name)
 		}
 		return nil, err

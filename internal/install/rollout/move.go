@@ -169,7 +169,7 @@ func (mv *move) getReady(ctx context.Context, live *corev1.Node) error {
 	mv.begin(record.StepPull)
 	err := pulling.wait()
 	// A container can fail to start while the Job replaces a program of the runtime, so that failure gets another try.
-	if err != nil && len(mv.node.Steps) > 0 && health.AsFailure(err).Reason == health.ReasonCannotStart {
+	if len(mv.node.Steps) > 0 && health.HasReason(err, health.ReasonCannotStart) {
 		err = mv.Pulls.take(ctx, mv.node, live).wait()
 	}
 	if err == nil {

@@ -171,7 +171,7 @@ func (rs restart) job(ctx context.Context, task protocol.Task) error {
 	task.AllowRestart, task.Attempt = true, rs.Attempt
 	summary, err := rs.whenReady(ctx, task)
 	// A power cut ends the Job with no answer. The same attempt again changes nothing twice, and tells how the first ended.
-	if summary == nil && err != nil && slices.Contains([]string{"AgentFailed", "PodDeleted"}, health.AsFailure(err).Reason) {
+	if summary == nil && health.HasReason(err, health.ReasonAgentFailed, health.ReasonPodDeleted) {
 		summary, err = rs.whenReady(ctx, task)
 	}
 	if summary != nil {
@@ -298,7 +298,7 @@ func (rs restart) verifyPlugins(ctx context.Context, node *corev1.Node, keys []s
 	g := goal{keys: keys, resources: mv.rec.Resources, count: count, mayRestart: true}
 	err := mv.verify(ctx, g)
 	// The kubelet's word that it had lost its runtime may come this late.
-	if err != nil && health.AsFailure(err).Reason == health.ReasonNodeNotReady {
+	if health.HasReason(err, health.ReasonNodeNotReady) {
 		if _, err = rs.awaitReady(ctx); err == nil {
 			err = mv.verify(ctx, g)
 		}
