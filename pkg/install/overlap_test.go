@@ -87,6 +87,37 @@ func TestAFailedHostStepTakesAnEarlyPluginBack(t *testing.T) {
 	}
 }
 
+func TestAStoppedRunTakesAnEarlyPluginBack(t *testing.T) {
+	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
+		w.doom("a", memcluster.StepFails, task(nodetask.TaskHost))
+		stop := at("a", install.StepPrepare, later(2500*time.Millisecond, func(r *run) { r.interrupt() }))
+		w.run(w.installEarly("1.0", nil), stop).fails("interrupted")
+		w.settle()
+		w.wantServed("", "a")
+		w.mend("a")
+		w.run(w.installEarly("1.0", nil)).succeeds()
+		w.wantServed("1.0", "a")
+	})
+}
+
+func TestARollbackSetsUpNoNodeWhoseHostIsNotPrepared(t *testing.T) {
+	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
+		w.run(w.installEarly("1.0", nil)).succeeds()
+		w.Join(carded("b"))
+		w.doom("b", memcluster.StepFails, task(nodetask.TaskHost))
+		w.run(w.installEarly("2.0", nil), at("b", install.StepPrepare, killAfter(2)))
+		w.settle()
+		w.wantServed("2.0", "b")
+
+		w.run(w.rollback(install.RollbackOptions{Revision: new(1)})).succeeds().leaves("b", install.StateSkipped, "HostNotPrepared")
+		w.wantServed("1.0", "a")
+		w.wantServed("", "b")
+		w.mend("b")
+		w.run(w.reconcile(install.Options{})).succeeds()
+		w.wantServed("1.0", "a", "b")
+	})
+}
+
 func TestADeadPluginThatStartsEarlyFails(t *testing.T) {
 	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
 		w.doom("a", memcluster.NeverRegisters, labelled("version", "1.0"))

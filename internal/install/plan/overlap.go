@@ -27,6 +27,22 @@ func (p *planner) early(n *Node, d *draft) record.Placement {
 	return early
 }
 
+// spareUnprepared keeps a run that changes no host from setting up a node whose host steps have not succeeded.
+// Such a node has no pods, or only those that an unfinished run started early. It is left with none.
+func (p *planner) spareUnprepared(d *draft) {
+	origin := d.from
+	if d.Record.Move != nil {
+		origin = d.Record.Move.From
+	}
+	isNew := len(origin) == 0 && len(d.rec.AdoptedFrom) == 0
+	lacksStep := slices.ContainsFunc(d.Record.Drift, func(step string) bool { return slices.Contains(d.rec.Drift, step) })
+	if p.LeaveHosts && d.restart == nil && d.rec.State == record.Ready && len(d.sets) > 0 && isNew && lacksStep {
+		d.end(record.Skipped, "HostNotPrepared", "its host is not prepared, and a rollback changes no host; 'kubectl accel install' sets it up")
+		d.sets = nil
+		d.clear()
+	}
+}
+
 // imagesToPull returns the images that are worth a pod of their own: where a running pod would be stopped before
 // they have arrived, and where a host Job installs packages, which takes longer than that pod takes to start.
 func (d *draft) imagesToPull(n *Node) (images []string) {

@@ -196,6 +196,7 @@ func Make(in Input) (*Plan, error) {
 	}
 	sets := map[string]*render.DaemonSet{}
 	for _, d := range drafts {
+		p.spareUnprepared(d)
 		p.evict(d)
 		plan.Nodes = append(plan.Nodes, p.finish(d))
 		for _, set := range d.sets {

@@ -41,7 +41,10 @@ type MoveFunc func(node *plan.Node, proven func()) (ok bool)
 // Run calls move for the nodes: first for one of each kind, then for the rest.
 // It returns, by name, why each node that it did not start was held back.
 func Run(ctx context.Context, nodes []*plan.Node, policy Policy, move MoveFunc) map[string]string {
-	r := &run{policy: policy, move: move, outcomes: make(chan outcome), passed: map[*plan.Node]bool{}, held: map[string]string{}}
+	r := &run{
+		policy: policy, move: move, outcomes: make(chan outcome), held: map[string]string{},
+		canaries: map[*plan.Node]bool{}, proven: map[string]bool{}, tried: map[string]int{},
+	}
 	waiting := slices.Clone(nodes)
 	if policy.Proven {
 		waiting = slices.DeleteFunc(waiting, func(n *plan.Node) bool { return !n.Disturbs() })
@@ -51,42 +54,24 @@ func Run(ctx context.Context, nodes []*plan.Node, policy Policy, move MoveFunc) 
 		r.window(ctx, slices.DeleteFunc(slices.Clone(nodes), (*plan.Node).Disturbs))
 	}
 	r.policy.MaxParallel = policy.Width(len(nodes))
-	proven, tried := map[string]bool{}, map[string]int{}
-	for ctx.Err() == nil && r.halt == "" {
-		var canaries []*plan.Node
-		chosen := map[string]bool{}
-		waiting = slices.DeleteFunc(waiting, func(n *plan.Node) bool {
-			if proven[n.Kind] || chosen[n.Kind] || n.Short || tried[n.Kind] >= maxCanaries {
-				return false
-			}
-			chosen[n.Kind], canaries = true, append(canaries, n)
-			return true
-		})
-		if len(canaries) == 0 {
-			break
-		}
-		for n, ok := range r.try(ctx, canaries, len(waiting) > 0 && r.policy.MaxParallel > 1) {
-			proven[n.Kind] = ok
-			tried[n.Kind]++
-		}
+	// A canary that has passed can still fail. The nodes of its kind that have not started then need another.
+	for before := -1; before != len(waiting); {
+		before = len(waiting)
+		waiting = r.follow(ctx, r.prove(ctx, waiting))
 	}
 
 	// Nodes that were short of a device go last, when every kind has been seen to work.
-	var sound, short []*plan.Node
-	for _, n := range waiting {
-		switch {
-		case r.halt == "" && !proven[n.Kind] && tried[n.Kind] >= maxCanaries:
+	r.window(ctx, nil)
+	waiting = slices.DeleteFunc(waiting, func(n *plan.Node) bool {
+		givenUp := r.halt == "" && r.tried[n.Kind] >= maxCanaries
+		if givenUp {
 			r.held[n.Name] = fmt.Sprintf("the first %d nodes of its kind all failed", maxCanaries)
-		case n.Short && !proven[n.Kind]:
-			short = append(short, n)
-		default:
-			sound = append(sound, n)
 		}
-	}
-	r.window(ctx, sound)
-	// The short nodes had no canary of their kind, so they go one at a time.
+		return givenUp
+	})
+	// They had no canary of their kind, so they go one at a time.
 	r.policy.MaxParallel = 1
-	r.window(ctx, short)
+	r.window(ctx, waiting)
 	return r.held
 }
 
@@ -94,9 +79,12 @@ type run struct {
 	policy   Policy
 	move     MoveFunc
 	outcomes chan outcome
-	// active counts the nodes that are being moved, and passed holds how each node has fared so far.
-	active   int
-	passed   map[*plan.Node]bool
+	// active counts the nodes that are being moved.
+	active int
+	// canaries holds whether each canary has been judged. proven and tried are by kind.
+	canaries map[*plan.Node]bool
+	proven   map[string]bool
+	tried    map[string]int
 	failures int
 	// halt says why no more nodes are started.
 	halt string
@@ -119,9 +107,29 @@ func (r *run) window(ctx context.Context, nodes []*plan.Node) {
 	}
 }
 
-// try moves canaries, and returns how each that it started has fared. If others wait for them, it does not
-// wait for the kubelets' reports. A canary keeps its place among the active nodes until its report has come.
-func (r *run) try(ctx context.Context, canaries []*plan.Node, othersWait bool) map[*plan.Node]bool {
+// prove moves canaries until each kind has one that passed, or is given up. It returns the nodes that still wait.
+func (r *run) prove(ctx context.Context, waiting []*plan.Node) []*plan.Node {
+	for ctx.Err() == nil && r.halt == "" {
+		var canaries []*plan.Node
+		chosen := map[string]bool{}
+		waiting = slices.DeleteFunc(waiting, func(n *plan.Node) bool {
+			if r.proven[n.Kind] || chosen[n.Kind] || n.Short || r.tried[n.Kind] >= maxCanaries {
+				return false
+			}
+			chosen[n.Kind], canaries = true, append(canaries, n)
+			return true
+		})
+		if len(canaries) == 0 {
+			break
+		}
+		r.try(ctx, canaries, len(waiting) > 0 && r.policy.MaxParallel > 1)
+	}
+	return waiting
+}
+
+// try moves canaries until each is judged. If others wait for them, it does not wait
+// for the kubelets' reports. A canary keeps its place among the active nodes until its report has come.
+func (r *run) try(ctx context.Context, canaries []*plan.Node, othersWait bool) {
 	var started []*plan.Node
 	for _, n := range canaries {
 		var proven func()
@@ -129,28 +137,37 @@ func (r *run) try(ctx context.Context, canaries []*plan.Node, othersWait bool) m
 			proven = func() { r.outcomes <- outcome{node: n, ok: true, goesOn: true} }
 		}
 		if r.start(ctx, n, proven) {
-			started = append(started, n)
+			started, r.canaries[n] = append(started, n), false
+			r.tried[n.Kind]++
 		}
 	}
-	isOpen := func(n *plan.Node) bool {
-		_, judged := r.passed[n]
-		return !judged
-	}
-	for slices.ContainsFunc(started, isOpen) {
+	for slices.ContainsFunc(started, func(n *plan.Node) bool { return !r.canaries[n] }) {
 		r.collect()
 	}
-	results := map[*plan.Node]bool{}
-	for _, n := range started {
-		results[n] = r.passed[n]
+}
+
+// follow starts each node whose kind is proven when its turn comes. It returns the other nodes.
+func (r *run) follow(ctx context.Context, waiting []*plan.Node) (left []*plan.Node) {
+	for _, n := range waiting {
+		r.awaitRoom()
+		if r.proven[n.Kind] {
+			r.start(ctx, n, nil)
+		} else {
+			left = append(left, n)
+		}
 	}
-	return results
+	return left
+}
+
+func (r *run) awaitRoom() {
+	for r.active >= r.policy.MaxParallel {
+		r.collect()
+	}
 }
 
 // start begins a node's move once there is room, and reports whether it did.
 func (r *run) start(ctx context.Context, n *plan.Node, proven func()) bool {
-	for r.active >= r.policy.MaxParallel {
-		r.collect()
-	}
+	r.awaitRoom()
 	switch {
 	case ctx.Err() != nil:
 		r.held[n.Name] = "the run was interrupted"
@@ -166,7 +183,9 @@ func (r *run) start(ctx context.Context, n *plan.Node, proven func()) bool {
 
 func (r *run) collect() {
 	o := <-r.outcomes
-	r.passed[o.node] = o.ok
+	if _, isCanary := r.canaries[o.node]; isCanary {
+		r.canaries[o.node], r.proven[o.node.Kind] = true, o.ok
+	}
 	if !o.goesOn {
 		r.active--
 	}

@@ -45,6 +45,8 @@ func TestOrder(t *testing.T) {
 		{"a kind that always fails is given up", "a1+! a2+! a3+! a4+ b1+ b2+", Policy{}, "a1+! b1+ | a2+! | a3+! | b2+", "a4+"},
 		{"a canary keeps its place until its report", "a1~ a2 a3 a4 a5", Policy{MaxParallel: 3}, "a1~ | a2 a3 | a4 a5", ""},
 		{"a canary that fails after all stops the rest", "a1~! a2 a3 a4", Policy{MaxParallel: 2}, "a1~! | a2 | a3", "a4"},
+		{"a kind whose canaries all fail late is given up", "a1+~! a2+~! a3+~! a4+~! a5+~! a6+~! a7+~! a8+~!", Policy{MaxParallel: 2},
+			"a1+~! | a2+~! | a3+~! | a4+~! | a5+~! | a6+~!", "a7+~! a8+~!"},
 		{"a short node is never the canary", "a1? a2 a3", Policy{}, "a2 | a1? a3", ""},
 		{"short nodes with no canary go last and singly", "a1? a2? b1", Policy{}, "b1 | a1? | a2?", ""},
 	} {

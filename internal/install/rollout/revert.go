@@ -59,14 +59,17 @@ func (mv *move) stranded(back *record.Move) error {
 	return health.NodeTrouble(mv.View.State(mv.node.Name).Node)
 }
 
-// interrupt gives a node its old pods again, unless it served nothing before. Pods
-// that are not verified yet may be the very reason why the run was stopped.
+// interrupt gives a node its old pods again. Pods that are not verified yet may be the very reason why the run was stopped.
+// A node that served nothing before keeps its new pods, unless they came before its host was prepared.
 func (mv *move) interrupt(ctx context.Context) {
 	if mv.rec.State != record.Failed {
 		mv.rec.Reason, mv.rec.Message = "Interrupted", "the run was interrupted; run it again to finish"
 	}
 	back := mv.rec.Move
-	if back == nil || !mv.node.Serving && mv.runsNew(back) || mv.stranded(back) != nil || errors.Is(context.Cause(ctx), cluster.ErrLeaseLost) {
+	if back == nil || mv.stranded(back) != nil || errors.Is(context.Cause(ctx), cluster.ErrLeaseLost) {
+		return
+	}
+	if !mv.node.Serving && mv.runsNew(back) && mv.rec.Step != record.StepPrepare {
 		return
 	}
 	mv.Progress(mv.node.Name, record.StepRevert)
