@@ -47,14 +47,13 @@ func (o operator) followGettingStarted(bin string) {
 	err = ascend.Inputs{}.Write(o.T().Context(), filepath.Join(home, "accel", "downloads"))
 	check(o.Lab, err == nil, "%v", err)
 	o.Run("crane", "copy", "--insecure", lab.Busybox, lab.Registry+"/library/busybox:latest").OK()
-	o.Node("npu-1").Disk().Write("/etc/containerd/certs.d/docker.io/hosts.toml", fmt.Sprintf("server = %q\n", "http://"+lab.Registry), 0o644)
+	o.Node("npu-1").Disk().Write("/etc/containerd/certs.d/docker.io/hosts.toml", fmt.Sprintf("[host.%q]\n", "http://"+lab.Registry), 0o644)
 
 	err = os.Symlink(tools.Need(o.T(), "kubectl"), filepath.Join(bin, "kubectl"))
 	check(o.Lab, err == nil, "%v", err)
 	bash, err := exec.LookPath("bash")
 	check(o.Lab, err == nil, "%v", err)
-	// The timeout ends a wait for a pod that never runs.
-	shell := o.Command("/usr/bin/timeout", "10m", bash, "-euxo", "pipefail", "-c", strings.Join(page.Blocks["sh"], ""))
+	shell := o.Command(bash, "-euxo", "pipefail", "-c", strings.Join(page.Blocks["sh"], ""))
 	shell.Dir = root
 	shell.Env = append(shell.Env, "HOME="+home, "GOBIN="+bin, "PATH="+bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	result := o.Exec(shell)
