@@ -206,7 +206,7 @@ type watchedReader struct {
 
 func (w *watchedReader) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
-	if w.err == nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
+	if w.err == nil && err != io.EOF { // A wrapped EOF is a broken connection.
 		w.err = err
 	}
 	return n, err

@@ -88,7 +88,7 @@ func (b *bare) blobsOf(host string) string {
 }
 
 func (b *bare) get(ctx context.Context, p *blobstore.Piece) (io.ReadCloser, error) {
-	resp, err := b.do(ctx, http.MethodGet, b.blobsOf(b.from)+p.Digest.String(), nil, 0) //nolint:bodyclose // the writer closes it
+	resp, err := b.do(ctx, http.MethodGet, b.blobsOf(b.from)+p.Digest.String(), nil, 0) // The writer closes it.
 	if err != nil {
 		return nil, err
 	}
