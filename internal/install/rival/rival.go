@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // Reason is that of a node's outcome where there is a rival.
@@ -194,12 +195,20 @@ func (q *inquiry) replaces(pod *corev1.Pod) bool {
 	}
 	for _, workload := range q.Content.Recipe.Workloads {
 		for _, rule := range workload.Replaces {
-			if (rule.Namespace == "" || rule.Namespace == pod.Namespace) && labels.SelectorFromSet(rule.PodLabels).Matches(labels.Set(pod.Labels)) {
+			if describes(&rule, pod) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// describes reports whether a pod has all that a rule asks for. A slimmed pod names its containers only in their statuses.
+func describes(rule *recipe.Predecessor, pod *corev1.Pod) bool {
+	named := func(container corev1.ContainerStatus) bool { return container.Name == rule.Container }
+	return (rule.Namespace == "" || rule.Namespace == pod.Namespace) &&
+		(rule.Container == "" || slices.ContainsFunc(pod.Status.ContainerStatuses, named)) &&
+		labels.SelectorFromSet(rule.PodLabels).Matches(labels.Set(pod.Labels))
 }
 
 // claim reports whether one of the node's other resources fits, and takes those that do off the spare ones.

@@ -170,6 +170,19 @@ func TestJudge(t *testing.T) {
 	}
 }
 
+func TestARuleThatNamesOnlyAContainerFitsOnlyPodsThatHaveIt(t *testing.T) {
+	for container, want := range map[string]string{"acme-ctr": "DaemonSet ns/x", "nic-ctr": ""} {
+		for _, survey := range []scene{listens("x", "nic.sock"), unsurveyed} {
+			e := evidence(ofBundle("acme", gpu, "acme.com_gpu"), advertises("other.io/nic"), daemon("x"), survey)
+			e.Content.Recipe.Workloads[0].Replaces = []recipe.Predecessor{{Container: "acme-ctr"}}
+			e.Pods[1].Status.ContainerStatuses = []corev1.ContainerStatus{{Name: container}}
+			if got := verdict(Judge(e)); got != want {
+				t.Errorf("with container %s: got %q, want %q", container, got, want)
+			}
+		}
+	}
+}
+
 func TestAPluginOfTwoVendorsIsMixed(t *testing.T) {
 	found := Judge(evidence(advertises(gpu), advertises("other.io/nic"), daemon("x", "gpu.sock", "nic.sock")))
 	if len(found.Rivals) != 1 || !found.Rivals[0].Mixed {
