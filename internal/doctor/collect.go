@@ -54,7 +54,8 @@ func (c *collection) addBundle(ctx context.Context, e *exam) error {
 	var public string
 	var revisions []record.Revision
 	for _, rev := range e.Snapshot.Histories[name] {
-		content, err := json.Marshal(rev.Content)
+		// The site's objects are stored with the bundle, but they are the user's text.
+		content, err := json.Marshal(rev.Content.WithSite(record.Site{}))
 		if err != nil {
 			return err
 		}

@@ -60,8 +60,8 @@ func fleet(size int, state status.Node, container corev1.ContainerStatus) *Docto
 // restart parts the log of a container's previous run from that of its present one.
 const restart = "<restart>"
 
-// examine runs the doctor against a server that has the DaemonSet, and gives every pod the same log.
-func examine(t *testing.T, d *Doctor, log string) (findings []Finding, requests int32) {
+// connect gives the doctor a server that has the DaemonSet, and the same log for every pod. It returns the count of requests.
+func connect(t *testing.T, d *Doctor, log string) *atomic.Int32 {
 	t.Helper()
 	var count atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -76,16 +76,27 @@ func examine(t *testing.T, d *Doctor, log string) (findings []Finding, requests 
 			return
 		}
 		w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+		if strings.HasSuffix(r.URL.Path, "/pods") {
+			fmt.Fprint(w, `{"apiVersion": "v1", "kind": "PodList"}`)
+			return
+		}
 		fmt.Fprint(w, runtime.EncodeOrDie(scheme.Codecs.LegacyCodec(appsv1.SchemeGroupVersion), &appsv1.DaemonSetList{
 			Items: []appsv1.DaemonSet{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{record.PlacementLabel: "hash"}}}},
 		}))
 	}))
-	defer server.Close()
+	t.Cleanup(server.Close)
 	var err error
 	if d.Cluster, err = cluster.New(&rest.Config{Host: server.URL}); err != nil {
 		t.Fatal(err)
 	}
-	if findings, err = d.Examine(t.Context()); err != nil {
+	return &count
+}
+
+func examine(t *testing.T, d *Doctor, log string) (findings []Finding, requests int32) {
+	t.Helper()
+	count := connect(t, d, log)
+	findings, err := d.Examine(t.Context())
+	if err != nil {
 		t.Fatal(err)
 	}
 	return findings, count.Load()

@@ -1,7 +1,10 @@
 package doctor
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
+	"io"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -9,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
+	"github.com/kubectl-accel/kubectl-accel/internal/status"
 )
 
 func TestScrubShapes(t *testing.T) {
@@ -46,7 +50,7 @@ func TestUsersTextIsHiddenEverywhere(t *testing.T) {
 		var pod corev1.PodSpec
 		var settings record.Settings
 		container := corev1.Container{Command: []string{"/bin/plugin"}, Args: []string{"-logLevel=-1", "-mode=public"}}
-		switch random.IntN(6) {
+		switch random.IntN(8) {
 		case 0:
 			container.Env = []corev1.EnvVar{{Name: "X", Value: secret}}
 		case 1:
@@ -83,5 +87,25 @@ func TestUsersTextIsHiddenEverywhere(t *testing.T) {
 		if !json.Valid([]byte(got)) || !strings.Contains(got, `"-logLevel=-1","-mode=public"`) {
 			t.Fatalf("hiding %q spoilt %s", secret, got)
 		}
+	}
+}
+
+func TestTheSitesObjectsDoNotMakeATextPublic(t *testing.T) {
+	d := fleet(1, status.Node{}, crashed("Error", ""))
+	rev := d.Snapshot.Histories["example"].Latest()
+	rev.Settings.Values = map[string]string{"login": "hush-hush"}
+	rev.Content = rev.Content.WithSite(record.Site{Objects: "{kind: ConfigMap, data: {login: hush-hush}}"})
+	connect(t, d, "cannot log in with hush-hush")
+	var packed bytes.Buffer
+	if err := d.Collect(t.Context(), &packed, nil); err != nil {
+		t.Fatal(err)
+	}
+	zip, err := gzip.NewReader(&packed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	archive, err := io.ReadAll(zip)
+	if err != nil || bytes.Contains(archive, []byte("hush")) || !bytes.Contains(archive, []byte("cannot log in with "+hidden)) {
+		t.Errorf("got %s, %v", bytes.ReplaceAll(archive, []byte{0}, nil), err)
 	}
 }
