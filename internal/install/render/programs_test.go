@@ -64,3 +64,24 @@ func TestAResourceTakesItsScopeFromItsDefinition(t *testing.T) {
 		t.Errorf("a cluster-wide resource is in namespace %s", namespace)
 	}
 }
+
+func TestAChartsValuesKeepTheirTypes(t *testing.T) {
+	const (
+		release = "{apiVersion: a.example/v1, kind: Release, metadata: {name: a}, spec: {args: [1], values: {debug: false, replicas: 3}}}"
+		want    = `{"args":["1"],"values":{"debug":false,"replicas":3}}`
+	)
+	objects, err := ParseObjects("f", []byte(release))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if object, err := objects[0].MarshalJSON(); err != nil || !strings.Contains(string(object), want) {
+		t.Errorf("as an object: got %s, %v", object, err)
+	}
+	if patches, err := ParsePatches("f", []byte(release)); err != nil || !strings.Contains(string(patches[0].Body), want) {
+		t.Errorf("as a patch: got %s, %v", patches, err)
+	}
+	patches, err := ParsePatches("f", []byte("{target: {kind: Release}, patch: [{op: add, path: /spec/args/0, value: 1}]}"))
+	if err != nil || !strings.Contains(string(patches[0].Body), `"value":"1"`) {
+		t.Errorf("an operation on a list of text: got %s, %v", patches, err)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -99,8 +100,15 @@ func holdsText(keys []string) bool {
 		}
 		return keys[len(keys)-end]
 	}
-	return slices.Contains([]string{"args", "command", "values", "labels", "annotations", "nodeSelector", "matchLabels", "data"}, from(2)) ||
-		from(1) == "value" && (from(3) == "env" || from(3) == "tolerations")
+	switch from(2) {
+	case "labels", "annotations", "nodeSelector", "matchLabels", "data":
+		return true
+	case "args", "command", "values":
+		// These are lists of text. A custom resource may have a map of that name, such as a chart's values, with any types in it.
+		_, notIndex := strconv.Atoi(from(1))
+		return from(1) == element || notIndex == nil
+	}
+	return from(1) == "value" && (from(3) == "env" || from(3) == "tolerations")
 }
 
 // Limits on a patch once its aliases are resolved; real ones have some dozens of nodes.
