@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/podspec"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/bundle"
 )
@@ -103,12 +104,12 @@ func (r *Renderer) pinForAnyNode(pod *corev1.PodSpec) error {
 			return err
 		case missing != "":
 			everywhere = false
-		case first == nil:
+		case first == nil && podspec.AdmitsArch(pod, name):
 			first, arch = pinned, name
 		}
 	}
 	if first == nil {
-		return errors.New("the images of its pod have no platform in common")
+		return errors.New("no platform that its pod may run on has all of its images")
 	}
 	*pod = *first
 	if !everywhere {

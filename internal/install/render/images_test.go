@@ -15,3 +15,24 @@ func TestAnImageIsFoundByItsNameOrItsSource(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodWithNoIndexGetsAPlatformThatItsAffinityAdmits(t *testing.T) {
+	rev := testRevision()
+	rev.Settings.Source.Unindexed = []string{"plugin"}
+	rev.Content.Manifests["w"] = `---
+{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{image: plugin}], affinity: {nodeAffinity: {
+  requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [
+    {key: kubernetes.io/arch, operator: In, values: [arm64]}]}]}}}}}`
+	r, err := New(rev)
+	if err != nil {
+		t.Fatal(err)
+	}
+	objects, err := r.Shared(&rev.Content.Recipe.Workloads[0], nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pod, _ := PodSpec(objects[0])
+	if pod.Containers[0].Image != "r.example/x@sha256:arm" || pod.NodeSelector["kubernetes.io/arch"] != "arm64" {
+		t.Errorf("got %+v", pod)
+	}
+}
