@@ -161,6 +161,17 @@ func TestOnlyAPodOfThePresentTemplateIsBlamed(t *testing.T) {
 	}
 }
 
+func TestTheNewestPodOfADeploymentMayBeOfAnEarlierTemplate(t *testing.T) {
+	live := liveObject(t, "Deployment", "", `observedGeneration: 2, replicas: 2, updatedReplicas: 1,
+  conditions: [{type: Progressing, status: "True", reason: ReplicaSetUpdated, message: 'ReplicaSet "a-1" is progressing.'}]`)
+	if got := JudgeObject(live, []*corev1.Pod{madePod(t, 1, "phase: Pending"), madePod(t, 2, crashing)}); got.Reason != ReasonNotReady {
+		t.Errorf("an earlier template's pod is blamed: %+v", got)
+	}
+	if got := JudgeObject(live, []*corev1.Pod{madePod(t, 1, crashing), madePod(t, 2, serving)}); got.Reason != ReasonCrashLoop {
+		t.Errorf("the present template's pod is not blamed: %+v", got)
+	}
+}
+
 func TestOnlyABrokenPodOfAnEarlierTemplateIsInTheWay(t *testing.T) {
 	pods := []*corev1.Pod{madePod(t, 1, "phase: Pending"), madePod(t, 2, serving), madePod(t, 3, crashing), madePod(t, 4, crashing)}
 	const status = "observedGeneration: 2, currentRevision: '1', updateRevision: '4'"

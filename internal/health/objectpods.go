@@ -2,10 +2,12 @@ package health
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -69,11 +71,26 @@ func CurrentPods(live *unstructured.Unstructured, pods []*corev1.Pod) []*corev1.
 		return nil
 	case live.GetKind() == "Deployment":
 		label = appsv1.DefaultDeploymentUniqueLabelKey
+		hash = hashInProgress(live.GetName(), status.Conditions, own)
 	}
 	if hash == "" {
 		hash = own[0].Labels[label]
 	}
 	return slices.DeleteFunc(own, func(pod *corev1.Pod) bool { return pod.Labels[label] != hash })
+}
+
+// hashInProgress returns the hash of the pods whose ReplicaSet a Deployment's Progressing condition names, or "" if there are none.
+// The newest pod need not be one of them, since the earlier ReplicaSet also replaces a pod that it loses.
+// Only the condition's message has that name. Reading the ReplicaSets would take one more right and one more watch.
+func hashInProgress(deployment string, conditions []metav1.Condition, pods []*corev1.Pod) string {
+	progress := meta.FindStatusCondition(conditions, string(appsv1.DeploymentProgressing))
+	for _, pod := range pods {
+		hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+		if progress != nil && strings.Contains(progress.Message, strconv.Quote(deployment+"-"+hash)) {
+			return hash
+		}
+	}
+	return ""
 }
 
 // InTheWay picks the pods that keep a StatefulSet from its present template. Its controller waits for an earlier
