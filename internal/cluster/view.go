@@ -72,6 +72,7 @@ func (v *View) WatchPods(ctx context.Context, query PodQuery) error {
 			if v.pods[node] == nil {
 				v.pods[node] = map[types.UID]*corev1.Pod{}
 			}
+			delete(v.pods[""], pod.UID) // It was filed there until it was scheduled.
 			v.pods[node][pod.UID] = pod
 		})
 	}

@@ -144,3 +144,36 @@ func TestAWaitNoticesSoonThatASecondHasPassed(t *testing.T) {
 		}
 	})
 }
+
+func TestAPodIsNotKeptAsUnscheduledOnceItHasANode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod := corev1.Pod{TypeMeta: typeMeta("v1", "Pod"), ObjectMeta: metav1.ObjectMeta{UID: "u", ResourceVersion: "1"}}
+		list := corev1.PodList{TypeMeta: typeMeta("v1", "PodList"), ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: []corev1.Pod{pod}}
+		pod.Spec.NodeName, pod.ResourceVersion = "n", "2"
+		scheduled, _ := json.Marshal(pod)
+		podWatch := once(func(*http.Request) (*http.Response, error) {
+			return answer(http.StatusOK, metav1.WatchEvent{Type: "MODIFIED", Object: runtime.RawExtension{Raw: scheduled}})
+		}, quiet)
+		view, err := connect(t, func(r *http.Request) (*http.Response, error) {
+			switch pods, watch := strings.HasSuffix(r.URL.Path, "/pods"), r.URL.Query().Has("watch"); {
+			case pods && watch:
+				return podWatch(r)
+			case pods:
+				return answer(http.StatusOK, list)
+			case watch:
+				return quiet(r)
+			}
+			return oneNode(r)
+		}).Watch(t.Context())
+		if err == nil {
+			err = view.WatchPods(t.Context(), PodQuery{})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		if placed, waiting := len(view.State("n").Pods), len(view.State("").Pods); placed != 1 || waiting != 0 {
+			t.Errorf("the view has %d pods on the node and %d on none, want 1 and 0", placed, waiting)
+		}
+	})
+}
