@@ -165,13 +165,13 @@ func (f *mirrorFlags) openSource(ctx context.Context, from bundle.Location, opts
 }
 
 func (f *mirrorFlags) check(from, to bundle.Location) error {
-	old, _ := bundle.ParseLocation(f.since) // --since may name a summary file, which is no location
+	old, noLocation := bundle.ParseLocation(f.since) // --since may be absent, or name a summary file
 	switch {
 	case f.split > 0 && !to.IsArchive():
 		return usagef("--split needs a destination that ends in .tar")
 	case f.since != "" && to.IsRegistry():
 		return usagef("--since needs a .tar file or a folder as the destination; a registry is sent only what it lacks anyway")
-	case samePlace(old, to), samePlace(from, to) && (f.since != "" || len(f.platforms) > 0):
+	case noLocation == nil && samePlace(old, to), samePlace(from, to) && (f.since != "" || len(f.platforms) > 0):
 		return usagef("%s would be replaced by an incomplete bundle: choose another destination", to.Path)
 	}
 	return nil

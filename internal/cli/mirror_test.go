@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"testing"
 )
 
@@ -14,4 +15,13 @@ func TestSummaryThatExpandsWithoutBoundIsRefused(t *testing.T) {
 	}
 	d.write("site.yaml", []byte(text))
 	d.run("mirror a.tar b.tar --since site.yaml", exitFailed, "site.yaml:", "limit")
+}
+
+func TestMirrorIntoTheCurrentFolder(t *testing.T) {
+	d := newDesk(t)
+	d.pack("a.tar", d.contents("1.0"))
+	d.must(os.Mkdir("empty", 0o700))
+	t.Chdir("empty")
+	d.run("mirror ../a.tar .", exitDone)
+	d.run("verify .", exitDone, "is complete")
 }
