@@ -12,20 +12,9 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/cli/display"
 	"github.com/kubectl-accel/kubectl-accel/internal/targets"
-	"github.com/kubectl-accel/kubectl-accel/internal/text"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
-	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
-
-// recipeFlags are the flags that decide what a build reads. The inputs command has them too.
-type recipeFlags struct {
-	inputs    string
-	set       setFlag
-	platforms []string
-	registry  registryFlags
-	output    outputFlag
-}
 
 type buildFlags struct {
 	recipeFlags
@@ -67,9 +56,6 @@ layers in your cache folder, or in $` + cache.DirEnv + `.`,
 		Args:              positional(0, "RECIPE"),
 		ValidArgsFunction: completeEach(completeRecipes),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := f.check(cmd); err != nil {
-				return err
-			}
 			return f.run(cmd.Context(), streams, args[0])
 		},
 	}
@@ -77,56 +63,6 @@ layers in your cache folder, or in $` + cache.DirEnv + `.`,
 		"Write the bundle to `BUNDLE`: HOST/REPOSITORY[:TAG], HOST/PROJECT/ for HOST/PROJECT/NAME, a .tar file or a folder")
 	f.register(cmd)
 	return cmd
-}
-
-func (f *recipeFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.inputs, "inputs", "", "Look for the recipe's inputs under `DIR`, at any depth")
-	flags.StringSliceVar(&f.platforms, "platform", nil, "Build only for this `OS/ARCH`")
-	f.set.register(cmd, recipe.StageBuild, &f.registry, "Set a build value of the recipe; repeat the flag for each value")
-	f.output.register(cmd)
-	f.registry.register(cmd)
-	// These fail only for a flag that does not exist.
-	_ = cmd.MarkFlagDirname("inputs")
-	_ = cmd.RegisterFlagCompletionFunc("platform", cobra.FixedCompletions(recipe.Platforms(), cobra.ShellCompDirectiveNoFileComp))
-}
-
-func (f *recipeFlags) check(cmd *cobra.Command) error {
-	if cmd.Flags().Changed("inputs") && f.inputs == "" {
-		return usagef("--inputs is empty; give a folder, or leave the flag out")
-	}
-	for _, platform := range f.platforms {
-		if _, err := recipe.ParsePlatform(platform); err != nil {
-			return usagef("--platform: %w", err)
-		}
-	}
-	return nil
-}
-
-// load reads a recipe, and checks the values against it.
-func (f *recipeFlags) load(streams genericiooptions.IOStreams, name string) (*build.Source, build.Options, error) {
-	opts := build.Options{
-		Inputs: f.inputs, Values: f.set.values, Platforms: f.platforms, Registry: f.registry.options(),
-		Progress: func(message string) { fmt.Fprintln(streams.ErrOut, text.Line(message)) },
-		Warn:     func(message string) { fmt.Fprintln(streams.ErrOut, "Warning:", text.Line(message)) },
-	}
-	src, err := build.Load(name)
-	if err != nil {
-		return nil, opts, err
-	}
-	if _, err := src.Recipe.Resolve(recipe.StageBuild, f.set.values, nil); err != nil {
-		if _, own := src.Recipe.Resolve(recipe.StageBuild, nil, nil); own != nil && own.Error() == err.Error() {
-			return nil, opts, fmt.Errorf("%s: %w", name, err) // the recipe's defaults are at fault, and not the flag
-		}
-		return nil, opts, usagef("--set: %w", err)
-	}
-	return src, opts, nil
-}
-
-// completeRecipes offers the built-in names, and leaves the shell to offer files if none fits.
-func completeRecipes(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	names, _ := offer(build.Builtins(), typed, nil)
-	return names, cobra.ShellCompDirectiveDefault
 }
 
 func (f *buildFlags) run(ctx context.Context, streams genericiooptions.IOStreams, name string) error {

@@ -64,7 +64,7 @@ func TestBuildAndInitRefuse(t *testing.T) {
 	}{
 		{"build --to r.tar", exitUsage, "missing argument RECIPE"},
 		{"build r", exitUsage, "missing --to"},
-		{"build r --to r.tar --inputs=", exitUsage, "--inputs is empty"},
+		{"build r --to r.tar --inputs=", exitUsage, `"--inputs" flag: it is empty`},
 		{"build r --to r.tar --set file", exitUsage, "name=value"},
 		{"build r --to r.tar --set fiel=a", exitUsage, `did you mean "file"?`},
 		{"build r --to r.tar --platform darwin/arm64", exitUsage, "use one of linux/amd64, linux/arm64"},

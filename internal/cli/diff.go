@@ -11,6 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cli/display"
+	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/internal/targets"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
@@ -54,7 +55,7 @@ it lists what it could not check.`,
 
   # Look for drift and for new nodes
   kubectl accel diff`,
-		Args: positional(maxBundles),
+		Args: positional(fleet.MaxBundles),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.execute(cmd.Context(), args) },
 	}
 	c.run.register(cmd, streams)

@@ -44,7 +44,7 @@ has.`,
 				return err
 			}
 			for _, warning := range exported.Warnings {
-				fmt.Fprintln(streams.ErrOut, "warning:", warning)
+				fmt.Fprintln(streams.ErrOut, "Warning:", warning)
 			}
 			return printFleet(streams.Out, output, exported.Text)
 		},

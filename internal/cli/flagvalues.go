@@ -42,6 +42,20 @@ func (d *dryRunFlag) Set(text string) error {
 	return nil
 }
 
+// folderFlag is a path that cannot be given empty, as it would be by an unset shell variable.
+type folderFlag string
+
+func (f *folderFlag) String() string { return string(*f) }
+func (f *folderFlag) Type() string   { return "string" }
+
+func (f *folderFlag) Set(path string) error {
+	if path == "" {
+		return errors.New("it is empty; give a folder, or leave the flag out")
+	}
+	*f = folderFlag(path)
+	return nil
+}
+
 // sizeFlag is a number of bytes, written with a unit.
 type sizeFlag int64
 

@@ -11,23 +11,25 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/targets"
+	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 )
 
-// prepareFleet is prepare for -f. Whatever can be found wrong without the cluster is found before it is asked.
-func (f *installFlags) prepareFleet(ctx context.Context, run *nodeRun, args []string) (*targets.Installer, []*targets.Target, error) {
+// declaredTargets returns the targets of the Fleet file, and the options of the flags.
+// It reads the cluster only if the file refers to it.
+func (f *installFlags) declaredTargets(ctx context.Context, run *nodeRun, args []string) ([]*targets.Target, install.Options, error) {
 	if err := f.checkBesideFile(args); err != nil {
-		return nil, nil, err
+		return nil, install.Options{}, err
 	}
 	file, err := fleet.Read(f.files[0], run.streams.In)
 	if err != nil {
-		return nil, nil, err
+		return nil, install.Options{}, err
 	}
 	if f.inputs != "" && file.HasInputs() {
-		return nil, nil, usagef("--inputs cannot be given with a file that has the key inputs; remove the flag or the key")
+		return nil, install.Options{}, usagef("--inputs cannot be given with a file that has the key inputs; remove the flag or the key")
 	}
 	opts, err := f.source.options()
 	if err != nil {
-		return nil, nil, err
+		return nil, install.Options{}, err
 	}
 	histories := sync.OnceValues(func() (map[string]record.History, error) {
 		access, err := run.cluster.connect(ctx)
@@ -40,17 +42,7 @@ func (f *installFlags) prepareFleet(ctx context.Context, run *nodeRun, args []st
 		all, err := histories()
 		return all[name].Latest(), err
 	})
-	if err != nil {
-		return nil, nil, err
-	}
-	client, runOpts, err := run.start(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	opts.RunOptions = runOpts
-	installer := run.installer(client, opts)
-	installer.Inputs = f.inputs
-	return installer, list, nil
+	return list, opts, err
 }
 
 // checkBesideFile refuses the arguments and flags that would make the cluster differ from the file.

@@ -46,9 +46,6 @@ the list could not be made.`,
 		Args:              positional(0, "RECIPE"),
 		ValidArgsFunction: completeEach(completeRecipes),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := f.check(cmd); err != nil {
-				return err
-			}
 			return f.run(cmd.Context(), streams, args[0])
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/fleet"
 	"github.com/kubectl-accel/kubectl-accel/pkg/build"
 )
 
@@ -83,7 +84,7 @@ looks like this:
 
   # Take over from the vendor's own installer
   kubectl accel install ascend.tar --adopt --inventory inventory_file`,
-		Args: positional(maxBundles),
+		Args: positional(fleet.MaxBundles),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.execute(cmd.Context(), args) },
 	}
 	c.run.register(cmd, streams)

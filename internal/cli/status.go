@@ -89,7 +89,7 @@ func (f *reportFlags) watch(ctx context.Context, args []string) error {
 		return err
 	}
 	if found.problems != nil {
-		fmt.Fprintf(f.streams.ErrOut, "warning: %v\n", found.problems)
+		fmt.Fprintf(f.streams.ErrOut, "Warning: %v\n", found.problems)
 	}
 	err = status.Watch(ctx, found.cluster, func(snapshot *status.Snapshot) error {
 		report := status.Report{Bundles: []status.Bundle{}}

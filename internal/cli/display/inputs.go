@@ -1,7 +1,6 @@
 package display
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -24,7 +23,7 @@ func Inputs(w io.Writer, list *build.InputList) {
 		if input.Kind == build.InputPackages && input.AtHand {
 			found = countOf(len(input.Found), "file") + " in " + input.Path
 		}
-		printRow(w, input.Kind, input.Name, target, inputState(input), cmp.Or(found, "-"))
+		printRow(w, input.Kind, input.Name, target, inputState(input), found)
 	}
 	if list.Missing == 0 {
 		fmt.Fprintf(w, "\nA build of %s for %s needs no network with these inputs.\n", title, strings.Join(list.Platforms, ", "))
