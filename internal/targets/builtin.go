@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,49 +16,6 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/mirror"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
-
-// listsSystems reports whether a build value says for which systems the recipe's host packages travel.
-func listsSystems(r *recipe.Recipe, value string) bool {
-	return slices.ContainsFunc(r.Host, func(step recipe.HostStep) bool {
-		return step.Packages != nil && slices.Contains(step.Packages.Systems, "${"+value+"}")
-	})
-}
-
-// checkUnsignedAllowed refuses a recipe whose install needs a signature, before the work of building it.
-func (in *Installer) checkUnsignedAllowed(ctx context.Context, builtins []*Target) error {
-	for _, t := range builtins {
-		// An error here mostly means that the recipe is not installed. Any other shows in the next step.
-		history, err := in.Client.History(ctx, t.recipe.Name)
-		if err == nil && history[len(history)-1].Key != "" && !in.Options.DropKey {
-			return signedRefusal(t, &in.Options)
-		}
-	}
-	if len(in.Options.PublicKey) > 0 {
-		return argumentErrorf("--key checks a bundle's signature, but a bundle that install builds has none: build and sign it first")
-	}
-	return nil
-}
-
-// signedRefusal refuses to build a recipe that was installed with a key. It leads to the command that the user most likely meant.
-func signedRefusal(t *Target, opts *install.Options) error {
-	name := t.recipe.Name
-	cause := fmt.Sprintf("%s was installed with a key, and 'install %[1]s' builds a new bundle, which has no signature", name)
-	overrides := len(opts.Args)+len(opts.Resources)+len(opts.Tolerations)+len(opts.Patches) > 0
-	rescopes := opts.AllNodes || opts.Selector != nil || opts.Inventory != nil
-	switch {
-	case len(t.buildValues) > 0:
-		return fmt.Errorf("%s. To change a build value, you need a new bundle: build it with 'kubectl accel build %s --set ...', "+
-			"sign it, and install that",
-			cause, name)
-	case len(t.installValues) > 0:
-		return fmt.Errorf("%s. To change the installed bundle, run the same command without the name: 'kubectl accel install --set ...'",
-			cause)
-	case overrides || rescopes || opts.ResetValues || opts.ResetOverrides || opts.Repository != "":
-		return fmt.Errorf("%s. To change the installed bundle, leave out the name, or give the signed bundle instead of the name", cause)
-	}
-	return fmt.Errorf("%s. 'kubectl accel install' runs the installed bundle again. To upgrade, build and sign a bundle, "+
-		"and install that; to stop checking signatures, give --drop-key", cause)
-}
 
 // buildAll builds each recipe for the nodes that have its cards. The bundles go into dir.
 // It goes on after a build has failed, so that one run names every missing input.
@@ -174,68 +130,6 @@ func (in *Installer) build(ctx context.Context, t *Target, found install.Detecte
 	in.inform(fmt.Sprintf("built %s %s for %s", built.Lock.Name, built.Lock.Version, strings.Join(built.Lock.Platforms, ", ")))
 	t.from = &written.Location
 	return nil
-}
-
-// assemble builds for what was found, or for every platform if nothing was. An installed bundle that serves those nodes
-// and more is built again as it was, so that a node which is down or has left makes no new revision.
-func (in *Installer) assemble(ctx context.Context, t *Target, found install.Detected) (*bundle.Bundle, error) {
-	if t.recalled != nil {
-		was := install.Detected{Platforms: t.recalled.Built.Platforms, Systems: systemsOf(t.recalled.Built).Default}
-		needed := narrowed(t, found)
-		switch {
-		case len(found.Platforms) == 0:
-			found = was
-		case within(needed.Platforms, was.Platforms) && within(needed.Systems, was.Systems) &&
-			len(needed.Platforms)+len(needed.Systems) < len(was.Platforms)+len(was.Systems):
-			// If this fails, the inputs are for fewer platforms, and the narrower build is what the user means.
-			again, err := build.Bundle(ctx, t.builtin, in.optionsOfBuild(t, was))
-			if err == nil && again.Digest.String() == t.recalled.Digest {
-				return again, nil
-			}
-			if err == nil {
-				_ = again.Close() // It was only read from.
-			}
-		}
-	}
-	return build.Bundle(ctx, t.builtin, in.optionsOfBuild(t, found))
-}
-
-// systemsOf returns the build value by which a recipe narrows its host packages, or an empty value.
-func systemsOf(r *recipe.Recipe) recipe.Value {
-	if i := slices.IndexFunc(r.Values, func(v recipe.Value) bool { return listsSystems(r, v.Name) }); i >= 0 {
-		return r.Values[i]
-	}
-	return recipe.Value{}
-}
-
-// narrowed returns found without the systems that the recipe has no packages for.
-func narrowed(t *Target, found install.Detected) install.Detected {
-	choices := systemsOf(t.recipe).Choices
-	found.Systems = slices.DeleteFunc(slices.Clone(found.Systems), func(system string) bool { return !slices.Contains(choices, system) })
-	return found
-}
-
-func within(some, all []string) bool {
-	return !slices.ContainsFunc(some, func(one string) bool { return !slices.Contains(all, one) })
-}
-
-func (in *Installer) optionsOfBuild(t *Target, found install.Detected) build.Options {
-	opts := in.buildOptions()
-	opts.Inputs, opts.Values, opts.Platforms = in.Inputs, maps.Clone(t.buildValues), found.Platforms
-	opts.Parts = t.wantedParts()
-	systems := systemsOf(t.recipe).Name
-	if _, given := opts.Values[systems]; !given && len(found.Platforms) > 0 && systems != "" {
-		opts.Values[systems] = strings.Join(narrowed(t, found).Systems, ",")
-	}
-	return opts
-}
-
-func (in *Installer) buildOptions() build.Options {
-	return build.Options{
-		Registry: in.Options.Registry,
-		Progress: func(message string) { in.inform(text.Line(message)) },
-		Warn:     func(message string) { in.warn(text.Line(message)) },
-	}
 }
 
 // scratchDir returns a new folder in the cache. If the command is killed, the cache removes the folder later.
