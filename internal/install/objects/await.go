@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
@@ -281,46 +280,19 @@ func (w *Watch) explain(ctx context.Context, o *watched) *health.Failure {
 	return failure
 }
 
-// AwaitGone waits until the objects of the changes, which are being deleted, are gone. It returns those that are left when the time is up.
-func (m Manager) AwaitGone(ctx context.Context, changes []Change) (left []*unstructured.Unstructured, err error) {
-	if len(changes) == 0 {
-		return nil, nil
-	}
+// await follows objects until done holds for them. Running out of time is no error, and is reported as timedOut.
+func (m Manager) await(ctx context.Context, refs []record.ObjectRef, done func(*cluster.Tracker) bool) (timedOut bool, err error) {
 	limited, cancel := context.WithTimeout(ctx, m.Timeout)
 	defer cancel()
 	tracker := m.Cluster.Track(limited)
-	for _, change := range changes {
-		if err := tracker.Follow(ctx, change.Ref); err != nil {
-			return nil, err
+	for _, ref := range refs {
+		if err := tracker.Follow(ctx, ref); err != nil {
+			return false, err
 		}
 	}
-	err = tracker.Await(limited, func() (bool, error) {
-		left = nil
-		for _, change := range changes {
-			if live, exists := tracker.Object(change.Ref); exists && live.GetUID() == change.Live.GetUID() {
-				left = append(left, live)
-			}
-		}
-		return len(left) == 0, nil
-	})
+	err = tracker.Await(limited, func() (bool, error) { return done(tracker), nil })
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = nil
+		return true, nil
 	}
-	return left, err
-}
-
-// Lingers is the error for an object that [Manager.AwaitGone] has waited for in vain.
-func (m Manager) Lingers(live *unstructured.Unstructured) error {
-	ref, held := cluster.Ref(live), Finalizers(live)
-	if len(held) == 0 {
-		return health.Failf(health.ReasonTimeout, "after %s, %s is still being deleted; see whether its pods' nodes are ready, and run again",
-			m.Timeout, ref)
-	}
-	name := strings.ToLower(live.GroupVersionKind().GroupKind().String()) + " " + ref.Name
-	if live.GetNamespace() != "" {
-		name += " -n " + ref.Namespace
-	}
-	return health.Failf(health.ReasonTimeout, "after %s, %s is still held by the finalizer %s. Repair its controller, "+
-		"or skip its clean-up with: kubectl patch %s --type merge -p '{\"metadata\":{\"finalizers\":null}}'\nThen run again",
-		m.Timeout, ref, strings.Join(held, ", "), name)
+	return false, err
 }

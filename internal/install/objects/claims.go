@@ -3,7 +3,6 @@ package objects
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -98,19 +96,11 @@ func (m Manager) retainClaims(ctx context.Context, ref record.ObjectRef) error {
 	if err := m.Cluster.Patch(ctx, ref, []byte(retain), false); err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	tracker := m.Cluster.Track(limited)
-	if err := tracker.Follow(ctx, ref); err != nil {
-		return err
-	}
-	err := tracker.Await(limited, func() (bool, error) {
+	// Running out of time does no harm, since a controller that does not run writes to no claim.
+	_, err := m.await(ctx, []record.ObjectRef{ref}, func(tracker *cluster.Tracker) bool {
 		live, exists := tracker.Object(ref)
-		return !exists || statefulSet(live).Status.ObservedGeneration >= live.GetGeneration(), nil
+		return !exists || statefulSet(live).Status.ObservedGeneration >= live.GetGeneration()
 	})
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return nil // A controller that does not run writes to no claim.
-	}
 	return err
 }
 
@@ -169,58 +159,4 @@ func changedClaimTemplates(wanted, live *unstructured.Unstructured) []string {
 func adoptsPods(wanted, live *unstructured.Unstructured) bool {
 	want, is := statefulSet(wanted).Spec, statefulSet(live).Spec
 	return is.Selector != nil && equality.Semantic.DeepEqual(want.Selector, is.Selector) && want.ServiceName == is.ServiceName
-}
-
-// keepSizes returns wanted with the sizes of live's claim, or claim templates, where those are larger, and lists them.
-// Kubernetes shrinks no volume, so the smaller size would block every run, and first of all the rollback of the one that grew it.
-func keepSizes(wanted, live *unstructured.Unstructured) (kept *unstructured.Unstructured, sizes []string) {
-	present := claimsIn(live)
-	if len(present) == 0 {
-		return wanted, nil
-	}
-	kept = wanted.DeepCopy()
-	for name, claim := range claimsIn(kept) {
-		want, is := sizeOf(claim), sizeOf(present[name])
-		if !want.IsZero() && is.Cmp(want) > 0 {
-			// It cannot fail, since the field is there.
-			_ = unstructured.SetNestedField(claim.Object, is.String(), "spec", "resources", "requests", "storage")
-			sizes = append(sizes, is.String())
-		}
-	}
-	slices.Sort(sizes)
-	return kept, sizes
-}
-
-// KeptSizes lists the sizes that a claim, or a StatefulSet's claim templates, keep although the bundle asks for less.
-func (change *Change) KeptSizes() []string {
-	if change.Before == nil || change.wanted == nil {
-		return nil
-	}
-	_, sizes := keepSizes(change.wanted, change.Before)
-	return sizes
-}
-
-// claimsIn returns, by name and not as copies, the claim that an object is or the claim templates that it has.
-func claimsIn(obj *unstructured.Unstructured) map[string]unstructured.Unstructured {
-	claims := map[string]unstructured.Unstructured{}
-	switch obj.GroupVersionKind().GroupKind().String() {
-	case "PersistentVolumeClaim":
-		claims[obj.GetName()] = *obj
-	case "StatefulSet.apps":
-		field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "volumeClaimTemplates")
-		templates, _ := field.([]any) // The server refuses anything else.
-		for _, template := range templates {
-			fields, _ := template.(map[string]any)
-			claim := unstructured.Unstructured{Object: fields}
-			claims[claim.GetName()] = claim
-		}
-	}
-	return claims
-}
-
-// sizeOf is zero for a claim that names no size.
-func sizeOf(claim unstructured.Unstructured) resource.Quantity {
-	var typed corev1.PersistentVolumeClaim
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(claim.Object, &typed) // The server refuses one that cannot be read.
-	return *typed.Spec.Resources.Requests.Storage()
 }

@@ -27,7 +27,7 @@ type Addition struct {
 func (a Addition) Fields() []string {
 	fields := make([]string, len(a.paths))
 	for i, path := range a.paths {
-		fields[i] = text.Printable(strings.TrimPrefix(path.String(), "."))
+		fields[i] = fieldName(path)
 	}
 	return fields
 }
@@ -67,20 +67,25 @@ func additions(obj metav1.Object) []Addition {
 	return all
 }
 
-// under keeps the part of the additions that is at or below a field.
-func under(all []Addition, field ...string) []Addition {
+// within keeps the fields of the additions for which keep holds.
+func within(all []Addition, keep func(fieldpath.Path) bool) []Addition {
 	var part []Addition
 	for _, a := range all {
-		a.paths = slices.DeleteFunc(slices.Clone(a.paths), func(path fieldpath.Path) bool {
-			return len(path) < len(field) || !slices.EqualFunc(path[:len(field)], field, func(element fieldpath.PathElement, name string) bool {
-				return element.FieldName != nil && *element.FieldName == name
-			})
-		})
+		a.paths = slices.DeleteFunc(slices.Clone(a.paths), func(path fieldpath.Path) bool { return !keep(path) })
 		if len(a.paths) > 0 {
 			part = append(part, a)
 		}
 	}
 	return part
+}
+
+// under keeps the part of the additions that is at or below a field.
+func under(all []Addition, field ...string) []Addition {
+	return within(all, func(path fieldpath.Path) bool {
+		return len(path) >= len(field) && slices.EqualFunc(path[:len(field)], field, func(element fieldpath.PathElement, name string) bool {
+			return element.FieldName != nil && *element.FieldName == name
+		})
+	})
 }
 
 func ourFields(obj metav1.Object) *fieldpath.Set {

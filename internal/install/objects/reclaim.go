@@ -66,18 +66,6 @@ func lastingAdditions(live *unstructured.Unstructured) []Addition {
 	return within(AddedByHand(live), func(path fieldpath.Path) bool { return !inPod(live.GetKind(), path) })
 }
 
-// within keeps the fields of the additions for which keep holds.
-func within(all []Addition, keep func(fieldpath.Path) bool) []Addition {
-	var part []Addition
-	for _, a := range all {
-		a.paths = slices.DeleteFunc(slices.Clone(a.paths), func(path fieldpath.Path) bool { return !keep(path) })
-		if len(a.paths) > 0 {
-			part = append(part, a)
-		}
-	}
-	return part
-}
-
 // withoutUndoable returns an object as it will be once what was added by hand is gone.
 func withoutUndoable(obj *unstructured.Unstructured) *unstructured.Unstructured {
 	ours, rest := ourFields(obj), obj.DeepCopy()

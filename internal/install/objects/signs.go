@@ -2,8 +2,8 @@ package objects
 
 import (
 	"context"
-	"errors"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
@@ -22,17 +22,11 @@ func (m Manager) AwaitSign(ctx context.Context, ref record.ObjectRef, waits func
 	}
 	waits()
 	m.Cluster.ForgetKinds()
-	limited, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	tracker := m.Cluster.Track(limited)
-	if err := tracker.Follow(ctx, ref); err != nil {
-		return err
-	}
-	err = tracker.Await(limited, func() (bool, error) {
+	timedOut, err := m.await(ctx, []record.ObjectRef{ref}, func(tracker *cluster.Tracker) bool {
 		_, exists := tracker.Object(ref)
-		return exists, nil
+		return exists
 	})
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+	if timedOut {
 		return health.Failf(health.ReasonTimeout, "its pods are ready, but after %s it has not created %s, "+
 			"which it creates when it works; 'kubectl accel doctor' reads its log", m.Timeout, ref)
 	}
