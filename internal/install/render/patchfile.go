@@ -19,14 +19,8 @@ import (
 // place), a list of such entries, or a kustomization that has only patches.
 func ParsePatches(name string, data []byte) ([]record.Patch, error) {
 	var budget textfile.Budget
-	docs, err := budget.Documents(name, data)
+	docs, err := userDocuments(name, data, &budget)
 	if err != nil {
-		return nil, err
-	}
-	if err := textfile.CheckYAML(data, docs...); err != nil {
-		return nil, textfile.YAMLError(name, data, err)
-	}
-	if err := textfile.CheckScalars(name, docs...); err != nil {
 		return nil, err
 	}
 	var patches []record.Patch
@@ -54,6 +48,18 @@ func ParsePatches(name string, data []byte) ([]record.Patch, error) {
 		return nil, fmt.Errorf("%s holds no patch", name)
 	}
 	return patches, nil
+}
+
+// userDocuments parses a YAML file that a person wrote, and refuses the usual mistakes of typing.
+func userDocuments(name string, data []byte, budget *textfile.Budget) ([]*yaml.Node, error) {
+	docs, err := budget.Documents(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if err := textfile.CheckYAML(data, docs...); err != nil {
+		return nil, textfile.YAMLError(name, data, err)
+	}
+	return docs, textfile.CheckScalars(name, docs...)
 }
 
 func entriesOf(doc *yaml.Node) ([]*yaml.Node, error) {

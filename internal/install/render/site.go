@@ -16,14 +16,8 @@ import (
 
 // ParseObjects reads a file of the site's own objects. Each of its documents is an object, or a List as kubectl prints one.
 func ParseObjects(name string, data []byte) ([]*unstructured.Unstructured, error) {
-	docs, err := new(textfile.Budget).Documents(name, data)
+	docs, err := userDocuments(name, data, new(textfile.Budget))
 	if err != nil {
-		return nil, err
-	}
-	if err := textfile.CheckYAML(data, docs...); err != nil {
-		return nil, textfile.YAMLError(name, data, err)
-	}
-	if err := textfile.CheckScalars(name, docs...); err != nil {
 		return nil, err
 	}
 	var objects []*unstructured.Unstructured
