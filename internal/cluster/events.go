@@ -92,8 +92,8 @@ const (
 	wakeAnnotation = record.Prefix + "wake"
 )
 
-// Absence is the wait for a pod that its DaemonSet or Job has not made. Admission lets the owner through, and may
-// refuse a controller the very pod that it allows the user in a dry run. That shows only in the owner's events.
+// Absence follows the wait for a pod that its DaemonSet or Job has not made. Admission may refuse the controller's pod although it
+// accepted the owner, and the same pod in the user's dry run. Only the owner's events show that.
 type Absence struct {
 	Owner record.ObjectRef
 	// Account is the pod's service account.

@@ -38,8 +38,8 @@ type feedState struct {
 	refusals int
 }
 
-// refused passes over a single refusal: that is how a client learns to renew
-// its token, and what a server behind a load balancer says while it starts.
+// refused reports whether the watch was refused twice in a row. A single refusal is normal: it makes a client renew its token, and a
+// server behind a load balancer gives one while it starts.
 func (h feedState) refused() bool { return h.refusals > 1 && isRefusal(h.err) }
 
 func isRefusal(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) }

@@ -50,9 +50,9 @@ type Lease struct {
 // Lock takes the cluster's lease. The context that it returns ends if the lease is lost.
 // Until Unlock, every write to the cluster waits while the lease is in doubt, and fails once it is lost.
 //
-// If another run holds the lease, Lock calls waiting and looks on: a renewal
-// proves the holder alive and is an error, while a whole lease duration without
-// one proves it dead. No two clocks are compared. A holder that yields is asked to, and waited for.
+// If another run holds the lease, Lock calls waiting and watches the lease. A renewal shows that the holder is alive, which is an error.
+// After a whole lease duration with no renewal, Lock takes the lease. No two clocks are compared. A holder that yields is asked to stop,
+// and is waited for.
 func (c *Cluster) Lock(ctx context.Context, holder string, waiting func(holder string)) (context.Context, *Lease, error) {
 	return c.lock(ctx, holder, waiting, nil)
 }
@@ -86,7 +86,7 @@ func unfenced(ctx context.Context) context.Context {
 	return context.WithValue(ctx, leaseRequest{}, true)
 }
 
-// acquire returns a time at which its claim was yet to be sent.
+// acquire takes the lease. It returns the time just before it sent the claim, from which the lease is trusted.
 func (l *Lease) acquire(ctx context.Context, waiting func(holder string)) (sent time.Time, err error) {
 	var first *coordinationv1.Lease
 	var since time.Time

@@ -44,7 +44,7 @@ func (c *Cluster) logOfRun(ctx context.Context, pod *corev1.Pod, container strin
 	return text.Printable(strings.TrimSpace(string(log)))
 }
 
-// Witness knows what a pod has said, and what was said of it. A [Cluster] is one.
+// Witness reads a pod's log and its warning events. A [Cluster] is one.
 type Witness interface {
 	Log(ctx context.Context, pod *corev1.Pod, container string) string
 	Warnings(ctx context.Context, namespace, name string) []health.Warning

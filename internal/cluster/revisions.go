@@ -127,8 +127,8 @@ func (e *Editor) Delete(ctx context.Context, rev *record.Revision) error {
 	return nil
 }
 
-// change sends a write that names the version last seen. A clash is harmless if the Secret
-// holds what was seen, as after someone labelled it, or what is wanted, as after a write that was sent twice.
+// change sends a write that names the version last seen. After a conflict it tries again if the Secret's data is still what was seen, as
+// when someone only labelled it, or is already what is wanted, as when the write was sent twice.
 func (e *Editor) change(ctx context.Context, name string, wanted map[string][]byte, write func(seen *corev1.Secret) error) error {
 	clashes := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	return retry.OnError(retry.DefaultRetry, clashes, func() error {

@@ -17,13 +17,13 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 )
 
-// Vacating is a namespace that a run has done with.
+// Vacating describes a namespace that a run no longer needs.
 type Vacating struct {
 	Namespace string
 	// Leaves reports whether an object is one of ours that the run deletes.
 	// It is also asked, with no labels, about the cluster-wide owners of objects.
 	Leaves func(ref record.ObjectRef, labels map[string]string) bool
-	// DryRun only judges.
+	// DryRun reports what would happen, and deletes nothing.
 	DryRun bool
 }
 

@@ -130,8 +130,8 @@ func (v *View) blind() bool {
 	return slices.ContainsFunc(v.feeds, func(h feedState) bool { return h.blind })
 }
 
-// whyEnded explains the end of a wait. If time ran out while a watch was broken,
-// the node may not be at fault, so the error is no deadline for a caller to explain.
+// whyEnded returns the error of a wait whose context has ended. If time ran out while a watch was broken, it is not
+// context.DeadlineExceeded, so that the caller does not blame the node.
 func (v *View) whyEnded(ctx context.Context) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()

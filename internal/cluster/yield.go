@@ -24,7 +24,7 @@ const (
 // ErrYielded ends the context of a run that gives way. It keeps the lease until Unlock, so that it can put its nodes in order.
 var ErrYielded = errors.New("this run stopped so that another run can work")
 
-// LockUntilWanted is [Cluster.Lock] for a run that nobody attends. Its context also ends when a call of Lock asks for the lease.
+// LockUntilWanted is [Cluster.Lock] for the watcher's runs. Its context also ends when a call of Lock asks for the lease.
 func (c *Cluster) LockUntilWanted(ctx context.Context, holder string, waiting func(holder string)) (context.Context, *Lease, error) {
 	ctx, giveWay := context.WithCancelCause(ctx)
 	locked, lease, err := c.lock(ctx, holder, waiting, giveWay)

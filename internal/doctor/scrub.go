@@ -25,8 +25,8 @@ type scrubber struct {
 
 func newScrubber() *scrubber { return &scrubber{shapes: redact.Shapes()} }
 
-// hide returns text as it may be shown, and has scrub hide it from now on.
-// Numbers, switches and what the bundle itself says are no secret.
+// hide returns text as it may be shown, and makes scrub hide it from now on. Booleans, short numbers and text that occurs in public,
+// which is the bundle's own content, are not hidden.
 func (s *scrubber) hide(text, public string) string {
 	const shortest = 6 // Hiding shorter words everywhere would riddle the logs.
 	_, notBool := strconv.ParseBool(text)

@@ -47,7 +47,7 @@ func (e *exam) daemonSets(ctx context.Context) ([]appsv1.DaemonSet, error) {
 	return e.Cluster.DaemonSets(ctx, "", record.Selector(e.bundle.Name))
 }
 
-// wards sorts the bundle's placements on ready nodes.
+// wards groups the ready nodes by DaemonSet and by the symptom of its pod.
 func (e *exam) wards(sets []appsv1.DaemonSet) []*ward {
 	if e.bundle.ClusterOnly {
 		return nil

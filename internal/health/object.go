@@ -225,7 +225,7 @@ func (s *shape) judgeReplicas(live *unstructured.Unstructured) Verdict {
 	return waiting("it is not ready (%s)", result.Message)
 }
 
-// shortfall words why an object whose rollout has gone as far as it will does not run its template in every pod, or is empty.
+// shortfall says why an object whose rollout has ended does not run its template in every pod. It is empty if it does.
 func (s *shape) shortfall(kind string) string {
 	earlier := s.Status.Replicas - s.Status.UpdatedReplicas + s.Status.CurrentNumberScheduled - s.Status.UpdatedNumberScheduled
 	const behind = "an earlier template still runs in %d of its pods, "

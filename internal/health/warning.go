@@ -15,7 +15,7 @@ type Warning struct {
 
 func (w Warning) String() string { return strings.TrimSuffix(w.Reason+": "+w.Message, ": ") }
 
-// isEcho reports whether a warning is one with which the kubelet follows a failure, and that does not name the cause.
+// isEcho reports whether a warning only follows another, such as a back-off after a failed pull, and does not name the cause.
 func (w Warning) isEcho() bool {
 	return w.Reason == "BackOff" || w.Message == "Error: ImagePullBackOff" || w.Message == "Error: ErrImagePull" ||
 		strings.HasPrefix(w.Message, "Unable to attach or mount volumes")

@@ -41,9 +41,8 @@ func (h History) Find(number int) *Revision {
 	return nil
 }
 
-// Previous returns the revision that a rollback goes to by default, or nil. It
-// is the last that reached any node and that the latest did more than spread.
-// After a rollback it is that one's target, so running one twice never rolls forward.
+// Previous returns the revision that a rollback goes to by default, or nil. It is the last one that reached a node and that differs from
+// the latest in more than its scope. After a rollback it is that rollback's target, so running one twice never rolls forward.
 func (h History) Previous() *Revision {
 	latest := h.Latest()
 	if latest == nil {
@@ -55,7 +54,7 @@ func (h History) Previous() *Revision {
 	for _, rev := range slices.Backward(h[:len(h)-1]) {
 		spread := *rev
 		spread.Settings.Scope = latest.Settings.Scope
-		// Two views with one scope can look alike only because they differ in what they hide.
+		// Two redacted revisions with the same scope may look alike and still differ in what they hide.
 		differs := !spread.Repeats(latest) || rev.Redacted != nil && len(rev.Redacted.Parts) > 0 && rev.Settings.Scope == latest.Settings.Scope
 		if (rev.State == RevisionDeployed || rev.State == RevisionPartial) && differs {
 			return rev
@@ -64,8 +63,8 @@ func (h History) Previous() *Revision {
 	return nil
 }
 
-// WaysOut words the choice after an upgrade that failed, and is empty otherwise. A bare
-// advice to run it again would send the user round in a circle if the change is at fault.
+// WaysOut returns the advice after an upgrade that failed, and is empty otherwise. It offers the rollback too, since running the install
+// again does not help if the change itself is at fault.
 func (h History) WaysOut() string {
 	latest, previous := h.Latest(), h.Previous()
 	if previous == nil || latest.RollbackTo != nil || latest.State != RevisionFailed && latest.State != RevisionPartial {

@@ -1,7 +1,7 @@
 package record
 
-// Neighbour is what a survey learned of someone else's device plugin on a node.
-// An older release may drop a harmless one, which the next survey finds again. It would start its own device plugin beside a rival.
+// Neighbour is what a survey learned of someone else's device plugin on a node. Only Rival raises the record's format: a release that
+// ignored it would start a second plugin, while the next survey finds the rest again.
 type Neighbour struct {
 	// Name is its kind and name, such as: DaemonSet kube-system/rdma.
 	Name string `json:"name" since:"1"`

@@ -31,11 +31,11 @@ type Node struct {
 	Facts      *protocol.Facts       `json:"facts,omitempty"`
 	Steps      []protocol.StepResult `json:"steps,omitempty"`
 	SurveyedAt time.Time             `json:"surveyedAt,omitzero"`
-	// Boot is the node's boot id at that survey. Unattended says that the record is from a run for named nodes.
-	// A person's run does not write a record for their sake.
+	// Boot is the node's boot id at that survey. Unattended says that the record is from a run for named nodes, as the watcher's are.
+	// An ordinary run does not write a record only to change these two.
 	Boot       string `json:"boot,omitempty" since:"1"`
 	Unattended bool   `json:"unattended,omitempty" since:"1"`
-	// Host is [HostOf] the node at that survey. A record that lacks it is not written for its sake.
+	// Host is [HostOf] the node at that survey. A run does not write a record only to add it.
 	Host string `json:"host,omitempty" since:"1"`
 
 	// Cards, Resources, Units and Report are what the recipe makes of the facts.

@@ -45,8 +45,8 @@ type Revision struct {
 	Objects []ObjectRef `json:"objects,omitempty"`
 	// Copies lists the copies among the objects. Pods read any other ConfigMap or Secret under its own name.
 	Copies []Copy `json:"copies,omitempty" since:"2"`
-	// Fenced says that the bundle has fenced DaemonSets, or holds the name of another installer's. The first release would
-	// strip the former, which restarts all their pods at once, and delete the latter. Nothing reads it: it sets the format.
+	// Fenced says that the bundle has fenced DaemonSets, or keeps an empty one of another installer's to hold its name. Its only use is to
+	// raise the format, so that a release which would remove the fences or delete that DaemonSet refuses the revision.
 	Fenced bool `json:"fenced,omitempty" since:"2"`
 	// Finished holds, by [ObjectRef.String], the hash of each Job or Pod that has run to a good end, and so need not exist.
 	Finished map[string]string `json:"finished,omitempty" since:"1"`

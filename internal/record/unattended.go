@@ -2,7 +2,7 @@ package record
 
 import corev1 "k8s.io/api/core/v1"
 
-// Stands reports whether a revision's rollout has come to its end, so that a node may join it with nobody looking on.
+// Stands reports whether a revision's rollout has ended, so that the watcher may set up a node from it.
 func (r *Revision) Stands() bool {
 	return r.State == RevisionDeployed || r.State == RevisionPartial && r.RanThrough
 }

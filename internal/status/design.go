@@ -17,7 +17,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
-// design is what a bundle's revisions have applied, rendered again from the records.
+// design is the wanted state of a bundle's objects: what its revisions applied, rendered again from the records.
 type design struct {
 	history record.History
 	// objects are the latest revision's.

@@ -89,7 +89,7 @@ func (j *judge) node(node *corev1.Node, pods []*corev1.Pod) Node {
 	return status
 }
 
-// restsOnOldHost reports whether a state that needs no attention goes by the survey of a system that the node has since lost.
+// restsOnOldHost reports whether a node looks sound only by a survey from before its machine id, OS image or kernel changed.
 func (j *judge) restsOnOldHost(node *corev1.Node, rec *record.Node, state record.State) bool {
 	concerned := j.installed() && state == record.Ready || j.covers(node, rec) && (state == record.NoDevice || state == record.Skipped)
 	return concerned && plan.Outdated(&plan.Snapshot{Node: node, Record: *rec}, &j.latest.Content)

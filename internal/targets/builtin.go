@@ -37,7 +37,7 @@ func (in *Installer) buildAll(ctx context.Context, builtins []*Target, dir strin
 		return errors.Join(errs...)
 	}
 	err := in.detectAndBuild(ctx, sought, dir)
-	// A file stays true of a cluster that has, for a while, no node with the cards.
+	// A Fleet file still applies while no node has the cards, so the installed bundle is built again as it was.
 	if t := sought[0]; errors.Is(err, install.ErrNoCards) && t.declared != nil && t.recalled != nil {
 		err = in.build(ctx, t, install.Detected{}, dir)
 	}

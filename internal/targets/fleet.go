@@ -23,7 +23,8 @@ type declaration struct {
 	opts  install.Options
 }
 
-// at keeps only an error's words, since a mistake in a file is none in the command line, whatever its type says.
+// at records an error at a key of the entry. It keeps only the error's text, so that a mistake in the file is not taken for a usage
+// error.
 func (d *declaration) at(key string, err error) {
 	if err != nil {
 		d.file.At(d.entry.Path.Key(key), errors.New(fleet.Reword(err).Error()))
@@ -171,7 +172,7 @@ func (t *Target) take(name, setting string) error {
 	return err
 }
 
-// validate holds the options against the bundle. To find the line of a mistake, it adds one part of them at a time.
+// validate checks the options against the bundle. To find the line of a mistake, it adds one part of them at a time.
 func (d *declaration) validate(b *bundle.Bundle) {
 	if d.opts.Validate(b) == nil {
 		return
@@ -205,7 +206,7 @@ func (d *declaration) validate(b *bundle.Bundle) {
 	d.report("pools", d.opts.Validate(b))
 }
 
-// report is at for an error of the engine, which may be about pools.
+// report records an error of the install package. One about a pool goes to that pool's key, and any other to key.
 func (d *declaration) report(key string, err error) {
 	mistake, inPool := errors.AsType[*install.PoolError](err)
 	if !inPool {

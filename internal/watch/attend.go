@@ -41,7 +41,8 @@ type notice struct {
 	reason, message string
 }
 
-// attend does what takes no run, and so no lease: it lifts taints, removes lookouts, and tells of the nodes that it must leave.
+// attend does the work that needs no run, and so no lease. It removes start-up taints and idle lookout pods, and writes Events about the
+// nodes that it may not set up.
 func (w *Watcher) attend(ctx context.Context, now time.Time) {
 	var writes []write
 	for _, m := range w.roster.members {

@@ -19,7 +19,7 @@ const (
 	longestPause = 10 * time.Minute
 )
 
-// duty is what the watcher owes one node, for one bundle.
+// duty is the watcher's state for one node and one bundle.
 type duty struct {
 	member *member
 	bundle string
@@ -35,7 +35,7 @@ type duty struct {
 	// dismissed is when the watcher last deleted those.
 	dismissed time.Time
 
-	// returns counts the times that the node came back, and answered those of them that a run has since seen to.
+	// returns counts the times that the node came back or changed. answered is that count at the start of its last good run.
 	returns, answered int
 	// tries counts the turns since the node was last served, and notBefore is the time of the next.
 	tries     int
@@ -43,7 +43,7 @@ type duty struct {
 	dueSince  time.Time
 	// suspect says that the node has failed, or has held a run up.
 	suspect bool
-	// company is the most nodes that its next run may have, if its last one failed as a whole.
+	// company limits the number of nodes in its next run, if its last run failed as a whole. Zero means no limit.
 	company int
 	// inRun says that it is part of the run under way.
 	inRun bool
@@ -135,7 +135,7 @@ func (d *duty) hasIdleLookout(now time.Time) bool {
 
 func (d *duty) forgive() { d.tries, d.notBefore, d.suspect, d.company = 0, time.Time{}, false, 0 }
 
-// pause ends a turn. Even a good one is followed by a pause, since the view may not show its outcome yet.
+// pause sets and returns the wait before the next turn. It follows a good turn too, since the view may not show its outcome yet.
 func (d *duty) pause(now time.Time) time.Duration {
 	const mostDoublings = 10
 	pause := min(firstPause<<min(d.tries, mostDoublings), longestPause)

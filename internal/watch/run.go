@@ -33,7 +33,7 @@ type run struct {
 	err    error
 }
 
-// turn is a duty as its run found it.
+// turn is a duty's part in one run, with what was true of it when the run began.
 type turn struct {
 	*duty
 	returnsBefore int
@@ -79,7 +79,7 @@ func (w *Watcher) hear(e install.Event) {
 	}
 }
 
-// follow takes in the nodes that the run has done with, and its end.
+// follow handles the nodes that the run has finished, and the end of the run.
 func (w *Watcher) follow(ctx context.Context) {
 	r, over := w.run, false
 	select {
@@ -157,7 +157,7 @@ func (w *Watcher) endRun() (notices []notice) {
 		outcome, notices = "failed", w.failRest(r.err)
 	default:
 		for _, node := range r.result.Nodes {
-			// A node that is pending with no word of its own was stopped by the run's error.
+			// A node that is pending with no message was stopped by the run's error.
 			if node.State != install.StatePending || node.Message != "" {
 				notices = append(notices, w.endTurn(node.Name, node.State, node.Message)...)
 			}
@@ -168,7 +168,8 @@ func (w *Watcher) endRun() (notices []notice) {
 	return notices
 }
 
-// failRest fails the open turns with the run's error. With none, the run has left them out, since it chose otherwise than the roster.
+// failRest fails the open turns with the run's error. If there is no error, the run left those nodes out because it chose another
+// revision for them than the roster did, so the roster chooses again.
 func (w *Watcher) failRest(err error) (notices []notice) {
 	r := w.run
 	// One of the nodes may be at fault, so each next run takes half as many.

@@ -34,8 +34,8 @@ type HelmRevision struct {
 	Release         string
 }
 
-// Release returns the patches that take a claim's objects out of its Helm release, and a note on them for the plan.
-// The marks go after the records, so a run that is killed leaves the next its clue.
+// Release returns the patches that take a claim's objects out of its Helm release, and a note on them for the plan. Helm's annotations
+// are removed last, so that after a killed run the next one still finds the release.
 func (c *Claim) Release(stored []HelmRevision) (patches []Patch, note string, err error) {
 	patches, err = unlistPatches(stored, c.Objects)
 	if err != nil {

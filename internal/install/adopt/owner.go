@@ -63,7 +63,7 @@ func (o Owner) String() string {
 	return what + " " + strings.TrimPrefix(o.Namespace+"/"+o.Name, "/")
 }
 
-// same allows for a reference to an owner outside any namespace, which is made from objects in many.
+// same also compares UIDs, since references from different namespaces to one cluster-wide owner differ in Namespace.
 func (o Owner) same(other Owner) bool {
 	return o == other || o.uid != "" && o.uid == other.uid
 }

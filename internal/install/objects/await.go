@@ -133,14 +133,15 @@ func (w *Watch) followPods(ctx context.Context) error {
 	return nil
 }
 
-// excuse forgives the pods their faults so far. Their cause may have been mended since, or may be an object that has just come up.
+// excuse notes how each pod stands now, so that only a later fault ends the wait. The cause of an earlier fault may have been mended, or
+// may be an object that has just come up.
 func (w *Watch) excuse() {
 	for _, o := range w.objects {
 		live, _ := w.tracker.Object(o.ref)
 		if live == nil || o.verdict.Reason == health.ReasonCannotPull {
 			continue // No other object cures that.
 		}
-		// After a rollback the newest pod is of the template that failed, and passes for a current one until it is deleted.
+		// Just after a rollback, a pod of the template that failed may pass for a current one until it is deleted.
 		for _, pod := range append(health.OwnPods(live, w.tracker.Pods()), w.podsOf(o)...) {
 			w.known[pod.UID] = standing(pod)
 		}
@@ -195,7 +196,8 @@ func (o *watched) isSteady(pods []*corev1.Pod) bool {
 		case ended || health.IsProbed(pod) || o.ref.Kind == "Job":
 		case !health.IsUp(pod):
 			return false
-		// The node's clock is trusted only where that spares a run with nothing to do the wait.
+		// A pod of an object that this run changed is always timed here. For the others the node's clock is trusted, so that a run with
+		// nothing to do does not wait.
 		case o.changed || slices.ContainsFunc(pod.Status.ContainerStatuses, hasJustStarted):
 			young = append(young, fmt.Sprint(pod.UID, " ", health.Restarts(pod)))
 		}

@@ -23,7 +23,7 @@ func (m Manager) undoEdits(ctx context.Context, change *Change, wanted, live, me
 	if change.Ref.IsPlaced() {
 		same := equality.Semantic.DeepEqual(change.Before, change.After)
 		err := m.mend(ctx, change, live, merged)
-		// Only an edit that was taken back by hand is left for here, so no pod restarts.
+		// What is left is an edit that someone has taken back by hand. Only the field's owner changes, so no pod restarts.
 		if change.Action == "" && same && mendable && len(under(byHand(change.Kept), "spec")) == 0 {
 			change.Action, change.reclaims = Update, handMade
 		}

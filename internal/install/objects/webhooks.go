@@ -62,8 +62,8 @@ func coversSecrets(rule admissionv1.RuleWithOperations) bool {
 		slices.ContainsFunc(rule.Resources, func(name string) bool { return name == "secrets" || name == "*" || name == "*/*" })
 }
 
-// dormant returns the configuration that [Manager.ApplyDormant] applies, and whether there is cause to.
-// A webhook in force that the refusal names is as the change wants it.
+// dormant returns the configuration that [Manager.ApplyDormant] applies, and whether it is needed. An active webhook stays as it is,
+// unless refusal names it: that one gets its new form.
 func (c *Change) dormant(refusal error) (config *unstructured.Unstructured, needed bool) {
 	config = c.apply.DeepCopy()
 	before, after := webhooksByName(c.Before), webhooksByName(c.After)

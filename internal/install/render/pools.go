@@ -40,8 +40,8 @@ func (r *Renderer) RunsOnNodes(workload string) bool {
 	return !r.rev.Content.ServesCluster(workload) && slices.ContainsFunc(r.manifests[workload], isDaemonSet)
 }
 
-// SharedUse words the first thing that a value shapes and that all nodes share. It returns "" if the value may differ between nodes.
-// It goes by the recipe's text, so that the answer does not change with the cluster or with other values.
+// SharedUse names the first workload or object that a value changes and that all nodes share. It returns "" if there is none, so that
+// the value may differ between nodes. It goes by the recipe's text, so the answer does not change with the cluster or with other values.
 func (r *Renderer) SharedUse(value string, vars recipe.Vars) string {
 	workloads := r.rev.Content.Recipe.Workloads
 	switches := func(w recipe.Workload) bool {

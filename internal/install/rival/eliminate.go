@@ -44,7 +44,8 @@ func (q *inquiry) eliminate(plugins []Plugin) {
 	}
 }
 
-// explainCount looks for the cause of a count. Those that it leaves unsettled may each be it.
+// explainCount looks for the plugin that makes the node advertise the bundle's devices. Each plugin that it leaves unsettled may be the
+// one.
 func (q *inquiry) explainCount(listening, silent []*Plugin) {
 	if q.Sockets == nil {
 		return

@@ -87,7 +87,7 @@ func (all resources) nameSocket(socket string) bool {
 	})
 }
 
-// hint reports whether a socket's name has something of another resource that these lack.
+// hint reports whether a socket's name has the vendor or the name of another resource, and none of these resources shares that word.
 func (all resources) hint(socket string, other resource) bool {
 	stem := squash(strings.TrimSuffix(socket, ".sock"))
 	sameName := slices.ContainsFunc(all, func(r resource) bool { return strings.Contains(r.name, other.name) })
