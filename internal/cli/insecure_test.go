@@ -17,7 +17,10 @@ import (
 func TestOnlyTheDestinationsHostIsAskedByPlainHTTP(t *testing.T) {
 	var method atomic.Value
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		method.Store(r.Method)
+		// mirror logs in to the destination while it opens the source.
+		if r.Host != "lab.invalid:5000" {
+			method.Store(r.Method)
+		}
 		w.WriteHeader(http.StatusNotFound)
 	}))
 	defer proxy.Close()
