@@ -16,7 +16,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
-	"github.com/kubectl-accel/kubectl-accel/internal/sbom/catalog"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/unpack"
 )
 
 // Names by which a layer removes a file, or all that lower layers have in a folder.
@@ -61,7 +61,7 @@ func (t *Tree) apply(ctx context.Context, l Layer, depth int, limit *expansion.L
 		return err
 	}
 	defer blob.Close()
-	stream, err := catalog.Unpack(blob)
+	stream, err := unpack.Layer(blob)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/layer"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/once"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/unpack"
 )
 
 // addSaved adds to listed, the images of index.json, those that only manifest.json has. That file is all there is before
@@ -99,10 +100,12 @@ func (s store) savedLayer(ctx context.Context, maker *layer.Maker, name string, 
 	}
 	defer file.Close()
 	r := bufio.NewReader(file)
-	switch magic, _ := r.Peek(4); {
-	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
+	switch ext, err := unpack.LayerFormat(r); {
+	case err != nil:
+		return l, err
+	case ext == ".gz":
 		l.Descriptor.MediaType = types.OCILayer
-	case bytes.Equal(magic, []byte{0x28, 0xb5, 0x2f, 0xfd}):
+	case ext == ".zst":
 		l.Descriptor.MediaType = types.OCILayerZStd
 	default:
 		return maker.Compress(ctx, l)

@@ -8,13 +8,11 @@ import (
 	"github.com/sassoftware/go-rpmutils"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/unpack"
 )
 
 // Visitor is given each entry that a package installs. An entry that is not a plain file has no content.
 type Visitor func(name string, size int64, content io.Reader) error
-
-// Unpack decompresses a stream in bounded memory. ext is the extension of a file in its format, such as ".gz".
-func Unpack(packed io.Reader, ext string) (io.ReadCloser, error) { return unpack(packed, ext) }
 
 // ReadRPM visits the files of an RPM package, and returns its header. The library's own reader of the payload has no limits.
 func ReadRPM(file *io.SectionReader, visit Visitor) (*rpmutils.RpmHeader, error) {
@@ -26,7 +24,8 @@ func ReadRPM(file *io.SectionReader, visit Visitor) (*rpmutils.RpmHeader, error)
 		return nil, err
 	}
 	compressor, _ := header.GetString(rpmutils.PAYLOADCOMPRESSOR) // A payload that is not compressed has no such tag.
-	stream, err := unpack(file, map[string]string{"gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "lzma": ".lzma", "zstd": ".zst"}[compressor])
+	extensions := map[string]string{"gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "lzma": ".lzma", "zstd": ".zst"}
+	stream, err := unpack.Stream(file, extensions[compressor])
 	if err != nil {
 		return nil, err
 	}

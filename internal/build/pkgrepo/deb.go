@@ -14,6 +14,7 @@ import (
 	"pault.ag/go/debian/version"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/unpack"
 )
 
 func parseDeb(file *io.SectionReader) (*candidate, error) {
@@ -91,7 +92,7 @@ func debMembers(file *io.SectionReader) (map[string]*deb.ArEntry, error) {
 
 // eachEntry visits the entries of a member that is a tar. free is for [expansion.NewLimit].
 func eachEntry(member *deb.ArEntry, free int64, visit Visitor) error {
-	stream, err := unpack(member.Data, path.Ext(member.Name))
+	stream, err := unpack.Stream(member.Data, path.Ext(member.Name))
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/inputs"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/unpack"
 )
 
 // readInputs reads the first packages/<system> folder among the inputs. It returns nil if there is none.
@@ -34,7 +35,7 @@ func readInputs(folders []fs.FS, t target) (*catalog, error) {
 				return nil
 			}
 			c, err := readPackageFile(fsys, name, kind)
-			if errors.As(err, new(limitError)) || errors.As(err, new(expansion.Error)) {
+			if errors.As(err, new(limitError)) || errors.As(err, new(expansion.Error)) || errors.Is(err, unpack.ErrWindow) {
 				return fmt.Errorf("%s: %w; remove it", name, err)
 			}
 			if err != nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/download"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/unpack"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
@@ -132,7 +133,7 @@ func (r *repository) readIndex(ctx context.Context, index remoteFile, parse func
 		return err
 	}
 	defer file.Close()
-	text, err := unpack(file, path.Ext(index.location))
+	text, err := unpack.Stream(file, path.Ext(index.location))
 	if err == nil {
 		defer text.Close()
 		limited := &io.LimitedReader{R: expansion.NewLimit(index.size, expansion.Small).Reader(text), N: maxIndexSize}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/buildtest"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/unpack"
 )
 
 const (
@@ -49,7 +50,7 @@ func FuzzLayer(f *testing.F) {
 	f.Add(buildtest.Tar(f, entry{Name: "../etc/os-release", Content: releaseSeed}, entry{Name: "a/.wh.b"}, entry{Name: opaqueWhiteout}))
 	f.Add(buildtest.Gzip(f, buildtest.Tar(f, entry{Name: "a.jar", Content: "PK"}, entry{Name: "b", Link: "a.jar", HardLink: true})))
 	f.Fuzz(func(t *testing.T, blob string) {
-		stream, err := Unpack(strings.NewReader(blob))
+		stream, err := unpack.Layer(strings.NewReader(blob))
 		if err != nil {
 			return
 		}

@@ -1,10 +1,7 @@
 package catalog
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -16,7 +13,7 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/cache"
 	"github.com/kubectl-accel/kubectl-accel/internal/build/expansion"
-	"github.com/kubectl-accel/kubectl-accel/internal/build/pkgrepo"
+	"github.com/kubectl-accel/kubectl-accel/internal/build/unpack"
 	"github.com/kubectl-accel/kubectl-accel/internal/oci/blobstore"
 )
 
@@ -83,7 +80,7 @@ func (s *Scanner) Scan(ctx context.Context, src blobstore.Source, blob ocispec.D
 	defer content.Close()
 	source := &watchedReader{Reader: content}
 	found := layer{Broken: true}
-	if stream, err := Unpack(source); err == nil {
+	if stream, err := unpack.Layer(source); err == nil {
 		found, err = readLayer(ctx, stream, expansion.NewLimit(blob.Size, expansion.Large), s.cache.TempDir)
 		stream.Close()
 		if err != nil {
@@ -98,24 +95,6 @@ func (s *Scanner) Scan(ctx context.Context, src blobstore.Source, blob ocispec.D
 		return source.err
 	}
 	return cache.Remember(s.cache, s.key(blob.Digest), found)
-}
-
-// Unpack returns the tar stream of a layer, in bounded memory. It goes by the content,
-// as container runtimes do, since some tools write a wrong media type.
-func Unpack(blob io.Reader) (io.ReadCloser, error) {
-	r := bufio.NewReaderSize(blob, bufferSize)
-	const longestMagic = 4
-	head, err := r.Peek(longestMagic)
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		return pkgrepo.Unpack(r, ".gz")
-	// A zstd stream may start with a skippable frame, as that of pzstd does.
-	case string(head) == "\x28\xb5\x2f\xfd", len(head) == longestMagic && head[0]&0xf0 == 0x50 && string(head[1:]) == "\x2a\x4d\x18":
-		return pkgrepo.Unpack(r, ".zst")
-	}
-	return io.NopCloser(r), nil
 }
 
 // Image is what a container of an image has.
