@@ -19,7 +19,7 @@ type pulledLayers struct {
 	keeping bool
 }
 
-// open reads a layer that is not in a registry from where it is, and so does a nil p.
+// open returns a layer's compressed bytes. It uses the cache only for a layer from a registry, and not at all if p is nil.
 func (p *pulledLayers) open(ctx context.Context, layer v1.Layer, d digest.Digest) (io.ReadCloser, error) {
 	if _, pulled := layer.(*remote.MountableLayer); p == nil || !pulled {
 		return layer.Compressed()

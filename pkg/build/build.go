@@ -125,7 +125,7 @@ type builder struct {
 	allImages []recipe.Image
 	// unasked names the optional parts that are held only because their files are among the inputs.
 	unasked []string
-	// source and settings are what another machine needs to list the same inputs: the values that were given or detected.
+	// source and settings let another machine list the same inputs. settings holds the values that were given or detected.
 	source   *Source
 	settings map[string]string
 	// sets holds the package sets by host step.
@@ -215,7 +215,7 @@ func (b *builder) silence() {
 	b.said = nil
 }
 
-// record enters an input in the lock, and in the build record where it was fetched from. That is empty if it was supplied.
+// record adds an input to the lock and to the build record. from is where it was fetched, or empty if it was supplied.
 func (b *builder) record(input bundle.Input, from string) {
 	b.note(buildrecord.Entry{Name: input.Name, Digest: input.Digest, From: from})
 	b.mu.Lock()

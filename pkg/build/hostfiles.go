@@ -65,7 +65,7 @@ func (b *builder) addHostFiles(ctx context.Context, all *hostFiles, step recipe.
 	if err != nil {
 		return err
 	}
-	// The warnings are of loaders that the image lacks, and these programs run on the node.
+	// Warnings about a missing loader do not apply: these programs run on the node, not in the image.
 	made, _, err := b.recipeLayer(ctx, spec, files, newDraft(platform))
 	if err != nil {
 		return err

@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/build/manifests"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
@@ -70,19 +67,4 @@ func (b *builder) imported(ctx context.Context, from recipe.Import, vars recipe.
 	}
 	objects, err := b.manifests.LoadEntry(file.Path+" in "+input.String(), entry)
 	return slices.DeleteFunc(objects, func(o manifests.Object) bool { return slices.Contains(omit, o.GetKind()) }), err
-}
-
-// checkReplacements refuses a replacement that would do nothing, as when a vendor's release words its settings otherwise.
-func checkReplacements(patch recipe.Patch, o manifests.Object) error {
-	data, _, _ := unstructured.NestedStringMap(o.Object, "data") // Data that is not text has nothing to replace.
-	for _, r := range patch.Replace {
-		found := false
-		for _, text := range data {
-			found = found || strings.Contains(text, r.Old)
-		}
-		if !found {
-			return fmt.Errorf("a patch replaces the text %s, which %s in %s lacks; correct the patch", r.Old, o, o.File)
-		}
-	}
-	return nil
 }

@@ -97,7 +97,7 @@ func Fetch(ctx context.Context, src *Source, opts Options) (*InputList, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A builder keeps each outcome, so each step has its own. They all list the same needs, and the first passes each message on once.
+	// A builder remembers what it has looked up, so each step needs a new one. All report through the first, which drops repeats.
 	opts.Progress, opts.Warn = b.progress, b.warn
 	tried, err := fetchMissing(ctx, src, opts, before)
 	if err != nil {
@@ -254,7 +254,7 @@ func (in *Input) sameAs(other *Input) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// problemOf words what the rest of an [Input] does not say of an error.
+// problemOf returns the part of an error that the other fields of an [Input] do not already say.
 func problemOf(err error, shown func(cause error) bool) string {
 	absent, ok := errors.AsType[*inputs.AbsentError](err)
 	if !ok {

@@ -21,7 +21,7 @@ func describesItsImage(key string) bool {
 	}, key)
 }
 
-// label replaces the base's account of itself with the standard labels of this image, and sets own on top.
+// label drops the labels that describe the base, and sets this image's standard labels and then the recipe's own.
 func (d *draft) label(title, version string, own map[string]string) {
 	labels := map[string]string{}
 	maps.Copy(labels, d.config.Config.Labels)

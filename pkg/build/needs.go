@@ -160,7 +160,7 @@ func (b *builder) addFileNeeds(all []*need, specs []recipe.File, platform string
 	return all, nil
 }
 
-// imageNeed describes an existing image. One that is fetched goes by fetch.
+// imageNeed describes an existing image. fetch is used only if the image is in a registry.
 func (b *builder) imageNeed(source recipe.Source, platforms []string, fetch func(context.Context, *inputs.Writer) error) *need {
 	n := &need{Input: Input{Kind: InputImage, Name: source.Image, Platforms: platforms, Path: path.Clean(source.Image)}}
 	if ref, err := origin.ParseReference(source.Image); err == nil && !origin.IsInput(source.Image) {

@@ -26,7 +26,7 @@ type Finder struct {
 	Layers *layer.Maker
 	Remote []remote.Option
 	Gate   *reach.Gate
-	// Thorough checks the layers of a fetched copy by their checksums. Otherwise their sizes do, until a copy reads them.
+	// Thorough checks the checksums of a fetched copy's layers. Otherwise only their sizes are checked, until they are copied.
 	Thorough bool
 
 	pulled once.Map[*Found]

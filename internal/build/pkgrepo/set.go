@@ -141,7 +141,7 @@ func (s *Set) Fetch(ctx context.Context, w *inputs.Writer) error {
 	if err != nil {
 		return err
 	}
-	// Only its file tells a build without the index that a package which every node has meets some dependency.
+	// An assumed package is not bundled. But a build with no index needs its file, to see which dependencies it meets.
 	for _, c := range assumed {
 		p, err := c.obtain(ctx, s.target())
 		if err != nil {

@@ -78,7 +78,7 @@ func Remember(ctx context.Context) context.Context {
 	return context.WithValue(ctx, memoryKey{}, new(memory))
 }
 
-// Gate stands before each request of a build.
+// Gate lets a build's request through unless its host has failed to answer.
 type Gate struct {
 	// Offline lets no request through.
 	Offline bool
