@@ -65,6 +65,8 @@ func (r Request) To(ctx context.Context, client *http.Client, w io.Writer) error
 }
 
 func (r Request) checkRedirect(next *http.Request, via []*http.Request) error {
+	// Go would tell the next host the last URL, whose query may hold a token.
+	next.Header.Del("Referer")
 	switch {
 	case len(via) == maxRedirects:
 		return fmt.Errorf("it redirects more than %d times", maxRedirects)
