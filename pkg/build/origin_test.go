@@ -209,6 +209,17 @@ func TestFromWithFewerPlatforms(t *testing.T) {
 	f.equal("warnings", f.warnings, []string{"workload exporter is left out, since its image exporter is not for linux/arm64"})
 }
 
+func TestFromWithOneManifestForTwoPlatforms(t *testing.T) {
+	image := registrytest.Start(t) + "/data:1"
+	f := newFixture(t, "images: [{name: a, from: '"+image+"'}]")
+	data := f.baseImage("amd64")
+	f.push(image, f.index([]string{amd64, arm64}, data, data))
+	for _, platform := range []string{amd64, arm64} {
+		f.Platforms = []string{platform}
+		f.equal("platforms", f.build().Lock.Platforms, f.Platforms)
+	}
+}
+
 func TestFromJoinsTarsAndFlattensIndexes(t *testing.T) {
 	f, host := newFixture(t, "images: [{name: exporter, from: exporter-*.tar}]"), registrytest.Start(t)
 	f.input("exporter-a.tar", f.dockerSave("exporter:1", f.baseImage("amd64")))

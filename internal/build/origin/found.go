@@ -70,8 +70,10 @@ func (f *Found) Narrow(platforms []string) (kept []Child, narrowed bool) {
 	wanted := map[string]bool{}
 	for _, c := range f.Children {
 		if c.runnable() {
-			wanted[c.Digest.String()] = slices.Contains(platforms, c.Platform.OS+"/"+c.Platform.Architecture)
-			narrowed = narrowed || !wanted[c.Digest.String()]
+			// An image that holds only data may have one manifest for several platforms.
+			fits := slices.Contains(platforms, c.Platform.OS+"/"+c.Platform.Architecture)
+			wanted[c.Digest.String()] = wanted[c.Digest.String()] || fits
+			narrowed = narrowed || !fits
 		}
 	}
 	for _, c := range f.Children {
