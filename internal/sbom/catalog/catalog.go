@@ -64,6 +64,8 @@ type File struct {
 	Programs []File   `json:",omitempty"`
 	// Owned is set for a file that says what packages have installed. It is dropped once its layer has been read.
 	Owned ownedPaths `json:",omitempty"`
+	// Link is set for a hard link to a file of a lower layer. [Scanner.Image] puts that file in its place.
+	Link string `json:",omitempty"`
 	// Unread says why the file was not read.
 	Unread Reason `json:",omitempty"`
 }
@@ -87,7 +89,7 @@ const overhead = 200
 
 // weight estimates the memory that the file takes.
 func (f File) weight() int {
-	total := overhead + len(f.Path)
+	total := overhead + len(f.Path) + len(f.Link)
 	for _, list := range [][]Package{f.Installed, f.Modules} {
 		for _, p := range list {
 			total += p.weight()

@@ -128,6 +128,10 @@ func TestLaterLayersReplaceAndRemove(t *testing.T) {
 		"a late opaque whiteout":  {[]entry{newer, {Name: "opt/bin/.wh..wh..opq"}}, []string{replaced}},
 		"the last of two entries": {[]entry{newer, {Name: "opt/bin/a"}}, nil},
 		"a hard link":             {[]entry{newer, {Name: "z", Link: "opt/bin/a", HardLink: true}}, []string{replaced, "/z stdlib go1.23.0"}},
+		"a hard link to a lower file that is then removed": {
+			[]entry{{Name: "z", Link: "opt/bin/a", HardLink: true}, {Name: "opt/bin/.wh.a"}}, []string{"/z stdlib go1.22.1"},
+		},
+		"a hard link to the script that replaced it": {[]entry{{Name: "opt/bin/a"}, {Name: "z", Link: "opt/bin/a", HardLink: true}}, nil},
 	} {
 		t.Run(name, func(t *testing.T) { want(t, scan(t, base, buildtest.Tar(t, c.top...)), c.want...) })
 	}

@@ -35,7 +35,8 @@ func TestOnlyAPackagesOwnProgramsAreLeftOut(t *testing.T) {
 }
 
 func TestARemovedDatabaseIsNamed(t *testing.T) {
-	base := buildtest.Tar(t, entry{Name: "var/lib/dpkg/status", Content: onePackage})
+	base := buildtest.Tar(t, entry{Name: "var/lib/dpkg/status", Content: onePackage},
+		entry{Name: "var/lib/dpkg/status-old", Link: "var/lib/dpkg/status", HardLink: true})
 	const lost = "/var/li: " + string(lostDatabase)
 	for name, c := range map[string]struct {
 		top  []entry

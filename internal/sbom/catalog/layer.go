@@ -80,11 +80,13 @@ type layerReader struct {
 	owned   ownedPaths
 	weight  int
 	entries int
+	// written has a [cover] for each file and link so far.
+	written map[uint64]bool
 }
 
 // readLayer fails only if the scratch folder or the context does.
 func readLayer(ctx context.Context, stream io.Reader, limit *expansion.Limit, tempDir func() (string, error)) (layer, error) {
-	r := &layerReader{files: &fileReader{limit: limit, tempDir: tempDir}, found: map[string]File{}}
+	r := &layerReader{files: &fileReader{limit: limit, tempDir: tempDir}, found: map[string]File{}, written: map[uint64]bool{}}
 	defer r.files.close()
 	whole := r.read(ctx, tar.NewReader(limit.Reader(bufio.NewReaderSize(stream, bufferSize))))
 	if err := errors.Join(r.files.failure, ctx.Err()); err != nil {
@@ -155,8 +157,9 @@ func (r *layerReader) entry(ctx context.Context, header *tar.Header, content io.
 		file, found = r.files.read(ctx, p, header.Size, r.files.limit.Reader(content))
 		r.owned, file.Owned = append(r.owned, file.Owned[:min(len(file.Owned), maxEntries-len(r.owned))]...), nil
 	case tar.TypeLink:
-		file, found = r.found[entryPath(header.Linkname)]
+		file, found = r.hardLink(p, entryPath(header.Linkname))
 	}
+	r.written[cover(p)] = true
 	if !found && isDatabase(p) && header.Linkname != "" {
 		file, found = File{Unread: linkedDatabase}, true
 	}
@@ -169,4 +172,29 @@ func (r *layerReader) entry(ctx context.Context, header *tar.Header, content io.
 	}
 	r.found[p] = file
 	return true
+}
+
+// hardLink returns what a link at p shares with its target.
+func (r *layerReader) hardLink(p, target string) (File, bool) {
+	switch {
+	case isDatabase(p) != isDatabase(target): // A backup such as status-old does not say what is installed.
+		return File{}, false
+	case r.written[cover(target)] || isDatabase(p):
+		file, found := r.found[target]
+		return file, found
+	}
+	return File{Link: target}, true
+}
+
+// resolveLinks returns the layer's files, with each [File.Link] replaced by what the lower layers have there.
+func (l *layer) resolveLinks(below map[string]File) (files []File) {
+	for _, file := range l.Files {
+		if file.Link == "" {
+			files = append(files, file)
+		} else if target, ok := below[file.Link]; ok {
+			target.Path = file.Path
+			files = append(files, target)
+		}
+	}
+	return files
 }

@@ -114,6 +114,7 @@ func (s *Scanner) Image(layers []ocispec.Descriptor) (Image, error) {
 		if !ok {
 			return Image{}, fmt.Errorf("the scan of layer %s was removed from the cache during the run; run the command again", blob.Digest)
 		}
+		files := l.resolveLinks(live) // This comes first, since the layer may also remove a link's target.
 		for p, file := range live {
 			if l.hides(p) {
 				weight -= file.weight()
@@ -124,7 +125,7 @@ func (s *Scanner) Image(layers []ocispec.Descriptor) (Image, error) {
 				}
 			}
 		}
-		for _, file := range l.Files {
+		for _, file := range files {
 			if weight+file.weight() > maxFound {
 				l.Broken = true
 				break
