@@ -138,7 +138,8 @@ func systemElement(system catalog.System) *spdx.Package {
 }
 
 func packageElement(found catalog.Package, system catalog.System) *spdx.Package {
-	namespace, version := strings.ToLower(system.ID), found.Version
+	// The URL of a system package must have a namespace, even if the package is for no known distribution.
+	namespace, version := cmp.Or(strings.ToLower(system.ID), "unknown"), found.Version
 	qualifiers := map[string]string{
 		"arch": found.Arch, "upstream": found.Source, "rpmmod": found.Stream, "distro": strings.Trim(system.ID+"-"+system.Version, "-"),
 	}

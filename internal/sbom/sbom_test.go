@@ -156,6 +156,15 @@ func TestTheDocumentIsValidAndListsEverything(t *testing.T) {
 	}
 }
 
+func TestAPackageForEveryDistributionHasANamespace(t *testing.T) {
+	contents := example(t)
+	contents.Packages[0].System = "rpm"
+	lines := strings.Join(tree(t, must(sbom.Stored(t.Context(), must(pack.Bundle(t.Context(), contents))(t)))(t)), "\n")
+	if want := " pkg:rpm/unknown/toolkit@1-2?arch=x86_64&epoch=0&"; !strings.Contains(lines, want) {
+		t.Errorf("the document lacks\n%s\nIt has\n%s", want, lines)
+	}
+}
+
 func TestTheSameContentGivesTheSameBytes(t *testing.T) {
 	b := packed(t)
 	if again := packed(t); again.Digest != b.Digest {

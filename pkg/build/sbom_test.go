@@ -47,7 +47,9 @@ func TestTheSBOMCostsNoSecondDownload(t *testing.T) {
 	f.must(err)
 	agentStdlib := "pkg:golang/stdlib@" + strings.TrimPrefix(runtime.Version(), "go")
 	base := "pkg:oci/base@" + first.Lock.Inputs[0].Digest.String() + "?arch=amd64"
-	for _, want := range []string{"pkg:apk/in-taken@1", "pkg:apk/in-base@1", "pkg:golang/example.com/lib@v1.0.0", agentStdlib, base} {
+	for _, want := range []string{
+		"pkg:apk/unknown/in-taken@1", "pkg:apk/unknown/in-base@1", "pkg:golang/example.com/lib@v1.0.0", agentStdlib, base,
+	} {
 		if !strings.Contains(string(document), want) {
 			t.Errorf("the SBOM lacks %s", want)
 		}
