@@ -156,6 +156,21 @@ func TestGoModules(t *testing.T) {
 	}
 }
 
+func TestProgramsOfEverySize(t *testing.T) {
+	program := buildtest.GoProgram(t, "go1.22.1", "")
+	var entries []entry
+	for i, size := range []int{smallProgram, smallProgram + 1, len(program)} {
+		entries = append(entries, entry{Name: fmt.Sprint(i), Content: program + strings.Repeat("x", size-len(program))})
+	}
+	image := scan(t, buildtest.Tar(t, entries...))
+	want(t, image, "/0 stdlib go1.22.1", "/1 stdlib go1.22.1", "/2 stdlib go1.22.1")
+	for i, file := range image.Files {
+		if file.Digest != digest.FromString(entries[i].Content) {
+			t.Errorf("%s has the digest %s", file.Path, file.Digest)
+		}
+	}
+}
+
 func hostPackages(t testing.TB) (entries []entry) {
 	files := map[string][]byte{
 		"/usr/bin/a": []byte(buildtest.GoProgram(t, "go1.22.1", "")),

@@ -18,7 +18,11 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/build/pkgrepo"
 )
 
-const bufferSize = 128 << 10
+const (
+	bufferSize = 128 << 10
+	// smallProgram is the size up to which a program is read in memory. Nearly all programs of a distribution are that small.
+	smallProgram = 4 << 20
+)
 
 // The places of os-release. The first one wins.
 const (
@@ -65,12 +69,13 @@ func otherKind(p string) Reason {
 	return ""
 }
 
-// fileReader reads the files of one layer. Those that need random access go to a scratch file, so that memory stays small.
+// fileReader reads the files of one layer. Large ones that need random access go to a scratch file, so that memory stays small.
 type fileReader struct {
 	limit   *expansion.Limit
 	tempDir func() (string, error)
 	dir     string
 	buffer  []byte
+	small   []byte
 	// failure is set by the first error that is no fault of the layer.
 	failure error
 }
@@ -121,14 +126,22 @@ func (r *fileReader) program(size int64, content io.Reader) (File, bool) {
 	if _, err := io.ReadFull(content, magic); err != nil || string(magic) != elf.ELFMAG {
 		return File{}, false
 	}
-	sum := digest.SHA256.Digester()
-	content = io.TeeReader(io.MultiReader(bytes.NewReader(magic), content), sum.Hash())
-	return r.withCopy("program", size, content, func(f *os.File) File {
-		if modules := goModules(io.NewSectionReader(f, 0, size)); modules != nil {
-			return File{Digest: sum.Digest(), Modules: modules}
+	content = io.MultiReader(bytes.NewReader(magic), content)
+	describe := func(program io.ReaderAt, sum func() digest.Digest) File {
+		if modules := goModules(io.NewSectionReader(program, 0, size)); modules != nil {
+			return File{Digest: sum(), Modules: modules}
 		}
 		return File{Unread: notGo}
-	}), true
+	}
+	if size > smallProgram {
+		sum := digest.SHA256.Digester()
+		return r.withCopy("program", size, io.TeeReader(content, sum.Hash()), func(f *os.File) File { return describe(f, sum.Digest) }), true
+	}
+	r.small = slices.Grow(r.small[:0], int(size))[:size]
+	if _, err := io.ReadFull(content, r.small); err != nil {
+		return File{Unread: badLayer}, true
+	}
+	return describe(bytes.NewReader(r.small), func() digest.Digest { return digest.FromBytes(r.small) }), true
 }
 
 // packageFile reads a host package's own fields, and the Go programs that it installs.

@@ -61,7 +61,8 @@ func TestDamagedFilesNeverFailAScan(t *testing.T) {
 }
 
 func TestAFullDiskIsAnError(t *testing.T) {
-	layer := strings.NewReader(buildtest.Tar(t, entry{Name: "a", Content: buildtest.GoProgram(t, "go1.22.1", "")}))
+	large := buildtest.GoProgram(t, "go1.22.1", "") + strings.Repeat("\x00", smallProgram)
+	layer := strings.NewReader(buildtest.Tar(t, entry{Name: "a", Content: large}))
 	_, err := readLayer(t.Context(), layer, expansion.NewLimit(0, expansion.Large), func() (string, error) { return "", os.ErrPermission })
 	buildtest.WantError(t, err, os.ErrPermission.Error())
 }
