@@ -13,6 +13,10 @@ lab-packages := ./test/e2e $(other-labs)
 # The node agent is for Linux only.
 other-packages = $(filter-out $(shell go list $(lab-packages) $(if $(filter linux,$(shell go env GOOS)),,./internal/agent/...)),$(shell go list ./...))
 
+# The race detector makes a test six times slower. So it is for the product's packages, less the tests that repeat one run hundreds of times.
+product-packages = $(filter $(addsuffix /%,$(addprefix $(shell go list -m)/,internal pkg)),$(other-packages))
+sweeps := IsFinishedByARerun|TestLargeDefinitions
+
 # make lint runs the whole of go vet.
 go-test := go test -vet=off -timeout 60m
 
@@ -56,8 +60,12 @@ labs-last:
 test-quick: test-setup ## Run the tests that need no cluster
 	@nice $(go-test) $(TESTFLAGS) $(other-packages)
 
-test-race: test-setup ## Run the tests that need no cluster, under the race detector, which needs gcc
-	@CGO_ENABLED=1 nice $(go-test) -race $(TESTFLAGS) $(other-packages)
+test-race: test-setup ## Run the tests that need no cluster, most under the race detector, which needs gcc
+	@status=0; \
+	CGO_ENABLED=1 nice $(go-test) -race -skip '$(sweeps)' $(TESTFLAGS) $(product-packages) || status=1; \
+	nice $(go-test) -run '$(sweeps)' $(TESTFLAGS) ./pkg/install || status=1; \
+	nice $(go-test) $(TESTFLAGS) $(filter-out $(product-packages),$(other-packages)) || status=1; \
+	exit $$status
 
 # The plugin is built here, or both halves would compile its packages at once.
 test-setup:
