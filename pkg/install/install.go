@@ -169,7 +169,6 @@ func undo(ctx context.Context, failed *env, tasks *nodetask.Runner, result *Resu
 	case len(e.history()) == 1:
 		e.warn("uninstalling, since there is no revision to roll back to")
 		undone = "uninstalled"
-		tasks.Forget()
 		result.Undo, err = uninstall(ctx, &e, tasks, UninstallOptions{AllowInUse: true})
 	default:
 		return fmt.Errorf("%w; there is no earlier revision to roll back to", cause)

@@ -105,6 +105,7 @@ func uninstall(ctx context.Context, e *env, tasks *nodetask.Runner, opts Uninsta
 	if tasks, err = launch(ctx, e, tasks, d); err != nil {
 		return nil, err
 	}
+	tasks.Forget()
 	// A DaemonSet may be the controller of a resource, or the server of a webhook.
 	first, err := beforeNodes(ctx, e, rest)
 	if err != nil {

@@ -43,9 +43,5 @@ func IsLookout(pod *corev1.Pod, bundle string) bool {
 
 // DismissLookouts removes the lookouts of a bundle.
 func DismissLookouts(ctx context.Context, c *cluster.Cluster, bundle string) error {
-	selector := record.Selector(bundle) + "," + record.TaskLabel + "=" + TaskLookout
-	return sweep(ctx, func() error {
-		return c.Client.CoreV1().Pods(record.Namespace).DeleteCollection(ctx,
-			metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: selector})
-	})
+	return deletePods(ctx, c, taskSelector(bundle, TaskLookout))
 }

@@ -46,6 +46,10 @@ type Runner struct {
 	made map[string]int
 	// sweeps holds the deletions that are under way.
 	sweeps errgroup.Group
+	// surveySwept is closed when the last [Runner.EndSurvey] has finished.
+	surveySwept chan struct{}
+	// inherited holds the Jobs of earlier runs that were still at work when this one began.
+	inherited []string
 	// kept holds the Jobs that failed or are still running. They stay, with their logs, until the next run.
 	kept []string
 }
@@ -56,19 +60,28 @@ func (r *Runner) Open(ctx context.Context) error {
 		return err
 	}
 	r.made = map[string]int{}
-	var working []string
 	for _, node := range r.View.Nodes() {
 		for _, pod := range r.View.State(node.Name).Pods {
 			// Pods that a killed run left are counted, so that Close sweeps them with this run's.
 			if kind := pod.Labels[record.TaskLabel]; kind == TaskSurvey || kind == TaskPull || kind == TaskAsk || isWorkingJob(pod) {
 				r.made[kind]++
 			}
+		}
+	}
+	r.inherited = r.workingJobs()
+	return r.deleteJobs(ctx, taskSelector(r.Bundle, TaskHost), r.inherited)
+}
+
+// workingJobs names the Jobs that are changing a host now.
+func (r *Runner) workingJobs() (names []string) {
+	for _, node := range r.View.Nodes() {
+		for _, pod := range r.View.State(node.Name).Pods {
 			if isWorkingJob(pod) {
-				working = append(working, pod.Labels[record.TaskIDLabel])
+				names = append(names, pod.Labels[record.TaskIDLabel])
 			}
 		}
 	}
-	return r.deleteJobs(ctx, r.selector(TaskHost), working)
+	return names
 }
 
 func isWorkingJob(pod *corev1.Pod) bool {
@@ -92,6 +105,7 @@ func (r *Runner) meta(kind string) metav1.ObjectMeta {
 
 // Survey runs a read-only task, and returns a summary that has facts.
 func (r *Runner) Survey(ctx context.Context, node *corev1.Node, task protocol.Task) (*protocol.Summary, error) {
+	r.awaitSweep(ctx)
 	r.awaitEarlierJob(ctx, node.Name)
 	node = r.awaitRuntime(ctx, node)
 	task.TimeoutSeconds = r.agentTimeout()

@@ -108,9 +108,7 @@ func (l *SecretLauncher) secretOf(argument string) (string, error) {
 
 // Close removes the bundle's Secrets that hold tasks, a killed run's too.
 func (l *SecretLauncher) Close(ctx context.Context) error {
-	list, err := l.secrets.List(ctx, metav1.ListOptions{
-		LabelSelector: record.Selector(l.bundle) + "," + record.TaskLabel + "=" + argumentTask,
-	})
+	list, err := l.secrets.List(ctx, metav1.ListOptions{LabelSelector: taskSelector(l.bundle, argumentTask)})
 	if err != nil {
 		return fmt.Errorf("listing the Secrets of the agent's tasks: %w", err)
 	}

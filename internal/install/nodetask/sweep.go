@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,13 +26,40 @@ const (
 	worthSharding = 4 * shards
 )
 
-// EndSurvey starts to remove the survey's pods, and returns. No survey may follow it. Close waits for the end.
-func (r *Runner) EndSurvey(ctx context.Context) { r.startSweep(context.WithoutCancel(ctx), TaskSurvey) }
+// EndSurvey starts to remove the survey's pods, and returns. Close and any later survey wait for the end.
+func (r *Runner) EndSurvey(ctx context.Context) {
+	if r.made[TaskSurvey] == 0 {
+		return
+	}
+	var deletions errgroup.Group
+	r.startSweep(context.WithoutCancel(ctx), &deletions, TaskSurvey)
+	swept := make(chan struct{})
+	r.surveySwept = swept
+	r.sweeps.Go(func() error {
+		defer close(swept)
+		return deletions.Wait()
+	})
+}
 
-// Close removes the run's pods, and its Jobs that succeeded.
+// awaitSweep waits for what [Runner.EndSurvey] began. That deletes by label, and so would take the pods of a new survey too.
+func (r *Runner) awaitSweep(ctx context.Context) {
+	if r.surveySwept != nil {
+		select {
+		case <-r.surveySwept:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Close removes the run's pods, its Jobs that succeeded, and the Jobs of earlier runs that have ended.
 func (r *Runner) Close(ctx context.Context) error {
+	for _, job := range r.workingJobs() {
+		if slices.Contains(r.inherited, job) {
+			r.kept = append(r.kept, job)
+		}
+	}
 	for _, kind := range []string{TaskSurvey, TaskPull, TaskAsk, TaskHost} {
-		r.startSweep(ctx, kind)
+		r.startSweep(ctx, &r.sweeps, kind)
 	}
 	swept := make(chan error, 1)
 	go func() { swept <- r.sweeps.Wait() }()
@@ -42,42 +71,51 @@ func (r *Runner) Close(ctx context.Context) error {
 	}
 }
 
-func (r *Runner) selector(kind string) string {
-	return record.Selector(r.Bundle) + "," + record.TaskLabel + "=" + kind
+func taskSelector(bundle, kind string) string {
+	return record.Selector(bundle) + "," + record.TaskLabel + "=" + kind
 }
 
-func (r *Runner) startSweep(ctx context.Context, kind string) {
+func (r *Runner) startSweep(ctx context.Context, group *errgroup.Group, kind string) {
 	var selectors []string
 	switch made := r.made[kind]; {
 	case made >= worthSharding:
 		for shard := range shards {
-			selectors = append(selectors, fmt.Sprintf("%s,%s=%d", r.selector(kind), shardLabel, shard))
+			selectors = append(selectors, fmt.Sprintf("%s,%s=%d", taskSelector(r.Bundle, kind), shardLabel, shard))
 		}
 	case made > 0:
-		selectors = []string{r.selector(kind)}
+		selectors = []string{taskSelector(r.Bundle, kind)}
 	}
 	delete(r.made, kind)
 	for _, selector := range selectors {
-		r.sweeps.Go(func() error {
+		group.Go(func() error {
 			if kind == TaskHost {
 				return r.deleteJobs(ctx, selector, r.kept)
 			}
-			return sweep(ctx, func() error {
-				return r.Cluster.Client.CoreV1().Pods(record.Namespace).DeleteCollection(ctx,
-					metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: selector})
-			})
+			return deletePods(ctx, r.Cluster, selector)
 		})
 	}
 }
 
-// Forget lets Close remove the Jobs that failed so far too.
-func (r *Runner) Forget() { r.kept = nil }
+// Forget lets Close remove all the Jobs that exist by now, even those that failed or are still at work.
+func (r *Runner) Forget() { r.kept, r.inherited = nil, nil }
+
+func deletePods(ctx context.Context, c *cluster.Cluster, selector string) error {
+	return sweep(ctx, func() error {
+		return c.Client.CoreV1().Pods(record.Namespace).DeleteCollection(ctx,
+			metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: selector})
+	})
+}
+
+// mostKept is how many names fit in a selector.
+const mostKept = 200
 
 func (r *Runner) deleteJobs(ctx context.Context, selector string, except []string) error {
 	jobs := r.Cluster.Client.BatchV1().Jobs(record.Namespace)
-	const mostKept = 200 // More names would not fit in a selector, and more logs would tell nothing new.
+	if len(except) > mostKept {
+		return nil // Some of them may be changing their hosts, so all Jobs stay for a later run.
+	}
 	if len(except) > 0 {
-		selector += fmt.Sprintf(",%s notin (%s)", record.TaskIDLabel, strings.Join(except[:min(len(except), mostKept)], ","))
+		selector += fmt.Sprintf(",%s notin (%s)", record.TaskIDLabel, strings.Join(except, ","))
 	}
 	return sweep(ctx, func() error {
 		if some, err := jobs.List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: 1}); err != nil || len(some.Items) == 0 {
