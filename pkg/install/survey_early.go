@@ -15,10 +15,11 @@ import (
 type earlySurvey struct {
 	e  *env
 	in plan.Input
-	// cancel is nil until the survey starts. tasks and err may be read once it has ended.
+	// cancel is nil until the survey starts. tasks, nodes and err may be read once it has ended.
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	tasks   *nodetask.Runner
+	nodes   []plan.Snapshot
 	err     error
 
 	// held keeps the survey's events until the delivery has ended, so that the two are shown one after the other.
@@ -45,7 +46,7 @@ func (s *earlySurvey) start(ctx context.Context, d delivery) {
 	}
 	holding := *s.e
 	holding.emit = s.emit
-	s.running.Go(func() { s.in.Nodes, s.err = survey(surveying, &holding, s.tasks, s.in) })
+	s.running.Go(func() { s.nodes, s.err = survey(surveying, &holding, s.tasks, s.in) })
 }
 
 func (s *earlySurvey) emit(event Event) {
@@ -60,23 +61,34 @@ func (s *earlySurvey) emit(event Event) {
 
 // finish follows a delivery that succeeded. It returns the agent's runner, and the input with the nodes' facts.
 func (s *earlySurvey) finish(ctx context.Context, d delivery) (*nodetask.Runner, plan.Input, error) {
+	if s.release(d.unserved) {
+		s.start(ctx, d)
+		defer s.cancel()
+		s.running.Wait()
+	} else {
+		s.abandon()
+		s.nodes, s.err = survey(ctx, s.e, s.tasks, s.in)
+	}
+	s.in.Nodes = s.e.refresh(s.nodes) // The upload may have gone on long after the survey.
+	return s.tasks, s.in, s.err
+}
+
+// release shows the held events. It shows none, and reports false, if a node that reaches the store failed during the upload.
+// The upload may be the cause, as when the store restarted or the link was full, so that survey does not count.
+func (s *earlySurvey) release(unserved map[string]error) bool {
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.ContainsFunc(s.held, func(event Event) bool { return event.State == StateUnknown && unserved[event.Node] == nil }) {
+		return false
+	}
 	for _, event := range s.held {
 		s.e.emit(event)
 	}
 	s.held, s.released = nil, true
-	s.mu.Unlock()
-	early := s.cancel != nil
-	s.start(ctx, d)
-	defer s.cancel()
-	s.running.Wait()
-	if early {
-		s.in.Nodes = s.e.refresh(s.in.Nodes) // The upload may have gone on long after the survey.
-	}
-	return s.tasks, s.in, s.err
+	return true
 }
 
-// abandon follows a delivery that failed.
+// abandon stops the survey, if it has begun.
 func (s *earlySurvey) abandon() {
 	if s.cancel != nil {
 		s.cancel()
