@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/pkg/install"
 	"github.com/kubectl-accel/kubectl-accel/test/memcluster"
 )
@@ -166,6 +167,17 @@ func TestCtrlCInAnAdoptionGivesTheNodeItsOldPluginAtOnce(t *testing.T) {
 		onceOursRuns := at("a", install.StepVerify, later(1500*time.Millisecond, func(r *run) { r.interrupt() }))
 		w.run(w.install("1.0", install.Options{Adopt: true}), onceOursRuns).fails("interrupted")
 		time.Sleep(10 * time.Second)
+		w.wantServed("legacy", "a", "b")
+	})
+}
+
+func TestAHandBackIsRepeatedAfterAKilledUninstallHasForgottenRevisionZero(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		w.givenLegacy()
+		w.given("1.0", install.Options{Adopt: true})
+		w.run(w.rollback(install.RollbackOptions{Revision: new(0)})).succeeds()
+		w.Delete("Secret", record.Namespace, example+".v0")
+		w.run(w.reconcile(install.Options{})).succeeds()
 		w.wantServed("legacy", "a", "b")
 	})
 }

@@ -156,8 +156,9 @@ func (e *env) unreadable(concerns func(*corev1.Node) bool) []Node {
 	return reports
 }
 
-// refresh brings the snapshots up to what the view holds now, since a survey takes a while. It drops deleted nodes.
+// refresh returns the snapshots with what the view holds now, since a survey takes a while. It leaves out deleted nodes.
 func (e *env) refresh(nodes []plan.Snapshot) []plan.Snapshot {
+	nodes = slices.Clone(nodes)
 	for i := range nodes {
 		state := e.view.State(nodes[i].Node.Name)
 		nodes[i].Node, nodes[i].Pods = state.Node, state.Pods

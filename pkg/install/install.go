@@ -44,8 +44,8 @@ func (c *Client) Install(ctx context.Context, from bundle.Location, opts Options
 func (c *Client) Reconcile(ctx context.Context, name string, opts Options) (*Result, error) {
 	trusted := func(history record.History) error { return checkInstalled(ctx, history.Latest(), &opts) }
 	return c.withInstalled(ctx, name, opts.RunOptions, trusted, func(ctx context.Context, e *env) (*Result, error) {
-		if e.history().Latest().Withdrawn() {
-			return rollback(ctx, e, nil, e.history().Find(0))
+		if latest := e.history().Latest(); latest.Withdrawn() {
+			return rollback(ctx, e, nil, latest)
 		}
 		return install(ctx, e, nil, &opts)
 	})

@@ -225,7 +225,7 @@ func (r *runtimeRound) planAfresh(ctx context.Context, tasks *nodetask.Runner, a
 			records[node.Name] = rec
 		}
 	}
-	a.in.Nodes = r.refresh(slices.Clone(a.in.Nodes))
+	a.in.Nodes = r.refresh(a.in.Nodes)
 	for i := range a.in.Nodes {
 		if rec, ok := records[a.in.Nodes[i].Node.Name]; ok {
 			a.in.Nodes[i].Record = rec

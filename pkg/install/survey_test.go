@@ -73,3 +73,14 @@ func TestASurveyThatFailsDuringTheUploadIsRunAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestADeletedNodeLeavesNoHoleInTheNodesOfAnEarlierPhase(t *testing.T) {
+	inMemory(t, nil, func(_ context.Context, e *env, c *memcluster.Cluster) {
+		earlier := e.snapshots()
+		c.Delete("Node", "", "a")
+		time.Sleep(time.Minute)
+		if now := namesOf(e.refresh(earlier)); !slices.Equal(now, []string{"b"}) || !slices.Equal(namesOf(earlier), []string{"a", "b"}) {
+			t.Errorf("got %v, from %v", now, namesOf(earlier))
+		}
+	})
+}
