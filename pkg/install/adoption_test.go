@@ -181,3 +181,12 @@ func TestAHandBackIsRepeatedAfterAKilledUninstallHasForgottenRevisionZero(t *tes
 		w.wantServed("legacy", "a", "b")
 	})
 }
+
+func TestAHandBackNamesTheSkippedNodeThatItCouldNotMove(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		w.givenLegacy()
+		w.given("1.0", install.Options{Adopt: true})
+		w.Patch("Node", "", "b", `{"metadata": {"labels": {"`+record.SkipLabel+`": "true"}}}`)
+		w.run(w.rollback(install.RollbackOptions{Revision: new(0)})).fails("failed on some nodes: b")
+	})
+}

@@ -235,29 +235,31 @@ func (r *Result) has(states ...State) bool {
 
 // verdict turns the states of the workloads and the nodes into the run's error.
 func (r *Result) verdict() error {
-	var bad []string
-	good, held := 0, 0
+	var bad, held []string
+	good := 0
 	for i := range r.Nodes {
 		switch node := &r.Nodes[i]; node.State {
 		case StateFailed, StateUnknown, StateDegraded:
 			bad = append(bad, node.Name)
 		case StatePending:
-			held++
+			held = append(held, node.Name)
 		case StateReady, StateDiscovered, StateRemoved:
 			good++
 		case StateNoDevice, StateSkipped:
 		}
 	}
 	detail := text.SomeOf(bad)
-	if held > 0 {
-		detail += fmt.Sprintf("; %d more held back", held)
+	if len(bad) == 0 {
+		detail = text.SomeOf(held)
+	} else if len(held) > 0 {
+		detail += fmt.Sprintf("; %d more held back", len(held))
 	}
 	switch err := r.workloadVerdict(); {
 	case err != nil && len(bad) > 0:
 		return fmt.Errorf("%w; it also failed on %s", err, detail)
 	case err != nil:
 		return err
-	case len(bad) == 0 && held == 0:
+	case len(bad)+len(held) == 0:
 		return nil
 	case good == 0:
 		return fmt.Errorf("%s failed on %s", r.Name, detail)
