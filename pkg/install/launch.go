@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -25,7 +24,7 @@ func launch(ctx context.Context, e *env, tasks *nodetask.Runner, d delivery) (*n
 	// The agent's pods get a pull secret of their own that lasts for the run, so
 	// that a wrong login shows before it replaces the one that serving pods use.
 	if d.login != nil {
-		launcher.PullSecret = "accel-run-" + e.name
+		launcher.PullSecret = runSecret(e.name).Name
 		secret, err := d.login.Secret(e.name, record.Namespace, launcher.PullSecret)
 		if err != nil {
 			return nil, err
@@ -33,7 +32,7 @@ func launch(ctx context.Context, e *env, tasks *nodetask.Runner, d delivery) (*n
 		if err := e.cluster.Apply(ctx, record.FieldManager(e.name), secret); err != nil {
 			return nil, err
 		}
-		e.ending.add(func(ctx context.Context) error { return e.cluster.Delete(ctx, cluster.Ref(secret)) })
+		e.ending.add(func(ctx context.Context) error { return e.cluster.Delete(ctx, runSecret(e.name)) })
 	}
 	var values []string
 	if d.rev != nil { // An uninstall may find no revision.
@@ -45,6 +44,11 @@ func launch(ctx context.Context, e *env, tasks *nodetask.Runner, d delivery) (*n
 		return tasks, nil
 	}
 	return openRunner(ctx, e, confidential)
+}
+
+// runSecret names the pull secret of the agent's pods.
+func runSecret(bundle string) record.ObjectRef {
+	return record.ObjectRef{APIVersion: "v1", Kind: "Secret", Namespace: record.Namespace, Name: "accel-run-" + bundle}
 }
 
 // borrow is launch with no registry at all: the agent arrives in ConfigMaps, as the store's does.

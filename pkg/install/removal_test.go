@@ -114,3 +114,15 @@ func TestAnUninstallLeavesAnotherBundleWorking(t *testing.T) {
 		w.run(w.rollback(install.RollbackOptions{})).failsWith(install.ErrNotInstalled).fails("installed: other").writesNothing()
 	})
 }
+
+func TestAnUninstallRemovesTheLoginThatAKilledRunLeft(t *testing.T) {
+	simulate(t, smallFleet(), func(w *world) {
+		w.run(w.installBundle(other, "1.0", install.Options{})).succeeds()
+		w.given("1.0", install.Options{})
+		w.Create(`{apiVersion: v1, kind: Secret, metadata: {name: accel-run-` + example + `, namespace: accel-system}}`)
+		w.run(w.uninstall(install.UninstallOptions{})).succeeds()
+		if w.Get("Secret", record.Namespace, "accel-run-"+example) != nil {
+			w.t.Error("the login is still in the cluster")
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -195,10 +196,10 @@ func vacateNamespace(ctx context.Context, e *env, name string, leaves leavesFunc
 	return err
 }
 
-// leaveHome takes the agent's account from our own namespace, and then the namespace if no bundle needs it.
+// leaveHome removes the agent's account and any pull secret that a killed run left, and then our namespace if no bundle needs it.
 func leaveHome(ctx context.Context, e *env, result *Result) error {
 	if !result.Planned {
-		if err := deleteAccount(ctx, e); err != nil {
+		if err := cmp.Or(deleteAccount(ctx, e), e.cluster.Delete(ctx, runSecret(e.name))); err != nil {
 			return err
 		}
 	}
