@@ -67,6 +67,9 @@ func (s *Store) awaitPod(
 		if err := startTrouble(pod); err != nil {
 			return false, err
 		}
+		if owner.Kind == "Pod" && health.HasEnded(pod) { // Nothing starts it again.
+			return false, health.Failf(reasonFailed, "pod %s/%s failed: %s", pod.Namespace, pod.Name, health.HowItEnded(pod))
+		}
 		if pod.Status.Phase != phase {
 			phase, since = pod.Status.Phase, time.Now()
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -69,9 +70,22 @@ func InUse(histories map[string]record.History) bool {
 	return false
 }
 
-// needed reports whether a bundle is installed from the store, or has nodes left that have not moved off it.
+// mayPull reports whether a bundle is installed from the store, or its move to a registry has failed or was interrupted.
+func mayPull(history record.History) bool {
+	for _, rev := range slices.Backward(history) {
+		switch {
+		case rev.Settings.Source.InCluster:
+			return true
+		case rev.State == record.RevisionDeployed || rev.State == record.RevisionPartial:
+			return false
+		}
+	}
+	return false
+}
+
+// needed reports whether a bundle is installed from the store, or has workloads or nodes that have not moved off it.
 func (s *Store) needed(ctx context.Context, histories map[string]record.History) (bool, error) {
-	if InUse(histories) {
+	if slices.ContainsFunc(slices.Collect(maps.Values(histories)), mayPull) {
 		return true, nil
 	}
 	sets, err := s.cluster.DaemonSets(ctx, "", record.BundleLabel)
@@ -147,7 +161,7 @@ func (s *Store) clearNode(ctx context.Context, view *cluster.View, node *corev1.
 	}); err != nil {
 		return err
 	}
-	succeeded := func(pod *corev1.Pod) bool { return health.HasEnded(pod) && startTrouble(pod) == nil }
+	succeeded := func(pod *corev1.Pod) bool { return health.HasEnded(pod) && health.Succeeded(pod) }
 	return s.visit(ctx, view, node, removerPod, succeeded, func(string) error { return nil })
 }
 
