@@ -24,7 +24,7 @@ const (
 	ReasonNotInstalled   = "NotInstalled"
 	ReasonNodeNotReady   = health.ReasonNodeNotReady
 	ReasonMoving         = "Moving"
-	ReasonSkipLabel      = "SkipLabel"
+	ReasonSkipLabel      = plan.ReasonSkipLabel
 	ReasonOldRevision    = "OldRevision"
 	ReasonNotPlaced      = "NotPlaced"
 	ReasonPodMissing     = "PodMissing"

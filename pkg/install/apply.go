@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/adopt"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/fence"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
@@ -79,9 +80,7 @@ func author(ctx context.Context, e *env) string {
 func saveAdopted(ctx context.Context, e *env, sets []appsv1.DaemonSet) error {
 	zero := &record.Revision{State: record.RevisionDeployed, Time: now(), Content: record.Content{Recipe: recipe.Recipe{Name: e.name}}}
 	if old := e.history().Find(0); old != nil {
-		zero.Adopted = slices.DeleteFunc(slices.Clone(old.Adopted), func(saved appsv1.DaemonSet) bool {
-			return slices.ContainsFunc(sets, func(ds appsv1.DaemonSet) bool { return adopt.Name(&ds) == adopt.Name(&saved) })
-		})
+		zero.Adopted = slices.DeleteFunc(slices.Clone(old.Adopted), func(ds appsv1.DaemonSet) bool { return plan.HasDaemonSet(sets, &ds) })
 	}
 	zero.Adopted = append(zero.Adopted, sets...)
 	return e.ledger.save(ctx, zero)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -191,8 +190,7 @@ func prepareHandover(ctx context.Context, e *env, p *checked) (objects.Handover,
 	}
 	takeover := objects.Takeover{Recipe: &p.in.Revision.Content.Recipe, Asked: p.in.Adopt}
 	for _, live := range p.in.Predecessors {
-		held := slices.ContainsFunc(p.plan.Hold, func(ds appsv1.DaemonSet) bool { return adopt.Name(&ds) == adopt.Name(&live) })
-		if held || adopt.IsNarrowed(e.name, &live) {
+		if plan.HasDaemonSet(p.plan.Hold, &live) || adopt.IsNarrowed(e.name, &live) {
 			takeover.Predecessors = append(takeover.Predecessors, live)
 		}
 	}

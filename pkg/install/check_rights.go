@@ -24,12 +24,16 @@ func right(verbs, resource, namespace string) cluster.Right {
 }
 
 // baseRights are what every run that writes needs. deploy/rbac.yaml grants them.
-func baseRights() []cluster.Right {
+func (o *RunOptions) baseRights() []cluster.Right {
+	namespaceVerbs := "get create delete"
+	if o.named {
+		namespaceVerbs = "get"
+	}
 	return []cluster.Right{
 		right("list watch patch", "nodes", ""),
 		right("list watch", "pods", ""),
 		right("list", "daemonsets.apps", ""),
-		right("get create delete", "namespaces", ""),
+		right(namespaceVerbs, "namespaces", ""),
 		right("get create update delete", "leases.coordination.k8s.io", record.Namespace),
 		right("get list create update patch delete", "secrets", record.Namespace),
 		right("get create delete", "serviceaccounts", record.Namespace),
@@ -193,4 +197,16 @@ func planRights(p *checked, wanted []*unstructured.Unstructured) []cluster.Right
 		}
 	}
 	return rights
+}
+
+// requireWorkloads checks the [workloadRights] of a content. A dry run needs none of them.
+func requireWorkloads(ctx context.Context, e *env, content *record.Content) error {
+	if e.run.DryRun {
+		return nil
+	}
+	rights, err := workloadRights(e.cluster, content)
+	if err != nil {
+		return err
+	}
+	return e.cluster.Require(ctx, rights)
 }

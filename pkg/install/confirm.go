@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"github.com/kubectl-accel/kubectl-accel/internal/install/adopt"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
@@ -217,7 +215,7 @@ func (p *checked) foreseenStock(e *env) plan.Stock {
 	}
 	for _, live := range p.in.Predecessors {
 		ds := live.DeepCopy()
-		if slices.ContainsFunc(p.plan.Hold, func(held appsv1.DaemonSet) bool { return adopt.Name(&held) == adopt.Name(ds) }) {
+		if plan.HasDaemonSet(p.plan.Hold, ds) {
 			adopt.Narrow(e.name, ds)
 		}
 		stock.Predecessors = append(stock.Predecessors, *ds)

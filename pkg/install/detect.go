@@ -62,7 +62,8 @@ func (c *Client) Detect(ctx context.Context, agent *bundle.Bundle, recipes []*re
 		if err != nil {
 			return nil, err
 		}
-		if err := askAgents(ctx, e, tasks, detectionTask(recipes), surveyable(picked.covered, contentOf(agent))); err != nil {
+		task := func(string) protocol.Task { return detectionTask(recipes) }
+		if err := askAgents(ctx, e, tasks, task, surveyable(picked.covered, contentOf(agent))); err != nil {
 			return nil, err
 		}
 		found := detected(recipes, picked.covered)

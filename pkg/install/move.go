@@ -6,6 +6,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/fence"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/rollout"
@@ -42,21 +44,10 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 	}
 
 	rev := p.in.Revision
-	task, err := plan.SurveyTask(&rev.Content, p.in.Values)
-	if err != nil {
-		return nodes, err
-	}
 	policy := rollout.Policy{MaxParallel: e.run.MaxParallel, MaxFailures: e.run.MaxFailures, Proven: e.run.named}
-	pulls := rollout.NewPulls(tasks, work, policy.Width(len(work)))
-	defer pulls.Close()
-	mover := &rollout.Mover{
-		Cluster: newDiscreet(e.cluster, p), View: e.view, Tasks: tasks, Pulls: pulls, Fences: p.fences,
-		Bundle: e.name, Survey: task, Timeout: e.run.timeout(),
-		// The way back to revision 0 checks no signature, and so runs nothing of the bundle.
-		NoAgent:   rev.Withdrawn(),
-		Diagnoses: rev.Content.Recipe.Diagnoses,
-		Progress:  func(node string, step record.Step) { e.emit(Event{Bundle: e.name, Node: node, Step: Step(step)}) },
-	}
+	mover := newMover(e, tasks, rev, p.fences, newDiscreet(e.cluster, p))
+	mover.Pulls = rollout.NewPulls(tasks, work, policy.Width(len(work)))
+	defer mover.Pulls.Close()
 	e.begin(StepPlace, len(work))
 	defer steptime.Begin(ctx, "move the nodes")()
 	resources := rev.Content.Resources()
@@ -79,6 +70,16 @@ func move(ctx context.Context, e *env, tasks *nodetask.Runner, p *checked, outli
 		}
 	}
 	return nodes, context.Cause(ctx)
+}
+
+func newMover(e *env, tasks *nodetask.Runner, rev *record.Revision, fences *fence.Map, records rollout.Cluster) rollout.Mover {
+	return rollout.Mover{
+		Cluster: records, View: e.view, Tasks: tasks, Fences: fences, Bundle: e.name, Timeout: e.run.timeout(),
+		HostTask: plan.NewTask(&rev.Content.Recipe, protocol.Apply), Diagnoses: rev.Content.Recipe.Diagnoses,
+		// The way back to revision 0 checks no signature, and so runs nothing of the bundle.
+		NoAgent:  rev.Withdrawn(),
+		Progress: func(node string, step record.Step) { e.emit(Event{Bundle: e.name, Node: node, Step: Step(step)}) },
+	}
 }
 
 // labelNodes writes the labels and records that differ, and returns the errors by node.

@@ -22,14 +22,10 @@ func chooseObjects(ctx context.Context, e *env, content *record.Content, opts *O
 		files = []File{{Name: fmt.Sprintf("the objects of revision %d", latest.Number), Data: site.YAML()}}
 	}
 	with, err := withObjects(content, files)
-	if err != nil || len(files) == 0 || e.run.DryRun {
+	if err != nil || len(files) == 0 {
 		return with, err
 	}
-	rights, err := workloadRights(e.cluster, &with)
-	if err != nil {
-		return with, err
-	}
-	return with, e.cluster.Require(ctx, rights)
+	return with, requireWorkloads(ctx, e, &with)
 }
 
 func withObjects(content *record.Content, files []File) (record.Content, error) {

@@ -37,7 +37,7 @@ func surveyByPool(ctx context.Context, e *env, runner *nodetask.Runner, in *plan
 	for _, node := range nodes {
 		asked[node.Node.Name], _ = pools.Of(node) // The plan reports a node that is in two.
 	}
-	if err := askEach(ctx, e, runner, task, nodes); err != nil {
+	if err := askAgents(ctx, e, runner, task, nodes); err != nil {
 		return err
 	}
 	in.Nodes = e.refresh(in.Nodes)
@@ -51,7 +51,7 @@ func surveyByPool(ctx context.Context, e *env, runner *nodetask.Runner, in *plan
 	}
 	if len(again) > 0 {
 		// Each failure is in its node's snapshot, and must not stop the nodes that were asked only once.
-		_ = askEach(ctx, e, runner, task, again)
+		_ = askAgents(ctx, e, runner, task, again)
 	}
 	return context.Cause(ctx)
 }

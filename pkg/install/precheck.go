@@ -161,5 +161,5 @@ func checkChoices(ctx context.Context, e *env, b *bundle.Bundle, opts *Options, 
 	if d.rev.Settings.Source.InCluster {
 		rights = append(rights, clusterstore.Rights()...)
 	}
-	return e.cluster.Require(ctx, append(baseRights(), rights...))
+	return e.cluster.Require(ctx, append(e.run.baseRights(), rights...))
 }

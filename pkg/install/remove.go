@@ -188,7 +188,7 @@ type leavesFunc = func(record.ObjectRef, map[string]string) bool
 func vacateNamespace(ctx context.Context, e *env, name string, leaves leavesFunc, result *Result) error {
 	deleted, stays, err := e.cluster.Vacate(ctx, cluster.Vacating{Namespace: name, Leaves: leaves, DryRun: result.Planned})
 	if deleted {
-		result.add(record.ObjectRef{APIVersion: "v1", Kind: "Namespace", Name: name}, objects.Delete)
+		result.add(namespaceRef(name), objects.Delete)
 	}
 	if stays != "" {
 		result.Notes = append(result.Notes, stays)

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
-	"github.com/kubectl-accel/kubectl-accel/internal/install/fence"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/rollout"
@@ -34,15 +33,9 @@ type runtimeRound struct {
 	failed string
 }
 
-func newRuntimeRound(e *env, tasks *nodetask.Runner, rev *record.Revision, fences *fence.Map, records rollout.Cluster) *runtimeRound {
-	return &runtimeRound{env: e, reports: map[string]Node{}, restarter: &rollout.Restarter{
-		Taints: e.cluster, Attempt: rand.String(10),
-		Mover: rollout.Mover{
-			Cluster: records, View: e.view, Tasks: tasks, Fences: fences, Bundle: e.name, Timeout: e.run.timeout(),
-			NoAgent: rev.Withdrawn(), Diagnoses: rev.Content.Recipe.Diagnoses,
-			Progress: func(node string, step record.Step) { e.emit(Event{Bundle: e.name, Node: node, Step: Step(step)}) },
-		},
-	}}
+func newRuntimeRound(e *env, mover rollout.Mover) *runtimeRound {
+	restarter := &rollout.Restarter{Mover: mover, Taints: e.cluster, Attempt: rand.String(10)}
+	return &runtimeRound{env: e, restarter: restarter, reports: map[string]Node{}}
 }
 
 // unfinished lists the nodes, in scope or not, that have the bundle's taint from an earlier run and can run the agent.
@@ -88,7 +81,7 @@ func (p *checked) outlineRestarts(result *Result) {
 
 // inTwoRounds carries out a plan that changes container runtimes. That changes the facts which the rest of it was made from.
 func inTwoRounds(ctx context.Context, e *env, tasks *nodetask.Runner, a attempt, first *checked) (*Result, error) {
-	round := newRuntimeRound(e, tasks, a.in.Revision, first.fences, newDiscreet(e.cluster, first))
+	round := newRuntimeRound(e, newMover(e, tasks, a.in.Revision, first.fences, newDiscreet(e.cluster, first)))
 	history := e.history()
 	planned := first.outline(history, e.view.Nodes())
 	restarts := first.restarts()

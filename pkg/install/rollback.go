@@ -88,14 +88,8 @@ func returnTo(target, latest *record.Revision) *record.Revision {
 func rollback(ctx context.Context, e *env, tasks *nodetask.Runner, target *record.Revision) (*Result, error) {
 	latest := e.history().Latest()
 	back := returnTo(target, latest)
-	if !e.run.DryRun {
-		rights, err := workloadRights(e.cluster, &back.Content)
-		if err != nil {
-			return nil, err
-		}
-		if err := e.cluster.Require(ctx, rights); err != nil {
-			return nil, err
-		}
+	if err := requireWorkloads(ctx, e, &back.Content); err != nil {
+		return nil, err
 	}
 	rev := numbered(*back, latest)
 	a := attempt{notes: whatStays(&latest.Content, &rev.Content)}

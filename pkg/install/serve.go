@@ -156,8 +156,7 @@ func (l connected) Launch(node *corev1.Node, task protocol.Task) (corev1.PodSpec
 func postLookouts(ctx context.Context, e *env, tasks *nodetask.Runner, in plan.Input, result *Result) {
 	// The run's own pull secret goes when it ends.
 	tasks.Launcher = nodetask.ImageLauncher{Revision: in.Revision, PullSecret: render.PullSecret(in.Revision)}
-	r := &in.Revision.Content.Recipe
-	task := protocol.Task{Bundle: e.name, Probes: r.Probes, Cards: plan.CardFilters(r.Devices)}
+	task := plan.NewTask(&in.Revision.Content.Recipe, protocol.Lookout)
 	for i := range in.Nodes {
 		node := &in.Nodes[i]
 		var errs []error
@@ -194,15 +193,4 @@ func beginRemoval(ctx context.Context, e *env) error {
 		}
 	}
 	return nil
-}
-
-// baseRights leaves out, for named nodes, the right to remove namespaces.
-func (o *RunOptions) baseRights() []cluster.Right {
-	rights := baseRights()
-	for i := range rights {
-		if o.named && rights[i].Resource == "namespaces" {
-			rights[i].Verbs = []string{"get"}
-		}
-	}
-	return rights
 }

@@ -46,14 +46,9 @@ func surveyable(nodes []plan.Snapshot, content *record.Content) []*plan.Snapshot
 	return able
 }
 
-// askAgents runs a survey on the nodes, and puts the answers in their snapshots. It fails only if every node
-// does, and never for named nodes, whose records are to say why.
-func askAgents(ctx context.Context, e *env, tasks *nodetask.Runner, task protocol.Task, nodes []*plan.Snapshot) error {
-	return askEach(ctx, e, tasks, func(string) protocol.Task { return task }, nodes)
-}
-
-// askEach is [askAgents] with a task for each node.
-func askEach(ctx context.Context, e *env, tasks *nodetask.Runner, task func(node string) protocol.Task, nodes []*plan.Snapshot) error {
+// askAgents runs a survey on the nodes, and puts the answers in their snapshots. It returns an error only if every node fails.
+// A run of [Client.Serve] goes on even then, so that each node's record gets its cause.
+func askAgents(ctx context.Context, e *env, tasks *nodetask.Runner, task func(node string) protocol.Task, nodes []*plan.Snapshot) error {
 	defer steptime.Begin(ctx, "survey")()
 	const window = 250 // survey pods under way at once
 	e.begin(StepSurvey, len(nodes))
@@ -74,8 +69,7 @@ func askEach(ctx context.Context, e *env, tasks *nodetask.Runner, task func(node
 			node.Record.Unattended = e.run.named
 			if err == nil {
 				node.Record.Boot = node.Node.Status.NodeInfo.BootID
-			}
-			if err != nil {
+			} else {
 				failure := health.AsFailure(err)
 				node.Survey = &plan.Survey{Reason: failure.Reason, Message: failure.Message}
 				event.State, event.Message = StateUnknown, failure.Message

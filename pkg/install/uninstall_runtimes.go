@@ -48,7 +48,7 @@ func (r *removal) restoreRuntimes(ctx context.Context, tasks *nodetask.Runner) e
 	if len(restarts) == 0 {
 		return nil
 	}
-	round := newRuntimeRound(r.env, tasks, r.latest, new(fence.Map), r.cluster)
+	round := newRuntimeRound(r.env, newMover(r.env, tasks, r.latest, new(fence.Map), r.cluster))
 	err := round.finish(ctx, r.unfinished(), true)
 	if err == nil {
 		err = round.run(ctx, restarts)

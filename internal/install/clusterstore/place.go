@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 )
 
 // place settles where the store's pods run and on what, and returns the node that keeps the data. It writes nothing.
@@ -99,8 +99,7 @@ func (r *run) chooseKeeper(nodes []*corev1.Node) *corev1.Node {
 		if node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, diskFull) {
 			n += 2
 		}
-		if metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/control-plane") ||
-			metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/master") {
+		if plan.IsControlPlane(node) {
 			n++
 		}
 		return n

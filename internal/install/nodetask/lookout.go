@@ -17,11 +17,10 @@ import (
 // The API server learns nothing of a new driver, so this is how one is seen with no request being sent meanwhile.
 const TaskLookout = "lookout"
 
-// PostLookout starts a lookout, and does not wait for it. survey is the task that found the facts.
-func (r *Runner) PostLookout(ctx context.Context, node *corev1.Node, survey protocol.Task, facts *protocol.Facts) error {
-	spec, err := r.hostPod(node, protocol.Task{
-		Action: protocol.Lookout, Bundle: survey.Bundle, Cards: survey.Cards, Probes: survey.Probes, Known: facts.Digest(),
-	})
+// PostLookout starts a lookout, and does not wait for it. The lookout ends when the node no longer has these facts.
+func (r *Runner) PostLookout(ctx context.Context, node *corev1.Node, task protocol.Task, facts *protocol.Facts) error {
+	task.Known = facts.Digest()
+	spec, err := r.hostPod(node, task)
 	if err != nil {
 		return err
 	}

@@ -84,13 +84,16 @@ func (d *draft) skips(what string, skips []recipe.Skip) (bool, error) {
 	return false, nil
 }
 
+// ReasonSkipLabel is the reason of a node that has [record.SkipLabel].
+const ReasonSkipLabel = "SkipLabel"
+
 // Unsurveyable says why the agent cannot, or must not, run on a node. It returns the zero outcome if it can.
 func Unsurveyable(s *Snapshot, content *record.Content) record.Outcome {
 	platform := record.Platform(s.Node)
 	switch {
 	case s.Node.Labels[record.SkipLabel] == "true":
 		return record.Outcome{
-			State: record.Skipped, Reason: "SkipLabel",
+			State: record.Skipped, Reason: ReasonSkipLabel,
 			Message: "it is labelled " + record.SkipLabel + "=true; remove the label and install again to serve it",
 		}
 	case !health.IsReady(s.Node) && s.Record.Facts != nil && len(s.Record.Cards) == 0:
@@ -168,7 +171,7 @@ func (p *planner) learnFacts(d *draft) bool {
 	switch outcome := Unsurveyable(d.Snapshot, &p.Revision.Content); {
 	case outcome.State != "":
 		d.rec.Outcome = outcome
-		if outcome.Reason == "SkipLabel" {
+		if outcome.Reason == ReasonSkipLabel {
 			d.clear()
 		}
 	case !p.joinPool(d):

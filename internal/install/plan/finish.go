@@ -10,8 +10,6 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
-func (p *planner) finish(d *draft) *Node { return p.conclude(d, p.plugins(d.sets)) }
-
 // conclude turns a draft into the node's plan, by comparing what it should have with what it has.
 func (p *planner) conclude(d *draft, plugins []string) *Node {
 	n := &Node{

@@ -198,7 +198,7 @@ func Make(in Input) (*Plan, error) {
 	for _, d := range drafts {
 		p.spareUnprepared(d)
 		p.evict(d)
-		plan.Nodes = append(plan.Nodes, p.finish(d))
+		plan.Nodes = append(plan.Nodes, p.conclude(d, p.plugins(d.sets)))
 		for _, set := range d.sets {
 			sets[set.Object.Name] = set
 		}

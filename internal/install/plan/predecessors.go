@@ -49,7 +49,7 @@ func (p *planner) findPredecessors() {
 	for i := range p.Predecessors {
 		ds := &p.Predecessors[i]
 		// One with a switch bears no mark of ours. It is held from when it is saved until a rollback to revision 0 removes our own.
-		switched := adopt.HasSwitch(ds) && len(p.DaemonSets) > 0 && hasDaemonSet(p.Saved, ds)
+		switched := adopt.HasSwitch(ds) && len(p.DaemonSets) > 0 && HasDaemonSet(p.Saved, ds)
 		if !adopt.IsNarrowed(p.name, ds) && !switched {
 			add(ds, true)
 		}
@@ -59,7 +59,8 @@ func (p *planner) findPredecessors() {
 	}
 }
 
-func hasDaemonSet(sets []appsv1.DaemonSet, ds *appsv1.DaemonSet) bool {
+// HasDaemonSet reports whether one of sets has the namespace and the name of ds.
+func HasDaemonSet(sets []appsv1.DaemonSet, ds *appsv1.DaemonSet) bool {
 	return slices.ContainsFunc(sets, func(other appsv1.DaemonSet) bool { return adopt.Name(&other) == adopt.Name(ds) })
 }
 
@@ -210,7 +211,7 @@ func withdraw(in Input) *Plan {
 	p := &planner{Input: in, name: in.Revision.Content.Name()}
 	plan := &Plan{}
 	for _, saved := range in.Saved {
-		if !hasDaemonSet(in.Predecessors, &saved) && !adopt.HasSwitch(&saved) {
+		if !HasDaemonSet(in.Predecessors, &saved) && !adopt.HasSwitch(&saved) {
 			plan.Hold = append(plan.Hold, saved)
 		}
 	}
@@ -219,7 +220,7 @@ func withdraw(in Input) *Plan {
 		if outcome := Unsurveyable(d.Snapshot, &in.Revision.Content); outcome.State != "" {
 			// A skipped node that still has our pods, or keeps a predecessor off, has not finished the rollback.
 			d.rec.Outcome = outcome
-			if len(d.from) > 0 && outcome.Reason == "SkipLabel" {
+			if len(d.from) > 0 && outcome.Reason == ReasonSkipLabel {
 				d.end(record.Pending, outcome.Reason, "it is labelled "+record.SkipLabel+"=true; remove the label and roll back again")
 			}
 			plan.Nodes = append(plan.Nodes, p.conclude(d, nil))
@@ -233,7 +234,7 @@ func withdraw(in Input) *Plan {
 		for _, saved := range in.Saved {
 			fits, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: saved.Spec.Template.Spec}).Match(returned)
 			// A DaemonSet that its owner has removed is not ours to make again.
-			gone := adopt.HasSwitch(&saved) && !hasDaemonSet(in.Predecessors, &saved)
+			gone := adopt.HasSwitch(&saved) && !HasDaemonSet(in.Predecessors, &saved)
 			if !fits || gone || !slices.Contains(d.rec.AdoptedFrom, adopt.Name(&saved)) {
 				continue
 			}

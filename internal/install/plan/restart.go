@@ -94,7 +94,7 @@ func (p *planner) planRestart(d *draft) error {
 	if len(r.Apply) == 0 {
 		return nil
 	}
-	r.Task = protocol.Task{Action: protocol.Apply, Bundle: p.name, Probes: p.recipe.Probes, Cards: CardFilters(p.recipe.Devices)}
+	r.Task = NewTask(p.recipe, protocol.Apply)
 	last := slices.IndexFunc(steps, func(step recipe.HostStep) bool { return step.Name == r.Apply[len(r.Apply)-1] })
 	for _, step := range steps[:last+1] {
 		resolved, err := hoststep.Resolve(step, d.vars, &p.Revision.Content.Lock)

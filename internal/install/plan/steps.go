@@ -12,11 +12,16 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
+// NewTask returns a task with the recipe's cards and probes, and no host steps.
+func NewTask(r *recipe.Recipe, action protocol.Action) protocol.Task {
+	return protocol.Task{Action: action, Bundle: r.Name, Probes: r.Probes, Cards: CardFilters(r.Devices)}
+}
+
 // SurveyTask is what the agent is asked on every node. It checks each host
 // step that might apply, since which ones do depends on what it finds.
 func SurveyTask(content *record.Content, values recipe.Vars) (protocol.Task, error) {
 	r := &content.Recipe
-	task := protocol.Task{Action: protocol.Survey, Bundle: r.Name, Probes: r.Probes, Cards: CardFilters(r.Devices)}
+	task := NewTask(r, protocol.Survey)
 	for _, step := range r.Host {
 		if !mightHold(step.When, values, r) {
 			continue

@@ -106,5 +106,5 @@ func serves(history record.History, rev *record.Revision) bool {
 
 // AwaitsDriver reports whether a node has cards that cannot be served until something changes on its host, as when it gains a driver.
 func AwaitsDriver(rec *record.Node) bool {
-	return rec.State == record.Skipped && len(rec.Cards) > 0 && rec.Reason != "SkipLabel"
+	return rec.State == record.Skipped && len(rec.Cards) > 0 && rec.Reason != ReasonSkipLabel
 }

@@ -48,8 +48,8 @@ type Mover struct {
 	Bundle  string
 	// NoAgent verifies nodes without running the bundle's agent.
 	NoAgent bool
-	// Survey is the survey's task, from which a host Job takes the cards and probes.
-	Survey protocol.Task
+	// HostTask is the task of a host Job, without the node's steps.
+	HostTask protocol.Task
 	// Diagnoses are the recipe's known failures.
 	Diagnoses []recipe.Diagnosis
 	// Timeout bounds each step on each node.
@@ -187,8 +187,8 @@ func (mv *move) prepare(ctx context.Context, live *corev1.Node) error {
 			return err
 		}
 	}
-	task := mv.Survey
-	task.Action, task.Steps = protocol.Apply, mv.node.Steps
+	task := mv.HostTask
+	task.Steps = mv.node.Steps
 	summary, err := mv.Tasks.Job(ctx, live, task)
 	if summary != nil {
 		mv.results, mv.facts = summary.Steps, summary.Facts
