@@ -3,11 +3,9 @@ package install
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
@@ -122,61 +120,4 @@ func (p *checked) renames() []string {
 		notes = append(notes, group.String())
 	}
 	return notes
-}
-
-// changedSteps names the host steps that two surveys both check, against different settings.
-func changedSteps(asked, task protocol.Task) (names []string) {
-	for _, step := range task.Steps {
-		differs := func(old protocol.HostStep) bool { return old.Name == step.Name && !reflect.DeepEqual(old, step) }
-		if slices.ContainsFunc(asked.Steps, differs) {
-			names = append(names, step.Name)
-		}
-	}
-	return names
-}
-
-// doubtFacts adds to a dry run what the recorded facts cannot answer, since their survey asked another question.
-func (p *checked) doubtFacts(result *Result) error {
-	tasks, err := p.pools.SurveyTasks()
-	if err != nil {
-		return err
-	}
-	unsure := map[string][]string{}
-	var unsought []string
-	for _, o := range p.origins {
-		asked, err := o.pools.SurveyTasks()
-		if err != nil {
-			return err
-		}
-		otherCards := !reflect.DeepEqual(asked[""].Cards, tasks[""].Cards)
-		for _, n := range o.nodes {
-			if n.Done.State == record.Ready {
-				steps := changedSteps(asked[n.Old.Pool], tasks[n.Done.Pool])
-				unsure[n.Name] = slices.DeleteFunc(steps, func(name string) bool {
-					return slices.Contains(n.Record.Drift, name) || slices.Contains(n.Record.Restarts, name)
-				})
-			} else if n.Done.State == record.NoDevice && otherCards {
-				unsought = append(unsought, n.Name)
-			}
-		}
-	}
-	for i := range result.Nodes {
-		node := &result.Nodes[i]
-		var plain, runtime []string
-		for _, name := range unsure[node.Name] {
-			if slices.Contains(p.in.Revision.Content.Recipe.RuntimeSteps(), name) {
-				runtime = append(runtime, name)
-			} else {
-				plain = append(plain, name)
-			}
-		}
-		node.Actions = withAction(node.Actions, "prepare, if the survey finds it needed,", plain)
-		node.Actions = withAction(node.Actions,
-			"change the container runtime, under --allow-runtime-restart and if the survey finds it needed, for host step", runtime)
-	}
-	if len(unsought) > 0 {
-		result.Notes = append(result.Notes, text.SomeOf(unsought)+": this bundle knows other cards than the installed one, "+
-			"so the run may find more cards on these nodes. 'kubectl accel discover' with the bundle looks for them.")
-	}
-	return nil
 }

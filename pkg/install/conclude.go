@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -164,13 +163,15 @@ func tidy(ctx context.Context, e *env) error {
 	return dropIntent(ctx, e)
 }
 
-// abandonUnless has a first install that ends with no revision leave nothing in the cluster.
-func abandonUnless(e *env, resumable func() bool) {
-	e.ending.add(func(ctx context.Context) error {
-		if e.run.DryRun || len(e.history()) > 0 || resumable() {
-			return nil
-		}
-		e.ending.leavesHome = true
-		return errors.Join(e.supplier.Tidy(ctx, nil), refuseIntent(ctx, e))
-	})
+// ranThrough is [record.Revision.RanThrough] for a run that ended with this state.
+func (p *checked) ranThrough(state record.RevisionState, result *Result) bool {
+	if state != record.RevisionPartial || result.has(StatePending) {
+		return false
+	}
+	failed := map[string]bool{}
+	for i := range result.Nodes {
+		failed[result.Nodes[i].Name] = result.Nodes[i].State == StateFailed
+	}
+	// A rerun takes back nothing: a node that fails later does not bring a revision down.
+	return p.in.Revision.RanThrough || !slices.ContainsFunc(p.plan.Nodes, func(n *plan.Node) bool { return failed[n.Name] && n.Serving })
 }

@@ -2,17 +2,14 @@ package install
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
-	"github.com/kubectl-accel/kubectl-accel/internal/install/inventory"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -134,67 +131,6 @@ func (o *Options) source(b *bundle.Bundle) source.Request {
 	}
 }
 
-// chooseScope returns the scope, and the roles of the nodes if it has a new inventory.
-func chooseScope(e *env, scope record.Scope, opts *Options) (_ record.Scope, roles map[string][]string, err error) {
-	last := scope.Inventory
-	// A new inventory states the scope afresh: an earlier canary's selector must not narrow it unseen.
-	if opts.AllNodes || opts.Inventory != nil {
-		scope = record.Scope{}
-	}
-	if opts.Selector != nil {
-		selector, err := labels.Parse(*opts.Selector)
-		if err != nil {
-			return scope, nil, fmt.Errorf("the node selector: %w", err)
-		}
-		scope.Selector = selector.String()
-	} else if scope != (record.Scope{}) {
-		e.say("using only the nodes of the last install (%s); to use every node, give --all-nodes", scope)
-	}
-	if opts.Inventory != nil {
-		roles, scope.Inventory, err = matchInventory(e, opts.Inventory)
-		if last != "" && maps.EqualFunc(roles, recordedRoles(e, last), slices.Equal) {
-			scope.Inventory = last // A node that has left the cluster is no reason for a new revision.
-		}
-	}
-	return scope, roles, err
-}
-
-// recordedRoles returns the roles of the nodes that an inventory listed, by its hash.
-func recordedRoles(e *env, hash string) map[string][]string {
-	roles := map[string][]string{}
-	for _, node := range e.snapshots() {
-		if node.Record.Inventory == hash {
-			roles[node.Node.Name] = node.Record.Roles
-		}
-	}
-	return roles
-}
-
-// matchInventory returns the roles of the nodes that an inventory lists, and the hash by which a scope names it.
-func matchInventory(e *env, file *File) (roles map[string][]string, hash string, err error) {
-	inv, err := inventory.Parse(file.Name, file.Data)
-	if err != nil {
-		return nil, "", err
-	}
-	var nodes []inventory.Node
-	for _, node := range e.view.Nodes() {
-		n := inventory.Node{Name: node.Name}
-		for _, address := range node.Status.Addresses {
-			n.Addresses = append(n.Addresses, address.Address)
-		}
-		nodes = append(nodes, n)
-	}
-	matches := inv.Match(nodes, inventory.LocalAddresses()...)
-	for _, host := range matches.Unmatched {
-		e.warn("%s: %s matches no node, and is left out", file.Name, host)
-	}
-	if len(matches.Roles) == 0 {
-		return nil, "", fmt.Errorf("no host of %s is a node of this cluster; check --context", file.Name)
-	}
-	data, err := json.Marshal(matches.Roles)
-	return matches.Roles, record.Hash(data), err
-}
-
 func chooseValues(e *env, r *recipe.Recipe, old map[string]string, opts *Options) map[string]string {
 	values := map[string]string{}
 	if !opts.ResetValues {
@@ -271,44 +207,4 @@ func overrides(old record.Overrides, opts *Options) (record.Overrides, error) {
 		return record.Overrides{}, nil
 	}
 	return merged, nil
-}
-
-// chooseKey returns the key that this bundle and later ones must be signed with.
-func chooseKey(remembered string, opts *Options) (string, error) {
-	switch {
-	case opts.DropKey || remembered == "":
-		return string(opts.PublicKey), nil
-	case len(opts.PublicKey) > 0 && !record.SameKey(remembered, string(opts.PublicKey)):
-		return "", errors.New("the key differs from the one that the installed bundle was verified with; add --drop-key to change it on purpose")
-	}
-	return remembered, nil
-}
-
-// checkRememberedKey holds a bundle to the key that an earlier one was installed with.
-func checkRememberedKey(ctx context.Context, b *bundle.Bundle, key string, opts *Options) error {
-	if b == nil || key == "" || len(opts.PublicKey) > 0 {
-		return nil
-	}
-	// b.Location is pinned to the digest that we have read.
-	verified, err := bundle.Open(ctx, b.Location, bundle.OpenOptions{Registry: opts.Registry, PublicKey: []byte(key)})
-	if err != nil {
-		return fmt.Errorf("%s was installed with a key, and this bundle must be signed with that key too (--drop-key forgets it): %w",
-			b.Recipe.Name, err)
-	}
-	return verified.Close()
-}
-
-// checkInstalled holds an installed bundle to the key in opts. Its signature is
-// looked for in the registry, unless the revision was verified with that key already.
-func checkInstalled(ctx context.Context, rev *record.Revision, opts *Options) error {
-	refusal := rev.CheckKey(opts.PublicKey)
-	// A bundle in the store is verified when it is installed from its file.
-	if refusal == nil || rev.Settings.Source.InCluster {
-		return refusal
-	}
-	b, err := source.Open(ctx, rev, bundle.OpenOptions{Registry: opts.Registry, PublicKey: opts.PublicKey})
-	if err != nil {
-		return fmt.Errorf("revision %d of %s is not yet verified with this key: %w", rev.Number, rev.Content.Name(), err)
-	}
-	return b.Close()
 }

@@ -3,7 +3,6 @@ package install
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +11,6 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
-	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
@@ -175,22 +173,4 @@ func postLookouts(ctx context.Context, e *env, tasks *nodetask.Runner, in plan.I
 			e.warn("%v", err)
 		}
 	}
-}
-
-// beginRemoval tells a watcher that the nodes which are about to lose their records must not be served again.
-func beginRemoval(ctx context.Context, e *env) error {
-	if latest := e.history().Latest(); latest != nil && !latest.Removing {
-		marked := *latest
-		marked.Removing = true
-		// A dead webhook of the bundle must not stop the uninstall that removes it. It stops a watcher's writes too.
-		if err := e.ledger.save(ctx, &marked); err != nil && !objects.WebhookIsDown(err) {
-			return fmt.Errorf("%w; nothing was removed", err)
-		}
-	}
-	for _, node := range e.view.Nodes() {
-		if slices.ContainsFunc(e.view.State(node.Name).Pods, func(pod *corev1.Pod) bool { return nodetask.IsLookout(pod, e.name) }) {
-			return nodetask.DismissLookouts(ctx, e.cluster, e.name)
-		}
-	}
-	return nil
 }

@@ -81,19 +81,6 @@ func (p *checked) spareShared(latest *record.Revision) {
 	}
 }
 
-// ranThrough is [record.Revision.RanThrough] for a run that ended with this state.
-func (p *checked) ranThrough(state record.RevisionState, result *Result) bool {
-	if state != record.RevisionPartial || result.has(StatePending) {
-		return false
-	}
-	failed := map[string]bool{}
-	for i := range result.Nodes {
-		failed[result.Nodes[i].Name] = result.Nodes[i].State == StateFailed
-	}
-	// A rerun takes back nothing: a node that fails later does not bring a revision down.
-	return p.in.Revision.RanThrough || !slices.ContainsFunc(p.plan.Nodes, func(n *plan.Node) bool { return failed[n.Name] && n.Serving })
-}
-
 // announceSettled tells of the named nodes that have no work, so that nobody waits for the others to hear of them.
 func announceSettled(e *env, reports []Node, work []*plan.Node) {
 	for i := range reports {

@@ -39,6 +39,15 @@ func kept(histories map[string]record.History) []*record.Revision {
 // holdings lists bundles by digest, each with its [roots].
 type holdings map[string][]string
 
+// roots lists the indexes from which all of a bundle is reached.
+func roots(digest string, lock *bundle.Lock) []string {
+	digests := []string{digest}
+	for _, image := range lock.Images {
+		digests = append(digests, image.Digest.String())
+	}
+	return digests
+}
+
 // holdingsOf returns what the store is to hold: the kept revisions, and the bundle, which may be nil.
 func holdingsOf(histories map[string]record.History, b *bundle.Bundle) holdings {
 	wanted := holdings{}

@@ -152,6 +152,11 @@ func (s *Store) Exists() bool { return s.saved != "" }
 // Node names the node that keeps the store's data. It is empty if there is no store.
 func (s *Store) Node() string { return s.state.Node }
 
+// Choices returns the node, the port and the image that the store has.
+func (s *Store) Choices() Options {
+	return Options{Node: s.state.Node, Port: s.state.Port, Image: s.state.Image}
+}
+
 func (s *Store) port() int { return cmp.Or(s.opts.Port, s.state.Port, DefaultPort) }
 
 // Repository is where nodes pull a bundle's images from.

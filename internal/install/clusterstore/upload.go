@@ -274,12 +274,3 @@ func (u *upload) send(ctx context.Context, p *blobstore.Piece, offset int64) err
 	}
 	return err
 }
-
-// roots lists the indexes from which all of a bundle is reached.
-func roots(digest string, lock *bundle.Lock) []string {
-	digests := []string{digest}
-	for _, image := range lock.Images {
-		digests = append(digests, image.Digest.String())
-	}
-	return digests
-}
