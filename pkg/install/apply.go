@@ -60,7 +60,7 @@ func recordIntent(ctx context.Context, e *env, p *checked) error {
 	return savePastWebhooks(ctx, e, p)
 }
 
-// isFenced is [record.Revision.Fenced]. It counts the DaemonSets that nodes leave too, which may outlive the revision that made them.
+// isFenced computes [record.Revision.Fenced]. Live DaemonSets count too, since they may outlive the revision that made them.
 func (p *checked) isFenced() bool {
 	return p.handover.Pending() ||
 		slices.ContainsFunc(p.plan.DaemonSets, func(set *render.DaemonSet) bool { return fence.IsRaised(set.Object) }) ||
@@ -86,7 +86,7 @@ func saveAdopted(ctx context.Context, e *env, sets []appsv1.DaemonSet) error {
 	return e.ledger.save(ctx, zero)
 }
 
-// cutShort makes an outline the report of a run that ended after changing only so many of its objects, and no node.
+// cutShort turns an outline into the report of a run that stopped early. The run changed the first applied objects, and no node.
 func (p *checked) cutShort(result *Result, applied int, history record.History) *Result {
 	result.Objects, result.Also, result.Defaults = result.Objects[:applied], p.supplies, nil
 	for i := range result.Nodes {

@@ -17,7 +17,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
 )
 
-// checked is a plan that the cluster has been asked about, and that nothing stands in the way of.
+// checked is a plan that has passed [check], with all that the check has read from the cluster.
 type checked struct {
 	attempt
 	plan *plan.Plan

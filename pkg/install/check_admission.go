@@ -22,7 +22,7 @@ import (
 )
 
 // checkAdmission offers the cluster, in a dry run, a pod of each DaemonSet that a node is to start and of each
-// other object that changes. Admission judges pods, and would let what makes them through.
+// other object that changes. Admission may accept a DaemonSet or a Deployment, and then refuse its pods.
 func checkAdmission(ctx context.Context, e *env, p *checked) error {
 	if e.readsOnly() {
 		return nil
@@ -50,7 +50,7 @@ func podOfDaemonSet(ds *appsv1.DaemonSet) *corev1.Pod {
 	return pod
 }
 
-// admit tries the pod of an object without what the run has yet to make, and notes where that leaves a doubt.
+// admit tries an object's pod in a dry run. It leaves out references to what the run has yet to create, and then marks the object unjudged.
 func admit(ctx context.Context, e *env, p *checked, owner record.ObjectRef, pod *corev1.Pod) error {
 	creates := func(kind, name string) bool {
 		return slices.ContainsFunc(p.changes, func(change objects.Change) bool {
@@ -104,7 +104,7 @@ func tryPod(ctx context.Context, e *env, owner record.ObjectRef, pod *corev1.Pod
 }
 
 // admitLater tries again, just before its object is applied, a pod that the check could not judge.
-// The object's controller would meet the same refusal, but only the end of the wait would tell of it.
+// The object's controller would meet the same refusal, but the user would learn of it only at the timeout.
 func admitLater(ctx context.Context, e *env, p *checked, change objects.Change) error {
 	if change.Action == "" || !change.Ref.RunsPods() || !p.doubts(change.Ref) {
 		return nil

@@ -10,8 +10,8 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 )
 
-// One selector after another, each with its own values, looks like a way to keep two groups of nodes apart. It is none:
-// a revision has one set of values, which the next selector inherits and which a rollback gives to both groups.
+// usePools is the advice for a user who installs with one selector after another, each with its own values. That does not keep
+// the groups apart: a revision has one set of values, which the next selector inherits and which a rollback gives to both groups.
 
 const usePools = "To give groups of nodes different settings, give each group a pool in the file that 'kubectl accel export' prints, " +
 	"and run 'kubectl accel install -f' with it"

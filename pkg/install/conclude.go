@@ -21,7 +21,7 @@ func conclude(ctx context.Context, e *env, p *checked, result *Result) error {
 	rev := p.in.Revision
 	state := record.RevisionFailed
 	switch {
-	// A revision that stood is not brought down by a node or a workload that fails later.
+	// A deployed revision stays deployed when a node or a workload fails in a later run.
 	case rev.State == record.RevisionDeployed:
 		state = record.RevisionDeployed
 	case result.hasWorkload(StateFailed):
@@ -42,7 +42,7 @@ func conclude(ctx context.Context, e *env, p *checked, result *Result) error {
 	return e.ledger.save(ctx, rev)
 }
 
-// settle brings the revision up to how the run ended, and reports whether that has to be saved.
+// settle updates the revision with how the run ended, and reports whether that has to be saved.
 func (p *checked) settle(state record.RevisionState, kept []record.ObjectRef, result *Result) bool {
 	rev := p.in.Revision
 	// A changed default is reported until every node that answers has it.
@@ -67,7 +67,7 @@ func stateChange(revision int, state record.RevisionState) string {
 	return fmt.Sprintf("record revision %d as %s", revision, state)
 }
 
-// prune removes what no node's revision uses, and returns the objects that the revision goes on answering for.
+// prune removes what no node's revision uses, and returns the objects that stay listed in the revision.
 func prune(ctx context.Context, e *env, p *checked, result *Result) ([]record.ObjectRef, error) {
 	// The view may lag behind our own last writes, and a mistake here would delete a running pod.
 	stock := plan.Stock{History: e.history(), Plan: p.plan, Planned: p.refs(), Unfinished: result.hasWorkload(StateFailed, StatePending)}
@@ -172,6 +172,6 @@ func (p *checked) ranThrough(state record.RevisionState, result *Result) bool {
 	for i := range result.Nodes {
 		failed[result.Nodes[i].Name] = result.Nodes[i].State == StateFailed
 	}
-	// A rerun takes back nothing: a node that fails later does not bring a revision down.
+	// Once it is true, it stays true when a node fails in a later run.
 	return p.in.Revision.RanThrough || !slices.ContainsFunc(p.plan.Nodes, func(n *plan.Node) bool { return failed[n.Name] && n.Serving })
 }

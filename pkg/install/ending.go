@@ -63,7 +63,7 @@ func (interruption) Error() string { return "interrupted; run the command again 
 
 func (i interruption) Unwrap() error { return i.cause }
 
-// abandonUnless has a first install that ends with no revision leave nothing in the cluster.
+// abandonUnless removes, when the run ends, all that a first install has made if it recorded no revision and is not resumable.
 func abandonUnless(e *env, resumable func() bool) {
 	e.ending.add(func(ctx context.Context) error {
 		if e.run.DryRun || len(e.history()) > 0 || resumable() {

@@ -18,8 +18,8 @@ func hasFinished(history record.History, obj *unstructured.Unstructured) bool {
 	return cluster.Ref(obj).RunsOnce() && stillFinished(history)[cluster.Ref(obj).String()] == render.SpecHash(obj)
 }
 
-// stillFinished returns what holds of [record.Revision.Finished] of the latest revision, which a new one takes over.
-// An entry lasts until another Job of its name is applied, or a revision without it stands. So an undo reruns nothing that never changed.
+// stillFinished returns the entries of [record.Revision.Finished] that a new revision inherits from the latest one. An entry lasts until
+// another Job of its name is applied, or a revision without that Job is deployed. So an undo does not run an unchanged Job again.
 func stillFinished(history record.History) map[string]string {
 	latest := history.Latest()
 	if latest == nil {
@@ -34,7 +34,7 @@ func stillFinished(history record.History) map[string]string {
 	return finished
 }
 
-// forgetFinished strikes out the end of the Job that a change is about to put another in the place of.
+// forgetFinished removes a Job from [record.Revision.Finished] before a change replaces it with a different one.
 func (r *waveRun) forgetFinished(ctx context.Context, change objects.Change) error {
 	rev, name := r.p.in.Revision, change.Ref.String()
 	if change.Action == "" || rev.Finished[name] == "" || rev.Finished[name] == r.p.specHash(change.Ref) {

@@ -79,7 +79,7 @@ func install(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*Res
 		return nil, err
 	}
 
-	// A rerun of a revision that stood is no new change, and has nothing to take back.
+	// A rerun of a revision that is deployed, wholly or in part, is no new change. So there is nothing to undo.
 	atomic := req.atomic && (d.rev.State == record.RevisionPending || d.rev.State == record.RevisionFailed)
 	result, err := carryOut(ctx, e, tasks, attempt{
 		in: in, listedOnly: picked.listedOnly, unread: picked.unread, scopeGiven: req.scopeGiven, built: req.built,

@@ -10,8 +10,8 @@ import (
 
 // ledger keeps a bundle's history in step with what the run writes to the cluster, and its views with both.
 //
-// A view never tells of less work than there is, wherever a run is killed: it is written
-// before a revision is pending, and after a revision has got further.
+// Wherever a run is killed, a view must not show a revision as further along than it is. So the view of
+// a pending revision is written before the revision itself, and the view of any other state after it.
 type ledger struct {
 	name    string
 	editor  *cluster.Editor

@@ -37,7 +37,7 @@ type RunOptions struct {
 	// An install that must upgrade or move the store first shows it a plan with only that, and no nodes.
 	Confirm func(context.Context, *Result) (bool, error)
 
-	// named marks a run of [Client.Serve].
+	// named marks a run of [Client.Serve], which works only on the nodes that its caller names.
 	named bool
 }
 

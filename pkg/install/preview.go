@@ -26,7 +26,7 @@ func preview(ctx context.Context, e *env, p *checked) (*Result, error) {
 	return result, previewPrune(ctx, e, p, result)
 }
 
-// foresee turns an outline into a plan, which must allow for what only the run finds out.
+// foresee marks an outline as a plan, and adds the changes that only a real run could rule out.
 func (p *checked) foresee(history record.History, result *Result) error {
 	rev := p.in.Revision
 	result.Planned, result.Unjudged = true, p.unjudged
@@ -51,7 +51,7 @@ func (p *checked) foresee(history record.History, result *Result) error {
 	return p.doubtFacts(result)
 }
 
-// doubtHosts counts, in a dry run, each node as having work whose system is not the one that was surveyed.
+// doubtHosts marks, in a dry run, each node as pending whose system has changed since its last survey.
 func (p *checked) doubtHosts(result *Result) {
 	outdated := map[string]bool{}
 	for i := range p.in.Nodes {
@@ -65,7 +65,7 @@ func (p *checked) doubtHosts(result *Result) {
 	}
 }
 
-// doubtFacts adds to a dry run what the recorded facts cannot answer, since their survey asked another question.
+// doubtFacts adds to a dry run the host steps and cards that the last survey did not check, since its bundle or values were different.
 func (p *checked) doubtFacts(result *Result) error {
 	tasks, err := p.pools.SurveyTasks()
 	if err != nil {

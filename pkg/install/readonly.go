@@ -42,8 +42,8 @@ func fitToRights(ctx context.Context, e *env, rights []cluster.Right) error {
 // readsOnly reports whether this is a dry run by a user who may not install.
 func (e *env) readsOnly() bool { return e.objects.ReadOnly != nil }
 
-// againstView takes a revision for the latest one again if it differs from that one's view only in what a view hides.
-// Whether it really differs is then not known, so it also returns the change that may come.
+// againstView is for a user who can read only the views. If rev differs from the latest revision only in what a view hides,
+// it returns the latest revision in its place, and words the change that cannot be ruled out.
 func againstView(rev, latest *record.Revision) (*record.Revision, []string, error) {
 	if latest == nil || latest.Redacted == nil || rev.Number == latest.Number {
 		return rev, nil, nil

@@ -54,7 +54,7 @@ func lackingObjects(ctx context.Context, e *env, rev *record.Revision, all []*un
 			return w.Name == ref.Workload && !w.ServesCluster()
 		})
 		listed := slices.ContainsFunc(rev.Objects, ref.Same)
-		// What a halted rollout has listed and not made is the rest of that rollout.
+		// If a rollout stopped before it made an object that it lists, only an install may make that object.
 		if !forNodes || listed && !rev.Stands() {
 			continue
 		}
@@ -81,7 +81,7 @@ func (p *checked) spareShared(latest *record.Revision) {
 	}
 }
 
-// announceSettled tells of the named nodes that have no work, so that nobody waits for the others to hear of them.
+// announceSettled reports the nodes that have no work at once, so that the watcher need not wait for the other nodes.
 func announceSettled(e *env, reports []Node, work []*plan.Node) {
 	for i := range reports {
 		report := &reports[i]
@@ -91,7 +91,7 @@ func announceSettled(e *env, reports []Node, work []*plan.Node) {
 	}
 }
 
-// notesBoot reports whether a named node's record is to be written for its boot id, by which a watcher that starts knows it to be served.
+// notesBoot reports whether [Client.Serve] must record a new boot id for a node. A new watcher skips the nodes whose boot id is recorded.
 func notesBoot(e *env, n *plan.Node) bool {
 	live := e.view.State(n.Name).Node
 	if !e.run.named || live == nil {

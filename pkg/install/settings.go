@@ -32,7 +32,7 @@ func readInPlace(ctx context.Context, e *env, sets []appsv1.DaemonSet) ([]record
 	return originals, nil
 }
 
-// knownCopies lists the names that contents have, those first that move the fewest pods.
+// knownCopies lists the names under which each content of the settings exists. The names that restart the fewest pods come first.
 func knownCopies(ctx context.Context, e *env, p *checked) (render.Copies, error) {
 	history, copies := e.history(), render.Copies{MakeNew: true}
 	latest := history.Latest()

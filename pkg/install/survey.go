@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
 )
 
+// manyNodes is the number of nodes above which the survey's pods are removed before the plan is made.
 const manyNodes = 200
 
 // survey returns the input's nodes with what the agent finds on them. A dry run keeps to the recorded facts.

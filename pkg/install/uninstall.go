@@ -54,7 +54,7 @@ func (c *Client) Uninstall(ctx context.Context, name string, opts UninstallOptio
 	})
 }
 
-// removal is an uninstall under way. Its nodes and its result's are in step.
+// removal is an uninstall under way. nodes and result.Nodes have the same order.
 type removal struct {
 	*env
 	opts   UninstallOptions
@@ -136,7 +136,7 @@ func (r *removal) ask(ctx context.Context, refs []record.ObjectRef) error {
 	return r.checkUnused(ctx)
 }
 
-// removeRest takes away what the nodes have done with, then the revisions, and the store if they were its last.
+// removeRest removes the remaining objects, then the revisions, and then the store if no other bundle uses it.
 // If the result is a plan, it changes nothing.
 func (r *removal) removeRest(ctx context.Context, refs []record.ObjectRef, result *Result) error {
 	if err := handBack(ctx, r.env, result); err != nil {

@@ -21,7 +21,7 @@ func (r *removal) checkFormats() error {
 	return nil
 }
 
-// checkPurgeable refuses a purge that would pass a prepared host over, since none can follow it.
+// checkPurgeable refuses a purge that would skip a prepared host, since that host could not be purged after the uninstall.
 func (r *removal) checkPurgeable() error {
 	skipped := slices.DeleteFunc(slices.Clone(r.nodes), func(node plan.Snapshot) bool {
 		return !r.purges(&node) || !node.Record.Prepared || node.Node.Labels[record.SkipLabel] != "true"

@@ -104,7 +104,7 @@ func (r *removal) purge(ctx context.Context, tasks *nodetask.Runner, node *corev
 	if err = health.NodeTrouble(node); err == nil {
 		summary, err = tasks.Job(ctx, node, protocol.Task{Action: protocol.Purge, Bundle: tasks.Bundle})
 	}
-	// The usual way on, the skip label, would have the purge refused.
+	// The usual advice is the skip label, but a purge refuses a node that has it.
 	if health.HasReason(err, status.ReasonNodeNotReady) {
 		return nil, health.Failf(status.ReasonNodeNotReady, "the node is not ready, so its host cannot be purged. "+
 			"Run again when it is back, or leave out --purge. If it is gone permanently: kubectl delete node %s", node.Name)

@@ -26,7 +26,7 @@ func (r *removal) restarts() (nodes []*plan.Node) {
 	return nodes
 }
 
-// checkRestarts refuses a purge that would have to leave a runtime changed, since none can follow it.
+// checkRestarts refuses a purge that would leave a runtime changed, since that could not be undone after the uninstall.
 func (r *removal) checkRestarts() error {
 	if r.run.AllowRuntimeRestart {
 		return nil

@@ -283,7 +283,7 @@ func (r *waveRun) await(ctx context.Context, watch *objects.Watch, jobs bool) er
 	return err
 }
 
-// finish reports how a workload has ended, unless it is one that only the nodes speak for.
+// finish reports how a workload has ended, if [Result.Workloads] lists it.
 func (r *waveRun) finish(name string, state State, failure *health.Failure) {
 	w := r.result.workload(name)
 	switch {
@@ -333,7 +333,7 @@ func (r *waveRun) holdBack() {
 	}
 }
 
-// changesOf returns the part of the changes that is for a run of the wanted objects.
+// changesOf returns the changes for consecutive objects of the waves.
 func (p *checked) changesOf(wanted []*unstructured.Unstructured) []objects.Change {
 	if len(wanted) == 0 {
 		return nil

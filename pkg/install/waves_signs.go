@@ -8,8 +8,8 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 )
 
-// awaitSigns waits for the objects that the workloads' programs make once they work: those of the wave's
-// own workloads, and in the wave that moves the nodes, all that are made of what the nodes report.
+// awaitSigns waits for the objects that the recipe lists under a workload's creates, which show that its program works.
+// It waits for one with fromNodes in the wave that moves the nodes, and for any other in its workload's own wave.
 func (r *waveRun) awaitSigns(ctx context.Context, wave *plan.Wave) error {
 	nodesReport := wave.MovesNodes && slices.ContainsFunc(r.result.Nodes, func(n Node) bool {
 		return n.State == StateReady && len(n.Allocatable) > 0

@@ -45,7 +45,7 @@ func dropWebhooks(ctx context.Context, e *env, p *checked, result *Result) error
 	return remove(ctx, e, slices.DeleteFunc(garbage, func(ref record.ObjectRef) bool { return !obsolete(ref) }), result)
 }
 
-// savePastWebhooks saves the revision. If a webhook of the bundle stops that, what the run would do to it anyway is done first.
+// savePastWebhooks saves the revision. If a webhook of the bundle blocks that, it first makes the plan's changes to that webhook.
 func savePastWebhooks(ctx context.Context, e *env, p *checked) error {
 	err := e.ledger.save(ctx, p.in.Revision)
 	// The API server names one webhook at a time, and follows a changed configuration only after a moment.

@@ -102,7 +102,7 @@ func (r *run) start(ctx context.Context, nodes []*corev1.Node) error {
 	return r.awaitStart(ctx, sets, restarted)
 }
 
-// labelNodes draws each node's forwarder to it.
+// labelNodes gives each node the label that starts its forwarder.
 func (r *run) labelNodes(ctx context.Context) {
 	r.eachNode(writeWindow, func(node string, b base) error {
 		if live := r.view.State(node).Node; live == nil || live.Labels[baseLabel] == b.hash() {

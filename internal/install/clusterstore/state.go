@@ -33,7 +33,7 @@ const (
 	// name is that of the store's record, its service account and its DaemonSet.
 	name     = "accel-store"
 	stateKey = "store.json"
-	// stateFormat 2 is a store with a key. A plugin that knows only 1 refuses it, and so cannot open it up.
+	// stateFormat 2 is a store with a key. A plugin that knows only 1 refuses it, and so cannot take its TLS away.
 	stateFormat = 2
 
 	// partLabel marks the store's objects, with one of the parts below.

@@ -168,7 +168,7 @@ func (r *Runner) Job(ctx context.Context, node *corev1.Node, task protocol.Task)
 	r.mu.Lock()
 	r.kept = append(r.kept, meta.Name)
 	r.mu.Unlock()
-	// The Job is made up only when its turn comes, so that thousands do not wait in memory.
+	// The Job is built only when its turn comes, so that thousands do not wait in memory.
 	err := r.Cluster.Write(ctx, func() error { return r.createJob(ctx, meta, node, task) })
 	if isRefusal(err) {
 		return nil, health.Refused(record.Namespace, err)

@@ -38,7 +38,7 @@ type draft struct {
 	assessed bool
 	// wantsSteps says that the host steps are for the node: it is to be served, or is skipped only for want of one of them.
 	wantsSteps bool
-	// settles says that the plan speaks for the node, which will then be at the revision.
+	// settles says that the plan decides what the node runs, so that it will be at the revision. Otherwise it is left as it is.
 	settles bool
 }
 
@@ -114,7 +114,7 @@ func Unsurveyable(s *Snapshot, content *record.Content) record.Outcome {
 	return record.Outcome{}
 }
 
-// Outdated reports whether a node's recorded facts are those of a system that it has since lost, and a survey could renew them.
+// Outdated reports whether a node's system has changed since its facts were recorded, and it can be surveyed again.
 func Outdated(s *Snapshot, content *record.Content) bool {
 	return s.Record.HostChanged(s.Node) && Unsurveyable(s, content).State == ""
 }

@@ -39,7 +39,7 @@ type Garbage struct {
 	// Predecessors are the adopted DaemonSets that every node has left.
 	Predecessors []record.ObjectRef
 	Revisions    []*record.Revision
-	// Kept lists the objects that the current revision goes on answering for.
+	// Kept holds the objects that stay listed in the current revision.
 	Kept []record.ObjectRef
 }
 
@@ -50,7 +50,7 @@ type usage struct {
 	// since is the earliest revision of a node that may have pods of any later one.
 	since  int
 	moving bool
-	// unplanned says that some node runs the bundle otherwise than the plan has it, or with no word from the plan.
+	// unplanned says that some node runs something else than the plan says, or is not covered by the plan.
 	unplanned bool
 }
 

@@ -94,7 +94,7 @@ type Plan struct {
 // Node is what to do with one node.
 type Node struct {
 	Name string
-	// Kind is equal for nodes on which the change is the same trial.
+	// Kind is equal for nodes that are alike and get the same change, so that one can be the canary for the others.
 	Kind     string
 	Platform string
 

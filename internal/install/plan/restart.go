@@ -18,7 +18,7 @@ type Restart struct {
 	Undo, Apply []string
 	// Task makes those of Apply, after the other steps that they may build on.
 	Task protocol.Task
-	// Kind is equal for nodes on which the change is the same trial.
+	// Kind is equal for nodes with the same system and runtime, so that one can be the canary for the others.
 	Kind string
 	// Actions words the change.
 	Actions []string

@@ -28,7 +28,7 @@ func Runs(bundle string, node *corev1.Node, rec *record.Node) int {
 	return 0
 }
 
-// Choose decides how a node is served when nobody attends, so that no change spreads which a person has not seen through.
+// Choose decides how the watcher serves a node. It must not spread a change whose rollout no person has finished.
 // A node keeps the revision that it has. Any other gets the newest that covers it and stands.
 // running holds the results of [Runs] for all the nodes, and the history must not be empty.
 func Choose(history record.History, running map[int]bool, node *corev1.Node, rec *record.Node) Choice {
@@ -94,7 +94,7 @@ func covers(rev *record.Revision, node *corev1.Node, rec *record.Node) bool {
 	return err == nil && selector.Matches(labels.Set(node.Labels)) && (scope.Inventory == "" || scope.Inventory == rec.Inventory)
 }
 
-// serves reports whether a revision may still be run: no rollback has fled it, it meets the present key, and its store stays.
+// serves reports whether a revision may still be run: no rollback has undone it, it meets the present key, and its store stays.
 func serves(history record.History, rev *record.Revision) bool {
 	latest := history.Latest()
 	fled := slices.ContainsFunc(history, func(later *record.Revision) bool {

@@ -23,7 +23,7 @@ const (
 	stopPatience = 45 * time.Second
 )
 
-// place gives the node a placement, and sees the pods go that it has no room for.
+// place gives the node a placement, and waits until the pods that are not part of it have gone.
 func (mv *move) place(ctx context.Context, to record.Placement) error {
 	defer steptime.Begin(ctx, mv.node.Name+": place")()
 	if err := mv.shift(ctx, to); err != nil {
@@ -67,7 +67,7 @@ func (mv *move) shift(ctx context.Context, to record.Placement) error {
 func (mv *move) stopping(to record.Placement) []string {
 	// A pod that is placed may be made at any moment, and one that is not placed may still be on its way out.
 	keys := mv.placed.Keys(mv.Bundle, mv.rec.AdoptedFrom)
-	// One that a killed run sent away may be gone, and have left its successor asleep.
+	// One that a killed run sent away may be gone already, while the scheduler still leaves its successor waiting.
 	if back := mv.rec.Move; back != nil {
 		keys = append(keys, back.From.Keys(mv.Bundle, mv.rec.AdoptedFrom)...)
 	}
@@ -135,8 +135,8 @@ func (mv *move) awaitExpelled(ctx context.Context, to record.Placement, timeout 
 		return false, health.NodeTrouble(state.Node)
 	})
 	if errors.Is(err, context.DeadlineExceeded) && lingering != nil {
-		return health.Failf(health.ReasonTimeout, "pod %s/%s has not gone after %s; see what blocks its deletion with 'kubectl describe "+
-			"pod'",
+		return health.Failf(health.ReasonTimeout,
+			"pod %s/%s has not gone after %s; see what blocks its deletion with 'kubectl describe pod'",
 			lingering.Namespace, lingering.Name, timeout)
 	}
 	return err

@@ -225,7 +225,7 @@ func (rs restart) recover(ctx context.Context, cause error) error {
 	return &failure
 }
 
-// settle waits for the end of whatever change the node is in. That its Job runs proves that new containers start.
+// settle waits until any change of the runtime has ended on the node. Its Job also proves that new containers can start.
 func (rs restart) settle(ctx context.Context) error {
 	if rs.NoAgent {
 		return nil
