@@ -122,6 +122,7 @@ func (g *gatherer) file(name string, kind role) error {
 	if kind != roleResource && kind != roleYAML {
 		return nil
 	}
+	g.files[name] = textfile.EndLine(text)
 	roots, err := ownDocuments(&g.read, where, text)
 	if kind == roleResource {
 		for _, root := range roots {

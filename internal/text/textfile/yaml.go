@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +21,16 @@ func NewDecoder(text []byte) *yaml.Decoder {
 			return bytes.Trim(strconv.AppendQuote(nil, char), `"`)
 		})
 	}
-	return yaml.NewDecoder(bytes.NewReader(text))
+	return yaml.NewDecoder(bytes.NewReader(EndLine(text)))
+}
+
+// EndLine returns YAML whose last line has its line break, as kubectl reads it.
+// Otherwise a | text at the end of a file would change with the editor that saved it.
+func EndLine(text []byte) []byte {
+	if bytes.HasSuffix(text, []byte("\n")) {
+		return text
+	}
+	return slices.Concat(text, []byte("\n"))
 }
 
 // CheckYAML is [Check] for the keys and values of the documents that were parsed from text. Its error starts with the line.
