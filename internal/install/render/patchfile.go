@@ -19,7 +19,7 @@ import (
 // place), a list of such entries, or a kustomization that has only patches.
 func ParsePatches(name string, data []byte) ([]record.Patch, error) {
 	var budget textfile.Budget
-	docs, err := userDocuments(name, data, &budget)
+	docs, err := budget.Expanded(name, data)
 	if err != nil {
 		return nil, err
 	}
@@ -50,18 +50,6 @@ func ParsePatches(name string, data []byte) ([]record.Patch, error) {
 	return patches, nil
 }
 
-// userDocuments parses a YAML file that a person wrote, and refuses the usual mistakes of typing.
-func userDocuments(name string, data []byte, budget *textfile.Budget) ([]*yaml.Node, error) {
-	docs, err := budget.Documents(name, data)
-	if err != nil {
-		return nil, err
-	}
-	if err := textfile.CheckYAML(data, docs...); err != nil {
-		return nil, textfile.YAMLError(name, data, err)
-	}
-	return docs, textfile.CheckScalars(name, docs...)
-}
-
 func entriesOf(doc *yaml.Node) ([]*yaml.Node, error) {
 	if list := field(doc, "patches"); list != nil {
 		if err := onlyKeys(doc, "apiVersion", "kind", "patches"); err != nil {
@@ -90,10 +78,7 @@ func parseEntry(entry *yaml.Node, budget *textfile.Budget) (patch record.Patch, 
 		return patch, fmt.Errorf("%w; write the patch in place, under 'patch'", err)
 	}
 	if body != nil && body != entry && body.Kind == yaml.ScalarNode {
-		docs, err := budget.Documents("patch", []byte(body.Value))
-		if err == nil {
-			err = textfile.CheckScalars("patch", docs...)
-		}
+		docs, err := budget.Expanded("patch", []byte(body.Value))
 		if err != nil {
 			return patch, err
 		}

@@ -16,7 +16,7 @@ import (
 
 // ParseObjects reads a file of the site's own objects. Each of its documents is an object, or a List as kubectl prints one.
 func ParseObjects(name string, data []byte) ([]*unstructured.Unstructured, error) {
-	docs, err := userDocuments(name, data, new(textfile.Budget))
+	docs, err := new(textfile.Budget).Expanded(name, data)
 	if err != nil {
 		return nil, err
 	}

@@ -27,10 +27,7 @@ func writeJSON(out *bytes.Buffer, node *yaml.Node, depth, limit int) error {
 	if depth > maxPatchDepth || out.Len() > limit {
 		return fmt.Errorf("line %d: it exceeds the limit of %d levels or %d bytes", node.Line, maxPatchDepth, limit)
 	}
-	switch node.Kind {
-	case yaml.AliasNode:
-		return writeJSON(out, node.Alias, depth+1, limit)
-	case yaml.ScalarNode:
+	if node.Kind == yaml.ScalarNode {
 		return writeScalar(out, node)
 	}
 	brackets := "[]"
@@ -48,7 +45,7 @@ func writeJSON(out *bytes.Buffer, node *yaml.Node, depth, limit int) error {
 		}
 		if isKey {
 			if child.Kind != yaml.ScalarNode || child.ShortTag() == yaml.MergeTag {
-				return fmt.Errorf("line %d: a key must be plain text; write out the merged keys in full", child.Line)
+				return fmt.Errorf("line %d: a key must be plain text, and << must name a mapping", child.Line)
 			}
 			if field(&yaml.Node{Kind: yaml.MappingNode, Content: node.Content[:i]}, child.Value) != nil {
 				return fmt.Errorf("line %d: it has key %q twice; separate two documents with ---", child.Line, child.Value)
