@@ -1,4 +1,4 @@
-// Package podspec tells what a pod is for from its spec alone.
+// Package podspec tells from a spec alone what a pod is for, and what is wrong with the spec.
 package podspec
 
 import (

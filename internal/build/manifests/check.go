@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -100,13 +101,8 @@ func (o Object) decode(content map[string]any) (*corev1.PodSpec, error) {
 		return nil, err
 	}
 	unknown, err := strictjson.UnmarshalStrict(data, kind.object)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if wrong.Type.String() == "string" && (wrong.Value == "number" || wrong.Value == "bool") {
-			return nil, fmt.Errorf("%s must be text; put quotes around the %s", wrong.Field, wrong.Value)
-		}
-		return nil, fmt.Errorf("%s cannot be of type %s; write it as %s", wrong.Field, wrong.Value, wrong.Type)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, cmp.Or(podspec.WrongType(err), err)
 	}
 	if len(unknown) > 0 {
 		return nil, fmt.Errorf("%w; check its spelling and indentation", unknown[0])

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -11,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubectl-accel/kubectl-accel/internal/podspec"
 )
 
 // PodSpec returns the pod that an object makes, or nil if it makes none.
@@ -43,7 +47,9 @@ func findPodSpec(obj *unstructured.Unstructured) (*corev1.PodSpec, []string, err
 	}
 	pod := new(corev1.PodSpec)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(content, pod, true); err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", strings.Join(fields, "."), err)
+		// The converter does not say which field has the wrong type, and the JSON decoder does.
+		data, _ := json.Marshal(content) // It was read from JSON.
+		return nil, nil, fmt.Errorf("%s: %w", strings.Join(fields, "."), cmp.Or(podspec.WrongType(json.Unmarshal(data, pod)), err))
 	}
 	if len(pod.Containers) == 0 {
 		return nil, nil, errors.New("its pod has no container")

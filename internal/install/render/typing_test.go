@@ -20,3 +20,20 @@ func TestMistypedPatchesAndObjectsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAFieldOfTheWrongTypeIsNamed(t *testing.T) {
+	for spec, want := range map[string]string{
+		"hostPID: yes":              "hostPID must be true or false, without quotes",
+		`priority: "45"`:            "priority must be a whole number that fits int32, without quotes",
+		"containers: [{name: 1}]":   "containers.name must be text; put quotes around the number",
+		"containers: [{args: run}]": "containers.args cannot be of type string",
+	} {
+		objects, err := ParseObjects("f", []byte("{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {"+spec+"}}"))
+		if err == nil {
+			_, err = PodSpec(objects[0])
+		}
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", spec, err, want)
+		}
+	}
+}
