@@ -222,11 +222,17 @@ func (r *Revision) Withdrawn() bool { return r.RollbackTo != nil && *r.RollbackT
 // Repeats reports whether r asks for just what other did.
 func (r *Revision) Repeats(other *Revision) bool {
 	return r.Content.Digest == other.Content.Digest && r.Withdrawn() == other.Withdrawn() && r.Content.Site() == other.Content.Site() &&
-		bytes.Equal(r.Settings.effect(), other.Settings.effect())
+		bytes.Equal(r.effect(), other.effect())
 }
 
-// effect encodes the settings without what changes nothing in the cluster: the names of the patches' files, and the order of their keys.
-func (s Settings) effect() []byte {
+// effect encodes the settings without what changes nothing in the cluster:
+// the spelling of values, the names of the patches' files, and the order of their keys.
+func (r *Revision) effect() []byte {
+	s, normalize := r.Settings, r.Content.Recipe.Normalize
+	s.Values, s.BuildValues, s.Pools = normalize(s.Values), normalize(s.BuildValues), slices.Clone(s.Pools)
+	for i := range s.Pools {
+		s.Pools[i].Values = normalize(s.Pools[i].Values)
+	}
 	s.Overrides.Patches = slices.Clone(s.Overrides.Patches)
 	for i := range s.Overrides.Patches {
 		patch := &s.Overrides.Patches[i]

@@ -59,6 +59,20 @@ func (r *Recipe) Resolve(stage Stage, set map[string]string, facts Vars) (Vars, 
 	return vars, r.checkHeld(vars)
 }
 
+// Normalize returns the settings in one spelling, so that yes and true, or 08 and 8, compare equal.
+// A setting that [Recipe.Resolve] would refuse stays as it is.
+func (r *Recipe) Normalize(set map[string]string) map[string]string {
+	set = maps.Clone(set)
+	for _, value := range r.Values {
+		if text, given := set[value.Name]; given {
+			if elements, err := value.parse(text); err == nil {
+				set[value.Name] = strings.Join(elements, ",")
+			}
+		}
+	}
+	return set
+}
+
 func (r *Recipe) value(name string) (Value, bool) {
 	i := slices.IndexFunc(r.Values, func(v Value) bool { return v.Name == name })
 	if i < 0 {

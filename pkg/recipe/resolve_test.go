@@ -69,3 +69,13 @@ func TestNarrow(t *testing.T) {
 	_, err = r.Narrow(mustResolve(t, r, StageBuild, nil, nil))
 	wantError(t, err, "two workloads are called device-plugin")
 }
+
+func TestADefaultIsStoredInOneSpelling(t *testing.T) {
+	r := mustParse(t, []byte(`{apiVersion: kubectl-accel.dev/v1, kind: Bundle, name: a, version: 1,
+  images: [{name: a, base: scratch}], values: [
+  {name: b, type: bool, stage: install, description: d, default: FALSE},
+  {name: i, type: int, stage: install, description: d, default: 08, defaults: [{when: {b: yes}, value: +9}]},
+  {name: s, type: string, stage: install, description: d, default: Yes}]}`))
+	equal(t, "defaults", []Strings{r.Values[0].Default, r.Values[1].Default, r.Values[1].Defaults[0].Value, r.Values[2].Default},
+		[]Strings{{"false"}, {"8"}, {"9"}, {"Yes"}})
+}

@@ -125,12 +125,16 @@ func (v *Value) validate() error {
 	)
 }
 
+// checkDefault also gives a bool or an int its one spelling, so that the bundle's digest does not depend on it.
 func (v *Value) checkDefault(setting Strings) error {
 	if len(setting) > 1 && v.Type != TypeList && v.Type != TypeMap {
 		return fmt.Errorf("a value of type %s has one default, not a list", v.Type)
 	}
 	if text := strings.Join(setting, ","); !strings.Contains(text, "${") {
-		_, err := v.parseDefault(text)
+		elements, err := v.parseDefault(text)
+		if text != "" && (v.Type == TypeBool || v.Type == TypeInt) {
+			copy(setting, elements)
+		}
 		return err
 	}
 	return nil
