@@ -51,7 +51,7 @@ func parseEntry(line string) (entry, error) {
 			if strings.ContainsAny(value, "“”‘’") {
 				return entry{}, errors.New("set_hostname has curly quotes; use straight ones")
 			}
-			if name := strings.ToLower(value); isHostName(name) {
+			if name := strings.ToLower(strings.TrimSpace(value)); isHostName(name) {
 				e.hostname = name
 			}
 		}

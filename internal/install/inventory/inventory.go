@@ -6,11 +6,16 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
+	"unicode"
 
+	"github.com/kubectl-accel/kubectl-accel/internal/text/suggest"
 	"github.com/kubectl-accel/kubectl-accel/internal/text/textfile"
 )
 
@@ -59,23 +64,54 @@ func Parse(name string, data []byte) (*Inventory, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	var p parser
+	p := parser{headings: map[string]int{}}
 	for line := range strings.Lines(string(text)) {
 		p.line++
-		if err := p.read(strings.TrimSpace(line)); err != nil {
+		if err := p.read(strings.TrimSpace(strings.Map(visible, line))); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", name, p.line, err)
 		}
 	}
 	if len(p.Hosts) == 0 {
-		return nil, fmt.Errorf("%s: no host is listed under [master] or [worker]; add the nodes to install on", name)
+		return nil, fmt.Errorf("%s: no host is listed under [master] or [worker]; list the nodes there, in INI form and not in YAML", name)
+	}
+	for _, role := range []string{Master, Worker} {
+		if line := p.slipFor(role); line > 0 {
+			return nil, fmt.Errorf("%s:%d: the file has no [%s]; if this line starts that group, write its heading here, "+
+				"and otherwise add an empty [%[3]s] at the end", name, line, role)
+		}
 	}
 	return &p.Inventory, nil
+}
+
+// visible drops the characters with no width that come with pasted text.
+func visible(r rune) rune {
+	if unicode.Is(unicode.Cf, r) {
+		return -1
+	}
+	return r
 }
 
 type parser struct {
 	Inventory
 	line    int
 	section string
+	// headings holds the line of each group.
+	headings map[string]int
+	// ungrouped is the first line of text above all headings.
+	ungrouped int
+}
+
+// slipFor returns the line where a missing group seems to start, or 0.
+// Other groups are passed over, so a slip in a heading would silently leave its hosts out.
+func (p *parser) slipFor(role string) int {
+	near, found := suggest.Nearest(role, slices.Collect(maps.Keys(p.headings)))
+	switch {
+	case near == role:
+		return 0
+	case found:
+		return p.headings[near]
+	}
+	return p.ungrouped
 }
 
 func (p *parser) read(line string) error {
@@ -86,6 +122,8 @@ func (p *parser) read(line string) error {
 		return errors.New("malformed group heading; replace its wide brackets with [ and ]")
 	case line[0] == '[':
 		return p.readHeading(line)
+	case len(p.headings) == 0:
+		p.ungrouped = cmp.Or(p.ungrouped, p.line)
 	case p.section == Master, p.section == Worker:
 		return p.readHosts(line)
 	case p.section == Master+":children", p.section == Worker+":children":
@@ -109,6 +147,7 @@ func (p *parser) readHeading(line string) error {
 		return errors.New("malformed group heading; write it on a line of its own, as in [worker]")
 	}
 	p.section = strings.ToLower(strings.TrimSpace(name))
+	p.headings[p.section] = p.line
 	return textfile.Check(name)
 }
 

@@ -64,6 +64,9 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 		"no-break spaces":  strings.ReplaceAll(clean, " ", "\u00a0"),
 		"indented":         strings.ReplaceAll(clean, "\n", " \n  "),
 		"capitals":         strings.ReplaceAll(clean, "[worker]", "[ Worker ] ; all of them"),
+		"zero width":       strings.NewReplacer("[master]", "\u200b[master]", "[worker]", "[worker\u2060]").Replace(clean),
+		"a padded name":    strings.Replace(clean, `"master-1"`, `"master-1 "`, 1),
+		"a similar group":  clean + "[workers]\n10.0.0.1\n",
 		"a comment in GBK": strings.Replace(clean, "room 3", "\xbb\xfa\xb7\xbf", 1),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -109,6 +112,10 @@ func TestParseRefusesWithoutShowingPasswords(t *testing.T) {
 		"[workers]\n10.0.0.1": "hosts: no host is listed",
 		"[worker\n10.0.0.1":   "hosts:1: malformed group heading",
 		"[worker] 10.0.0.1 ansible_ssh_pass=s3cret":             "hosts:1: malformed group heading",
+		"[master]\na\n[workers]\nb":                             "hosts:3: the file has no [worker]",
+		"[mastre]\na\n[worker]\nb":                              "hosts:1: the file has no [master]",
+		"# a\na ansible_ssh_pass=s3cret\n[worker]\nb":           "hosts:2: the file has no [master]",
+		"worker:\n  hosts:\n    a: {ansible_ssh_pass: s3cret}":  "not in YAML",
 		"[worker:children]\nrack":                               "hosts:2: [worker:children] nests groups",
 		"[worker]\n10.0.0.1 ansible_ssh_pass=\"a\ns3cret\"":     "hosts:2: a quote is not closed",
 		"[worker]\n10.0.0.1 \\\n ansible_ssh_pass=s3cret":       "hosts:2: a quote is not closed",
