@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -33,6 +34,8 @@ func newGate(path string, next http.Handler) (*gate, error) {
 		return nil, fmt.Errorf("reading the logins: %w", err)
 	}
 	g := &gate{next: next, hashes: map[string][]byte{}}
+	// bcrypt itself takes a hash that is cut short, or that runs on into the next login. A comment may follow, as nginx allows.
+	login := regexp.MustCompile(`^([^:]+?)\s*:\s*(\$2[a-z]?\$\d\d\$[./A-Za-z0-9]{53})(:|\s+#|$)`)
 	for i, line := range strings.Split(string(data), "\n") {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
@@ -41,9 +44,16 @@ func newGate(path string, next http.Handler) (*gate, error) {
 		if err := textfile.Check(line); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
 		}
-		user, hash, _ := strings.Cut(line, ":")
+		var user, hash string
+		if m := login.FindStringSubmatch(line); m != nil {
+			user, hash = m[1], m[2]
+		}
 		if _, err := bcrypt.Cost([]byte(hash)); err != nil {
-			return nil, fmt.Errorf("%s:%d: not a user with a bcrypt hash: write the file with `htpasswd -B`", path, i+1)
+			return nil, fmt.Errorf("%s:%d: not one user with a whole bcrypt hash: write the file with `htpasswd -B`", path, i+1)
+		}
+		// Apache takes the first, and distribution the last.
+		if earlier, listed := g.hashes[user]; listed && string(earlier) != hash {
+			return nil, fmt.Errorf("%s:%d: the user %q is on an earlier line too; keep the line with the right password", path, i+1, user)
 		}
 		g.hashes[user], g.decoy = []byte(hash), []byte(hash)
 	}
