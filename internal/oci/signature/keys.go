@@ -33,9 +33,11 @@ func PublicKey(text []byte) ([]byte, error) {
 
 var errNotPublic = errors.New("the key is not a public key: give the cosign.pub that `cosign generate-key-pair` writes")
 
+// keyBlocks returns the keys of one kind. A key that was pasted twice counts once.
 func keyBlocks(text []byte, kind string) ([]*pem.Block, error) {
 	blocks, err := textfile.PEM(text)
-	return slices.DeleteFunc(blocks, func(block *pem.Block) bool { return !strings.HasSuffix(block.Type, kind) }), err
+	blocks = slices.DeleteFunc(blocks, func(block *pem.Block) bool { return !strings.HasSuffix(block.Type, kind) })
+	return slices.CompactFunc(blocks, func(a, b *pem.Block) bool { return bytes.Equal(a.Bytes, b.Bytes) }), err
 }
 
 func privateKey(text []byte, password func() ([]byte, error)) (crypto.PrivateKey, error) {
@@ -45,6 +47,9 @@ func privateKey(text []byte, password func() ([]byte, error)) (crypto.PrivateKey
 	}
 	if len(blocks) == 0 || strings.HasPrefix(blocks[0].Type, "OPENSSH") {
 		return nil, errors.New("it is not a private key that cosign uses: give the cosign.key that `cosign generate-key-pair` writes")
+	}
+	if len(blocks) > 1 {
+		return nil, fmt.Errorf("there are %d private keys, and a bundle is signed with one; give a file that has only that key", len(blocks))
 	}
 	open := func(secret []byte) (crypto.PrivateKey, error) {
 		return cryptoutils.UnmarshalPEMToPrivateKey(pem.EncodeToMemory(blocks[0]), cryptoutils.StaticPasswordFunc(append([]byte{}, secret...)))

@@ -24,7 +24,9 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 	private, public := newPair(t, nil)
 	// openssl ecparam -genkey writes the curve before the key.
 	const curve = "-----BEGIN EC PARAMETERS-----\nBggqhkjOPQMBBw==\n-----END EC PARAMETERS-----\n"
-	for _, saved := range []string{private + public, curve + public + private, strings.ReplaceAll("\n"+public+private, "\n", "\n  ")} {
+	for _, saved := range []string{
+		private + public, curve + public + private, strings.ReplaceAll("\n"+public+private, "\n", "\n  "), strings.Repeat(private+public, 2),
+	} {
 		if got, err := PublicKey([]byte(saved)); string(got) != public {
 			t.Errorf("the public key in %q is %q: %v", saved, got, err)
 		}
@@ -32,7 +34,11 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("the private key in %q: %v", saved, err)
 		}
 	}
-	for saved, want := range map[string]string{private: "not a public key", public + public: "2 public keys", public[:80]: "line 1: the PEM"} {
+	otherPrivate, other := newPair(t, nil)
+	if _, err := NewSigner([]byte(otherPrivate+private), nil); !strings.Contains(fmt.Sprint(err), "2 private keys") {
+		t.Errorf("two private keys: got %v", err)
+	}
+	for saved, want := range map[string]string{private: "not a public key", public + other: "2 public keys", public[:80]: "line 1: the PEM"} {
 		if _, err := PublicKey([]byte(saved)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q: got %v, want %s", saved, err, want)
 		}
