@@ -103,7 +103,7 @@ type file struct {
 	CredHelpers map[string]string          `json:"credHelpers"`
 
 	path string
-	// err is why the file could not be read. One that is absent or empty has no logins and no error.
+	// err is why the file, or its end, could not be read. One that is absent or empty has no logins and no error.
 	err error
 }
 
@@ -116,12 +116,19 @@ func readFile(path string) file {
 	case err != nil:
 		return file{err: err}
 	}
-	err = json.NewDecoder(bytes.NewReader(data)).Decode(&f)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	err = decoder.Decode(&f)
 	if err == nil && f.Auths == nil && filepath.Base(path) == legacyName {
 		err = json.Unmarshal(data, &f.Auths)
 	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(syntax.Offset, int64(len(data)))], []byte("\n")), err)
+	}
 	if err != nil {
 		return file{err: fmt.Errorf("%s is damaged (%w): correct it, or log in again", path, err)}
+	}
+	if decoder.More() {
+		f.err = fmt.Errorf("%s has text after its first JSON object, which Docker ignores too: put all logins under one \"auths\"", path)
 	}
 	return f
 }

@@ -129,10 +129,20 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 		{"config.json", keyed("r.example/y"), "", "r.example/y are for other repositories"},
 		{"config.json", "\n", "", "found no login"},
 		{"config.json", "auths: []", "", "is damaged"},
+		{"config.json", "{\n\"auths\": {},\n}\n", "", "is damaged (line 3: "},
+		{"config.json", `{"auths": {"r.example": ` + entry + "}}\n" + keyed("a.example"), "me", "has text after its first JSON object"},
 	} {
 		path := write(t, filepath.Join(t.TempDir(), c.file), c.content)
 		if got, said := users(t, path, "r.example/x", time.Minute); got != c.want || !strings.Contains(said, c.said) {
 			t.Errorf("%s: got %q: %s", c.content, got, said)
+		}
+	}
+}
+
+func TestAPasswordLosesTheLineEndingThatEchoAdds(t *testing.T) {
+	for _, encoded := range []string{"bWU6aHVudGVyMgo=", "bWU6aHVudGVyMg0K"} {
+		if login, err := decode([]byte(`{"auth": "` + encoded + `"}`)); login.Password != "hunter2" {
+			t.Errorf("%s: got %q, %v", encoded, login.Password, err)
 		}
 	}
 }

@@ -172,7 +172,9 @@ func decode(entry []byte) (auth.Credential, error) {
 		return auth.EmptyCredential, err
 	}
 	a := parsed.AuthConfigs["only"]
-	return auth.Credential{Username: a.Username, Password: a.Password, RefreshToken: a.IdentityToken, AccessToken: a.RegistryToken}, nil
+	// `echo USER:PASSWORD | base64` encodes the line ending too.
+	password := strings.TrimRight(a.Password, "\r\n")
+	return auth.Credential{Username: a.Username, Password: password, RefreshToken: a.IdentityToken, AccessToken: a.RegistryToken}, nil
 }
 
 func askHelper(ctx context.Context, helper, key string, timeout time.Duration) (auth.Credential, error) {
