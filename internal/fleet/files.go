@@ -25,7 +25,8 @@ import (
 
 // path returns a path of the file as the working directory sees it. No command takes the result for a reference or a name.
 func (f *File) path(written string) string {
-	path := filepath.FromSlash(written)
+	// A file that was written on Windows is often run on Linux.
+	path := filepath.FromSlash(strings.ReplaceAll(written, `\`, "/"))
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(f.dir, path)
 	}

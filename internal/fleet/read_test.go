@@ -114,6 +114,7 @@ func TestPathsStartAtTheFilesFolder(t *testing.T) {
 	pinned := "ascend@sha256:" + strings.Repeat("0", 64)
 	for source, want := range map[string]string{
 		"a.tar": "./my.site/a.tar", "../b/a.tar": "./b/a.tar", "layout": "./my.site/layout", "/abs/a.tar": "/abs/a.tar",
+		`.\a.tar`: "./my.site/a.tar", `..\b\a.tar`: "./b/a.tar", `.\layout`: "./my.site/layout",
 		"amd": "amd", "./amd": "./my.site/amd", "host.example/a:1": "host.example/a:1", pinned: pinned, "ascnd": "ascnd",
 	} {
 		must(t, os.WriteFile("my.site/fleet.yaml", []byte(header+"bundles: [{source: "+source+"}]"), 0o600))
