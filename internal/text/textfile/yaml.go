@@ -71,6 +71,7 @@ func YAMLError(name string, text []byte, err error) error {
 	}
 	// The library names a line next to the mistake as often as the mistake's own.
 	lines := strings.Split(string(text), "\n")
+	line = min(line, len(lines)) // EndLine may have added one
 	near := strings.Join(lines[min(max(line-2, 0), len(lines)):min(line+2, len(lines))], "\n")
 	switch {
 	case strings.Contains(message, ErrEncoding.Error()):
