@@ -184,7 +184,7 @@ func TestBundleCommandsRefuseMistakes(t *testing.T) {
 		"verify a.tar --key empty":                                          "empty is empty",
 		"sign a.tar --key cosign.pub":                                       "not a private key",
 		"registry serve --dir a.tar --listen 127.0.0.1:0":                   "the registry's folder",
-		"registry serve --dir r --listen 127.0.0.1:0 --htpasswd cosign.pub": "cosign.pub:1: not a user with a bcrypt hash",
+		"registry serve --dir r --listen 127.0.0.1:0 --htpasswd cosign.pub": "cosign.pub:1: not one user with a whole bcrypt hash",
 		"registry serve --dir r --listen 127.0.0.1:0 --htpasswd absent":     "absent",
 		"registry serve --dir r --listen 127.0.0.1:0 --tls-cert-file empty": "give both files",
 	} {
