@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
@@ -34,8 +35,8 @@ type Status struct {
 func (s *Status) Ailing() bool { return s != nil && s.Message != "" }
 
 func (s *Status) String() string {
-	line := fmt.Sprintf("Store (the registry inside the cluster): %s, %.1f MB on %s, pulled from %s",
-		s.State, float64(s.Size)/1e6, cmp.Or(s.Node, "no node"), s.Address)
+	line := fmt.Sprintf("Store (the registry inside the cluster): %s, %s on %s, pulled from %s",
+		s.State, humanize.Bytes(uint64(s.Size)), cmp.Or(s.Node, "no node"), s.Address)
 	if s.Ailing() {
 		line += "\n  " + s.Message
 	}
