@@ -49,7 +49,7 @@ func (a *Agent) Run(ctx context.Context, task protocol.Task) protocol.Summary {
 		timeout, context.DeadlineExceeded))
 	defer cancel()
 
-	env := &step.Env{Host: a.Host, Bundle: task.Bundle, Executable: a.Executable}
+	env := &step.Env{Host: a.Host, Bundle: task.Bundle, Executable: a.Executable, Borrowed: task.Borrowed}
 	var err error
 	switch task.Action {
 	case protocol.Survey:

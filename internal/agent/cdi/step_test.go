@@ -88,6 +88,16 @@ func TestStaleSpecsAreFoundAndMended(t *testing.T) {
 	}
 }
 
+func TestBorrowedAgentOfAnotherReleaseFindsOnlyRealDrift(t *testing.T) {
+	n := newNode(t, 2)
+	n.apply(changed, "")
+	n.write(hosttest.Files{"/agent": "release 2"})
+	n.Borrowed = true
+	n.check(ok, "")
+	n.write(hosttest.Files{step.AgentOnHost: "damaged"})
+	n.check(needed, "was changed")
+}
+
 func TestWrongOutputIsNeverPutInPlace(t *testing.T) {
 	fault := func(f func(*specs.Spec)) func(*testNode) { return func(n *testNode) { n.fault = f } }
 	tests := []struct {

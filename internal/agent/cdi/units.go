@@ -1,10 +1,8 @@
 package cdi
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -105,24 +103,7 @@ func (s Handler) checkUnits(ctx context.Context, env *step.Env) (string, error) 
 			return u.name + " is not running", nil
 		}
 	}
-	installed, err := env.Host.ReadFile(step.AgentOnHost)
-	if err != nil || env.Unclaimed(step.AgentOnHost) {
-		return step.AgentOnHost + " is not installed for this bundle", nil
-	}
-	// An agent that bundles share is left as it is. Those from different releases would replace it in turn, at every install.
-	if name, err := env.Host.Resolve(step.AgentOnHost); err == nil {
-		if entry := env.Journal.Find(journal.File, name); entry != nil && len(entry.Claims) > 1 {
-			return "", nil
-		}
-	}
-	own, err := os.ReadFile(env.Executable)
-	if err != nil {
-		return "", fmt.Errorf("reading the agent: %w", err)
-	}
-	if !bytes.Equal(own, installed) {
-		return step.AgentOnHost + " is from another release", nil
-	}
-	return "", nil
+	return env.CheckAgent()
 }
 
 func (s Handler) installUnits(ctx context.Context, tx *step.Tx) error {

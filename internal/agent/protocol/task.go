@@ -83,6 +83,8 @@ type Task struct {
 	Known string `json:"known,omitempty"`
 	// Await is what the action [Allocatable] waits for.
 	Await *Await `json:"await,omitempty"`
+	// Borrowed says that the agent is the store's, which may be of another release than the bundle's.
+	Borrowed bool `json:"borrowed,omitempty"`
 	// OnHost says that the agent runs on the node itself, not in a container:
 	// the node's root is /, the summary goes to standard output, and steps get no facts.
 	OnHost bool `json:"onHost,omitempty"`

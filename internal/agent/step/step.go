@@ -53,6 +53,8 @@ type Env struct {
 	Journal *journal.Journal
 	// Executable is the agent's own file, as this process reaches it.
 	Executable string
+	// Borrowed is [protocol.Task.Borrowed].
+	Borrowed bool
 }
 
 // Check returns how a step stands, with errors as failures.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"time"
@@ -14,9 +13,6 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/host"
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/journal"
 )
-
-// AgentOnHost is where [Tx.InstallAgent] puts the agent. SELinux lets systemd start programs from there.
-const AgentOnHost = "/usr/local/sbin/kubectl-accel-agent"
 
 // cleanUpTime is what taking changes back may add to a task. It is within a pod's default grace period.
 const cleanUpTime = 20 * time.Second
@@ -172,15 +168,6 @@ func (tx *Tx) EnableUnit(ctx context.Context, name string) error {
 func (env *Env) systemctl(ctx context.Context, args ...string) error {
 	_, err := env.Host.Output(ctx, append([]string{"systemctl"}, args...)...)
 	return err
-}
-
-// InstallAgent copies this agent to [AgentOnHost], for units to run.
-func (tx *Tx) InstallAgent(ctx context.Context) error {
-	data, err := os.ReadFile(tx.Executable)
-	if err != nil {
-		return fmt.Errorf("reading the agent: %w", err)
-	}
-	return tx.WriteFile(ctx, AgentOnHost, data, host.Perm{Mode: 0o700})
 }
 
 // Scratch returns a root-only folder on the node, which is removed when the task ends.

@@ -60,6 +60,7 @@ func (l launcher) Launch(node *corev1.Node, task protocol.Task) (corev1.PodSpec,
 	if !ok {
 		return corev1.PodSpec{}, health.Failf(reasonUnsupported, "the store has no agent for %s yet: run 'kubectl accel install'", b.Arch)
 	}
+	task.Borrowed = true
 	argument, err := protocol.EncodeTask(task)
 	pod, c := borrowedPod(b, a), container(b, "agent", root)
 	c.Command = []string{program, argument}

@@ -64,6 +64,16 @@ func TestBaseOf(t *testing.T) {
 	}
 }
 
+func TestStoresAgentKnowsThatItIsBorrowed(t *testing.T) {
+	n := node("amd64", "Ubuntu", "registry.k8s.io/pause:3.10")
+	l := launcher{store: &Store{state: state{Agents: map[string]agent{"amd64": {}}}}, lender: newLender([]*corev1.Node{n}, "")}
+	pod, err := l.Launch(n, protocol.Task{Action: protocol.Survey})
+	must(t, err)
+	if task, err := protocol.DecodeTask(pod.Containers[0].Command[1]); err != nil || !task.Borrowed {
+		t.Errorf("got the task %+v, and the error %v", task, err)
+	}
+}
+
 // The fixture is a record of the first release, for a cluster of both architectures. Never edit it: add another.
 func TestMixedClusterFromRecordOfVersion1(t *testing.T) {
 	text, err := os.ReadFile("testdata/store-v1.json")
