@@ -143,6 +143,8 @@ func TestEachSideHasItsOwnTLSAndProxy(t *testing.T) {
 
 	_, err := bundle.Open(t.Context(), source, bundle.OpenOptions{})
 	wantError(t, err, "unknown authority", "--registry-ca-file")
+	_, err = mirror.Copy(t.Context(), b, source, mirror.Options{})
+	wantError(t, err, "/example:v1: tls: failed to verify", "--registry-ca-file")
 	_, err = bundle.Open(t.Context(), source, bundle.OpenOptions{Registry: bundle.RegistryOptions{CAFile: ca.CertFile}})
 	wantError(t, err, "--registry-cert-file")
 	src, err := bundle.Open(t.Context(), source, bundle.OpenOptions{Registry: mutual})

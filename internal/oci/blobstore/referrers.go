@@ -116,7 +116,7 @@ func lacks(listing func() ([]string, error), tag string) bool {
 
 // lookUpError adds where the search failed. It leaves a network error as it is, since that is not about the search.
 func lookUpError(where string, err error) error {
-	if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
+	if _, unreachable := errors.AsType[*net.OpError](err); unreachable || registry.CannotConnect(err) {
 		return err
 	}
 	return fmt.Errorf("looking for signatures and other referrers %s: %w", where, err)

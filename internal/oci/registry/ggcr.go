@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -32,6 +34,10 @@ func (c *Client) serveGGCR(req *http.Request) (*http.Response, error) {
 	resp, err := c.Do(req.WithContext(access.Scope(req.Context())))
 	if err == nil && resp.StatusCode == http.StatusPreconditionFailed {
 		err = ReadStatusError(resp)
+	}
+	// The library's own HTTP client adds the URL to the error.
+	if failed, ok := errors.AsType[*url.Error](err); ok && failed.URL == req.URL.String() {
+		err = failed.Err
 	}
 	if err != nil {
 		return nil, access.Explain(err)

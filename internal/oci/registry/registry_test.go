@@ -149,7 +149,8 @@ func TestPlainHTTPElsewhereNeedsItsFlag(t *testing.T) {
 	client := newClient(t, registry.Options{Transport: &http.Transport{DialContext: dial}})
 	ref, err := name.ParseReference("registry.invalid/base:1")
 	must(t, err)
-	if _, err := remote.Get(ref, client.RemoteOptions(t.Context())...); err == nil || !strings.Contains(err.Error(), "--registry-plain-http") {
+	_, err = remote.Get(ref, client.RemoteOptions(t.Context())...)
+	if said := fmt.Sprint(err); !strings.Contains(said, "--registry-plain-http") || strings.Count(said, "/v2/base/") != 1 {
 		t.Errorf("got %v", err)
 	}
 }

@@ -53,7 +53,10 @@ func newStatusError(status int, reasons errcode.Errors) *StatusError {
 	for _, reason := range reasons {
 		refusal.codes = append(refusal.codes, reason.Code)
 		message := strings.TrimSpace(reason.Code + " " + reason.Message)
-		if detail, err := json.Marshal(reason.Detail); err == nil && len(detail) > len("null") {
+		// With this code, distribution lists the request's scopes, which say nothing about the cause.
+		_, listed := reason.Detail.([]any)
+		scopes := listed && reason.Code == errcode.ErrorCodeUnauthorized
+		if detail, err := json.Marshal(reason.Detail); err == nil && len(detail) > len("null") && !scopes {
 			message += " " + string(detail)
 		}
 		messages = append(messages, message)
@@ -119,7 +122,7 @@ func (a Access) Explain(err error) error {
 	}
 	// A bad certificate or address fails every request alike, so leave out the URL of this one.
 	failed, ok := errors.AsType[*url.Error](err)
-	if ok && strings.Contains(failed.URL, "//"+a.Host+"/v2/") && (isTLSFailure(err) || isUnreachable(err)) {
+	if ok && strings.Contains(failed.URL, "//"+a.Host+"/v2/") && CannotConnect(err) {
 		err = failed.Err
 	}
 	if remedy := a.remedy(err); remedy != "" {
@@ -183,6 +186,9 @@ func (a Access) statusRemedy(e *StatusError) string {
 			"Exempt sha256-* from the immutability rule, since a new signature or referrer moves such a tag"
 	case e.Status == http.StatusPreconditionFailed:
 		return e.policyRemedy()
+	case a.Push && e.Status == http.StatusUnauthorized:
+		return fmt.Sprintf("check the user name and the password, and that the login has push rights to %s: %s. %s",
+			a.Repository, loginAdvice(a.Host), create)
 	case a.Push && e.Denied():
 		return fmt.Sprintf("pushing to %s needs a login with push rights: %s. %s", a.Repository, loginAdvice(a.Host), create)
 	case e.Denied():
@@ -199,6 +205,11 @@ func (a Access) statusRemedy(e *StatusError) string {
 		return "look at the registry's log and free disk space, then run the command again"
 	}
 	return ""
+}
+
+// CannotConnect reports whether err is about the host's address or its TLS, and so not about one request.
+func CannotConnect(err error) bool {
+	return isTLSFailure(err) || isUnreachable(err) || errors.Is(err, http.ErrSchemeMismatch)
 }
 
 // isTLSFailure reports whether the two ends do not trust or understand each other, which no retry mends.
