@@ -49,7 +49,7 @@ func leftoverNotes(ctx context.Context, c *cluster.Cluster, latest *record.Revis
 	notes = append(notes, annotations.notes("annotations", "annotate")...)
 	if found := leftoverConfigMaps(ctx, c, listed, nodes); len(found) > 0 {
 		namespace, name, _ := strings.Cut(found[0], "/")
-		notes = append(notes, fmt.Sprintf("ConfigMaps that the vendor's programs write stay: %s. Remove each like this: "+
+		notes = append(notes, fmt.Sprintf("The vendor's programs wrote these ConfigMaps, which stay: %s. Remove each like this: "+
 			"kubectl delete configmap -n %s %s", text.SomeOf(found), namespace, name))
 	}
 	return notes
@@ -72,8 +72,8 @@ func (l leftoverKeys) notes(what, verb string) []string {
 	}
 	keys := slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(l))...))))
 	nodes := slices.Sorted(maps.Keys(l))
-	return []string{fmt.Sprintf("Node %s that the vendor's programs write stay on %s. Remove them from each like this: kubectl %s node %s %s-",
-		what, text.SomeOf(nodes), verb, nodes[0], strings.Join(keys, "- "))}
+	return []string{fmt.Sprintf("The vendor's programs wrote node %s, which stay on %s. Remove them from each like this: "+
+		"kubectl %s node %s %s-", what, text.SomeOf(nodes), verb, nodes[0], strings.Join(keys, "- "))}
 }
 
 // leftoverConfigMaps returns, as namespace/name, the listed ConfigMaps that exist or that could not be read.

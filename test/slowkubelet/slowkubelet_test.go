@@ -47,7 +47,7 @@ func TestVerdictIsTheKubelets(t *testing.T) {
 				}
 			}
 			output := install(t, l, example.Options{Version: "2.0.0", NeverRegister: true}, 1)
-			for _, want := range []string{"0 of " + example.Resource + " are allocatable", "It was moved back"} {
+			for _, want := range []string{"0 of " + example.Resource + " are allocatable", "node was moved back"} {
 				if !strings.Contains(output, want) {
 					t.Errorf("%q is missing from:\n%s", want, output)
 				}

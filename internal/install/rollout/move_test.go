@@ -151,7 +151,7 @@ func TestBrokenPluginIsNeverReady(t *testing.T) {
 				damage(next)
 				u := serve(m, []*program{ours("plugin", "old")}, []*program{next})
 				outcome, _ := u.move("Failed/NotRegistered")
-				if message := outcome.Record.Message; !strings.Contains(message, "restarted once") || !strings.Contains(message, "It was moved back") {
+				if message := outcome.Record.Message; !strings.Contains(message, "restarted once") || !strings.Contains(message, "node was moved") {
 					t.Errorf("the message is %q", message)
 				}
 				if got := record.Total(m.State(nodeName).Node.Status.Allocatable, []string{x1}); got != cards {

@@ -17,9 +17,9 @@ func (mv *move) fail(ctx context.Context, cause error) {
 	outcome := record.Outcome{State: record.Failed, Step: mv.rec.Step, Reason: failure.Reason, Message: failure.Message, Notes: mv.rec.Notes}
 	if back := mv.rec.Move; back != nil && mv.View.State(mv.node.Name).Node != nil {
 		if err := mv.revert(ctx, back); err != nil {
-			outcome.Message += "\nIt is not yet back as it was: " + err.Error()
+			outcome.Message += "\nThe node is not yet back as it was: " + err.Error()
 		} else if mv.node.Serving {
-			outcome.Message += "\nIt was moved back, and runs what it did before."
+			outcome.Message += "\nThe node was moved back, and runs what it did before."
 		}
 	}
 	const longest = 2500 // The message goes into an annotation, whose size is limited.
