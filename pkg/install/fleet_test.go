@@ -136,7 +136,7 @@ func TestAMistakeInTheLastBundleStopsTheFirst(t *testing.T) {
 			"args: {device-plugn: -v}":    `args.device-plugn: other has no such workload; did you mean "device-plugin"?`,
 			"patches: missing.yaml":       "patches[0]: open ./testdata/missing.yaml",
 			"selector: rack=none":         "no node is in scope",
-			"registryPullSecret: no/such": "reading pull secret no/such",
+			"registryPullSecret: no/such": `reading pull secret no/such: secrets "such" not found; create it with`,
 			"inventory: {worker: gone}":   "is a node of this cluster",
 			"repository: localhost:1/x":   "with the key registryNodeAddress",
 

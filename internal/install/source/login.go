@@ -47,7 +47,12 @@ func (s *Supplier) Login(ctx context.Context, history record.History, rev *recor
 	case req.FromLogin:
 		return s.fromLogin(ctx, history, rev, req.Registry)
 	case req.PullSecret != nil:
-		return s.readLogin(ctx, src.PullSecret)
+		found, err := s.readLogin(ctx, src.PullSecret)
+		if apierrors.IsNotFound(err) {
+			err = fmt.Errorf("%w; create it with 'kubectl create secret docker-registry', or use your own login with "+
+				"--registry-pull-secret-from-login", err)
+		}
+		return found, err
 	}
 
 	var originErr error
