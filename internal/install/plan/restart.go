@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
-	"github.com/kubectl-accel/kubectl-accel/internal/install/hoststep"
 	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
@@ -97,7 +96,7 @@ func (p *planner) planRestart(d *draft) error {
 	r.Task = NewTask(p.recipe, protocol.Apply)
 	last := slices.IndexFunc(steps, func(step recipe.HostStep) bool { return step.Name == r.Apply[len(r.Apply)-1] })
 	for _, step := range steps[:last+1] {
-		resolved, err := hoststep.Resolve(step, d.vars, &p.Revision.Content.Lock)
+		resolved, err := p.resolve(d, step)
 		if err != nil {
 			return err
 		}

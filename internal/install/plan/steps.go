@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -97,13 +96,19 @@ func (p *planner) hostSteps(d *draft) error {
 		return nil
 	}
 	for _, step := range applying {
-		resolved, err := hoststep.Resolve(step, p.pools.Values(d.pool), &p.Revision.Content.Lock)
+		resolved, err := p.resolve(d, step)
 		if err != nil {
-			return fmt.Errorf("host step %s: %w", step.Name, err)
+			return err
 		}
 		d.steps = append(d.steps, resolved)
 	}
 	return nil
+}
+
+// resolve fills in a host step as the survey does: with the values of the node's pool, and not those that an adoption carried over.
+// With any others, the next survey would find that the step needs work again.
+func (p *planner) resolve(d *draft, step recipe.HostStep) (protocol.HostStep, error) {
+	return hoststep.Resolve(step, p.pools.Values(d.pool), &p.Revision.Content.Lock)
 }
 
 // StepNote words a step's result for the user.
