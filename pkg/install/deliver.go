@@ -77,7 +77,8 @@ func stage(ctx context.Context, e *env, req *request) (delivery, error) {
 	}
 	rev := req.rev
 	rev.Settings.Source = src
-	d := delivery{rev: numbered(rev, e.history().Latest()), isNew: req.source.Bundle != nil || req.source.Repository != ""}
+	isNew := req.source.Bundle != nil || req.source.Repository != "" || req.source.NodeAddress != ""
+	d := delivery{rev: numbered(rev, e.history().Latest()), isNew: isNew}
 	if d.rev, d.doubts, err = againstView(d.rev, e.history().Latest()); err != nil {
 		return d, err
 	}

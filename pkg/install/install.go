@@ -39,12 +39,14 @@ func (c *Client) Install(ctx context.Context, from bundle.Location, opts Options
 
 // Reconcile installs a bundle again as its latest revision has it, which serves
 // the nodes that have joined and mends drift. It needs only the nodes' registry.
-// With a Repository, it copies the bundle there and moves the nodes over. With a
-// PublicKey that the revision was not verified with, it checks the signature in that registry.
+// With a Repository, it copies the bundle there and moves the nodes over. A NodeAddress alone moves them with no copy.
+// With a PublicKey that the revision was not verified with, it checks the signature in that registry.
 func (c *Client) Reconcile(ctx context.Context, name string, opts Options) (*Result, error) {
 	trusted := func(history record.History) error { return checkInstalled(ctx, history.Latest(), &opts) }
 	return c.withInstalled(ctx, name, opts.RunOptions, trusted, func(ctx context.Context, e *env) (*Result, error) {
 		if latest := e.history().Latest(); latest.Withdrawn() {
+			e.warn("%s was rolled back to another installer's DaemonSets, so it takes no new settings; "+
+				"to take over again, name the bundle and give --adopt", name)
 			return rollback(ctx, e, nil, latest)
 		}
 		return install(ctx, e, nil, &opts)

@@ -46,6 +46,39 @@ func TestANamedRegistryGetsEachLaterBundle(t *testing.T) {
 	})
 }
 
+func TestANodeAddressAloneMovesTheInstalledBundle(t *testing.T) {
+	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
+		w.given("1.0", install.Options{PullSecretFromLogin: true})
+		w.runIdle(w.reconcile(install.Options{NodeAddress: "inside.test/path"})).fails("is not HOST or HOST:PORT")
+		moved := install.Options{NodeAddress: "inside.test:5000"}
+		w.run(w.reconcile(moved)).succeeds()
+		w.wantPulledFrom("inside.test:5000/accel/example", "a")
+		if got := w.pullSecret("a"); got != "" {
+			w.t.Errorf("the login for the old address went along: %s", got)
+		}
+		w.wantIdle(w.reconcile(moved))
+		w.wantIdle(w.reconcile(install.Options{}))
+		w.wantIdle(w.install("1.0", install.Options{}))
+	})
+}
+
+func TestARerunTellsOfTheChoicesThatItCannotUse(t *testing.T) {
+	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
+		w.given("1.0", install.Options{})
+		w.runIdle(w.reconcile(install.Options{Store: install.StoreOptions{Image: "pause"}})).succeeds().says("--store-image")
+		w.pretendStore()
+		for _, opts := range []install.Options{{NodeAddress: "inside.test"}, {PullSecret: new("default/login")}, {PullSecretFromLogin: true}} {
+			w.run(w.reconcile(opts)).fails("belong to a registry")
+		}
+	})
+	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
+		w.givenLegacy()
+		w.given("1.0", install.Options{Adopt: true})
+		w.run(w.rollback(install.RollbackOptions{Revision: new(0)})).succeeds()
+		w.run(w.reconcile(install.Options{NodeAddress: "inside.test"})).succeeds().says("takes no new settings")
+	})
+}
+
 func TestARerunNeedsNoRegistryAndAnUpgradeNamesOneThatIsDown(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.given("1.0", install.Options{})
@@ -197,16 +230,20 @@ func TestAPullSecretThatTheUserMayNotReadIsAMissingRight(t *testing.T) {
 	})
 }
 
+// pretendStore makes revision 1 say that it came from the store. A real one takes an exec into its pod, which only a lab has.
+func (w *world) pretendStore() {
+	rev, err := record.FromSecret(w.Get("Secret", record.Namespace, example+".v1").(*corev1.Secret))
+	check(w.t, err)
+	rev.Settings.Source = record.Source{Repository: "127.0.0.1:5731/example", InCluster: true}
+	secret, err := rev.Secret()
+	check(w.t, err)
+	w.Patch("Secret", record.Namespace, secret.Name, w.text(map[string]map[string][]byte{"data": secret.Data}))
+}
+
 func TestABundleInARegistryIsPulledFromThereAfterAnInstallWithNone(t *testing.T) {
 	simulate(t, []memcluster.Machine{carded("a")}, func(w *world) {
-		// The store takes an exec into its pod, which only a lab has. So the revision is made to say that it came from one.
 		w.given("1.0", install.Options{})
-		rev, err := record.FromSecret(w.Get("Secret", record.Namespace, example+".v1").(*corev1.Secret))
-		check(w.t, err)
-		rev.Settings.Source = record.Source{Repository: "127.0.0.1:5731/example", InCluster: true}
-		secret, err := rev.Secret()
-		check(w.t, err)
-		w.Patch("Secret", record.Namespace, secret.Name, w.text(map[string]map[string][]byte{"data": secret.Data}))
+		w.pretendStore()
 
 		pullOnly := install.Options{PullSecretFromLogin: true}
 		pullOnly.Registry = w.shelf.through(memcluster.Refusing(w.shelf.registry.Transport, http.MethodPost, http.MethodPut))

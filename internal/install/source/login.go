@@ -26,7 +26,12 @@ type dockerConfig[T auths | json.RawMessage] struct {
 	Auths T `json:"auths"`
 }
 
-func chooseLogin(src *record.Source, req Request) {
+// chooseLogin settles the origin of the pull secret. The old one stays only while the nodes pull from the same host.
+func chooseLogin(src *record.Source, old record.Source, req Request) {
+	src.PullSecret, src.FromLogin = "", false
+	if hostOf(src.Repository) == hostOf(old.Repository) {
+		src.PullSecret, src.FromLogin = old.PullSecret, old.FromLogin
+	}
 	if req.PullSecret != nil {
 		src.PullSecret, src.FromLogin = *req.PullSecret, false
 	}

@@ -69,10 +69,7 @@ func (s *Supplier) Stage(ctx context.Context, history record.History, req Reques
 	case req.Repository != "":
 		src, err = s.restage(ctx, history, req)
 	default:
-		src = history.Latest().Settings.Source
-		if !src.InCluster {
-			chooseLogin(&src, req)
-		}
+		src, err = keep(history.Latest().Settings.Source, req)
 	}
 	if err != nil || src.InCluster {
 		return src, false, err
@@ -80,7 +77,30 @@ func (s *Supplier) Stage(ctx context.Context, history record.History, req Reques
 	if req.Store.Node != "" || req.Store.Port != 0 {
 		s.Warn(fmt.Sprintf("the nodes pull from %s, so --store-node and --store-port are not used", src.Repository))
 	}
+	// A run that leaves the store may have to start it, to read from it.
+	if req.Store.Image != "" && !UsesStore(history) {
+		s.Warn(fmt.Sprintf("the nodes pull from %s, so --store-image is not used", src.Repository))
+	}
 	return src, !slices.Contains(held, src.PushRepository), nil
+}
+
+// keep is Stage for an installed bundle that stays where it is. The nodes may get another address or login for that place.
+func keep(old record.Source, req Request) (record.Source, error) {
+	if old.InCluster {
+		return old, refuseRegistryChoices(req)
+	}
+	src := old
+	if req.NodeAddress != "" {
+		at, err := bundle.ParseLocation("oci://" + old.PushRepository)
+		if err != nil {
+			return src, err
+		}
+		if src.Repository, err = nodeRepository(at, req.NodeAddress, old); err != nil {
+			return src, err
+		}
+	}
+	chooseLogin(&src, old, req)
+	return src, nil
 }
 
 // holders lists the repositories that are known to have the bundle before the run copies it anywhere.
@@ -148,10 +168,7 @@ func (s *Supplier) stage(ctx context.Context, history record.History, req Reques
 	if src.Repository, err = nodeRepository(dst, req.NodeAddress, old); err != nil {
 		return src, err
 	}
-	if hostOf(src.Repository) == hostOf(old.Repository) {
-		src.PullSecret, src.FromLogin = old.PullSecret, old.FromLogin
-	}
-	chooseLogin(&src, req)
+	chooseLogin(&src, old, req)
 
 	switch {
 	case b.Location.Name() == dst.Name() && dst.Tag == "":

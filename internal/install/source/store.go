@@ -49,11 +49,19 @@ func UsesStore(revisions []*record.Revision) bool {
 	return slices.ContainsFunc(revisions, func(rev *record.Revision) bool { return rev.Settings.Source.InCluster })
 }
 
+// refuseRegistryChoices refuses, for a bundle in the store, the choices that only a registry can follow.
+func refuseRegistryChoices(req Request) error {
+	if req.NodeAddress != "" || req.FromLogin || req.PullSecret != nil && *req.PullSecret != "" {
+		return errors.New("a node address and a pull secret belong to a registry: give the registry with --registry, " +
+			"or leave them out to run the store inside the cluster")
+	}
+	return nil
+}
+
 // stageInCluster is stage for a bundle that has no registry to go to.
 func (s *Supplier) stageInCluster(ctx context.Context, req Request) (record.Source, error) {
-	if req.NodeAddress != "" || req.FromLogin || req.PullSecret != nil && *req.PullSecret != "" {
-		return record.Source{}, errors.New("a node address and a pull secret belong to a registry: give the registry with --registry, " +
-			"or leave them out to run the store inside the cluster")
+	if err := refuseRegistryChoices(req); err != nil {
+		return record.Source{}, err
 	}
 	store, err := s.StoreToChange(ctx, req)
 	if err != nil {
