@@ -73,6 +73,14 @@ func TestSiteObjectsOfVersion2StayReadable(t *testing.T) {
 	}
 }
 
+func TestAChosenArchitectureOfVersion2StaysReadable(t *testing.T) {
+	rev, err := record.FromSecret(fixture[corev1.Secret](t, "revision-arm64.json"))
+	check(t, err)
+	if got := rev.Settings.Source.OnARM64; len(got) != 1 || got[0] != "Deployment/example-system/controller" {
+		t.Errorf("the revision holds %v to arm64", got)
+	}
+}
+
 func TestANewerRecordIsToldFromADamagedOne(t *testing.T) {
 	for text, newer := range map[string]bool{`{"formatVersion":99}`: true, `{"formatVersion":`: false} {
 		node := &corev1.Node{}

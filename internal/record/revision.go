@@ -115,6 +115,8 @@ type Source struct {
 	Unindexed []string `json:"unindexed,omitempty"`
 	// Substitutes holds the digest that pods name in place of a platform's, where the registry refused Docker's image format.
 	Substitutes map[string]string `json:"substitutes,omitempty" since:"2"`
+	// OnARM64 lists, by [ObjectRef.String], the objects whose pods are held to arm64 for want of an index, although amd64 has their images.
+	OnARM64 []string `json:"onARM64,omitempty" since:"2"`
 	// PullSecret is the namespace/name of the Secret to copy.
 	PullSecret string `json:"pullSecret,omitempty"`
 	// FromLogin says that the pull secret was made from the local login.

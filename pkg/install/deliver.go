@@ -7,9 +7,11 @@ import (
 
 	"github.com/kubectl-accel/kubectl-accel/internal/install/clusterstore"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
+	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/source"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/steptime"
+	"github.com/kubectl-accel/kubectl-accel/pkg/recipe"
 )
 
 // delivery is a revision that the nodes can pull.
@@ -30,9 +32,9 @@ type delivery struct {
 
 // deliver brings the bundle within the reach of the nodes. A dry run only finds out what that would change.
 // If the nodes can pull the agent while the rest is still on its way, agentReady gets what [launch] needs.
-func deliver(ctx context.Context, e *env, req *request, nodes []plan.Snapshot, agentReady func(delivery)) (delivery, error) {
+func deliver(ctx context.Context, e *env, req *request, in *plan.Input, agentReady func(delivery)) (delivery, error) {
 	defer steptime.Begin(ctx, "deliver the bundle")()
-	d, err := stage(ctx, e, req)
+	d, err := stage(ctx, e, req, in.Values)
 	if err != nil {
 		return d, err
 	}
@@ -49,7 +51,7 @@ func deliver(ctx context.Context, e *env, req *request, nodes []plan.Snapshot, a
 		return d, err
 	}
 	var served []*corev1.Node
-	for _, node := range surveyable(nodes, &d.rev.Content) {
+	for _, node := range surveyable(in.Nodes, &d.rev.Content) {
 		served = append(served, node.Node)
 	}
 	d.supplies, d.unserved, err = e.supplier.Serve(ctx, req.source, served, func(changes []string) error {
@@ -70,13 +72,16 @@ func storePlan(rev *record.Revision, changes []string) *Result {
 }
 
 // stage is the part of deliver that leaves the store alone. It settles the revision's source, number and login.
-func stage(ctx context.Context, e *env, req *request) (delivery, error) {
+func stage(ctx context.Context, e *env, req *request, values recipe.Vars) (delivery, error) {
 	src, copied, err := e.supplier.Stage(ctx, e.history(), req.source)
 	if err != nil {
 		return delivery{}, err
 	}
 	rev := req.rev
 	rev.Settings.Source = src
+	if rev.Settings.Source.OnARM64, err = render.OnARM64(&rev, values, e.view.Nodes(), e.remembered().Source.OnARM64); err != nil {
+		return delivery{}, err
+	}
 	isNew := req.source.Bundle != nil || req.source.Repository != "" || req.source.NodeAddress != ""
 	d := delivery{rev: numbered(rev, e.history().Latest()), isNew: isNew}
 	if d.rev, d.doubts, err = againstView(d.rev, e.history().Latest()); err != nil {

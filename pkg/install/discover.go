@@ -58,7 +58,7 @@ func discover(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*Re
 	if err != nil {
 		return nil, err
 	}
-	d, err := stage(ctx, e, req)
+	d, err := stage(ctx, e, req, in.Values)
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,7 @@ func install(ctx context.Context, e *env, b *bundle.Bundle, opts *Options) (*Res
 	}
 	in.Nodes = withSkipped(e, in.Nodes, req.namesNodes)
 	surveying := &earlySurvey{e: e, in: in}
-	d, err := deliver(ctx, e, req, in.Nodes, func(d delivery) { surveying.start(ctx, d) })
+	d, err := deliver(ctx, e, req, &in, func(d delivery) { surveying.start(ctx, d) })
 	if err != nil {
 		surveying.abandon()
 		uploadBroke = d.rev != nil && d.rev.Settings.Source.InCluster && e.supplier.StoreExists()

@@ -147,10 +147,11 @@ func checkChoices(ctx context.Context, e *env, b *bundle.Bundle, opts *Options, 
 	if err := opts.validate(&req.rev.Content); err != nil {
 		return err
 	}
-	if _, _, err := gather(ctx, e, req); err != nil {
+	in, _, err := gather(ctx, e, req)
+	if err != nil {
 		return err
 	}
-	d, err := stage(ctx, e, req)
+	d, err := stage(ctx, e, req, in.Values)
 	if err != nil || !writes {
 		return err
 	}

@@ -66,7 +66,7 @@ func daemonPod(ds *appsv1.DaemonSet, hash, node string) *corev1.Pod {
 
 // targetOf returns the node that a pod is on, or that its DaemonSet made it for.
 func targetOf(pod *corev1.Pod) string {
-	if pod.Spec.NodeName != "" || pod.Labels[templateHash] == "" {
+	if pod.Spec.NodeName != "" || pod.Labels[templateHash] == "" || pod.Spec.Affinity == nil {
 		return pod.Spec.NodeName
 	}
 	return pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values[0]

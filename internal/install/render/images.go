@@ -89,11 +89,15 @@ func (r *Renderer) pin(pod *corev1.PodSpec, platform string) (missing string, er
 
 // pinForAnyNode pins a pod that the scheduler places. Unless one reference
 // serves every node, the pod is held to the first platform that it can run on.
-func (r *Renderer) pinForAnyNode(pod *corev1.PodSpec) error {
+func (r *Renderer) pinForAnyNode(pod *corev1.PodSpec, arm64First bool) error {
+	order := []string{amd64, arm64}
+	if arm64First {
+		slices.Reverse(order)
+	}
 	var first *corev1.PodSpec
 	var arch string
 	everywhere := len(r.rev.Settings.Source.Unindexed) == 0
-	for _, name := range []string{"amd64", "arm64"} {
+	for _, name := range order {
 		if chosen, ok := pod.NodeSelector[corev1.LabelArchStable]; ok && chosen != name {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -150,15 +151,23 @@ func (r *Renderer) layered(
 	return obj, nil
 }
 
-func (r *Renderer) shared(
+// unpinned renders a shared object up to the pinning of its images.
+func (r *Renderer) unpinned(
 	workload *recipe.Workload, base *unstructured.Unstructured, vars recipe.Vars,
 ) (*unstructured.Unstructured, error) {
 	override := func(pod *corev1.PodSpec) error { return r.override(pod, workload, base) }
-	obj, err := r.layered(base, selectPatches(workload, base, vars), vars, override)
+	return r.layered(base, selectPatches(workload, base, vars), vars, override)
+}
+
+func (r *Renderer) shared(
+	workload *recipe.Workload, base *unstructured.Unstructured, vars recipe.Vars,
+) (*unstructured.Unstructured, error) {
+	obj, err := r.unpinned(workload, base, vars)
 	if obj == nil {
 		return nil, err
 	}
-	if err := editPodSpec(obj, r.pinForAnyNode); err != nil {
+	onARM64 := slices.Contains(r.rev.Settings.Source.OnARM64, record.RefTo(obj).String())
+	if err := editPodSpec(obj, func(pod *corev1.PodSpec) error { return r.pinForAnyNode(pod, onARM64) }); err != nil {
 		return nil, err
 	}
 	obj.SetLabels(r.ownLabels(obj.GetLabels(), workload))
