@@ -34,13 +34,13 @@ func (c *Cluster) anyVersion(ref record.ObjectRef) (dynamic.ResourceInterface, e
 // TryAnew returns why the cluster would refuse an object that exists if it did not, and writes nothing.
 // The server validates and admits a new object before it looks whether the name is taken.
 func (c *Cluster) TryAnew(ctx context.Context, obj *unstructured.Unstructured) error {
-	resource, err := c.resource(Ref(obj))
+	resource, err := c.resource(record.RefTo(obj))
 	if resource == nil {
 		return err
 	}
 	_, err = resource.Create(ctx, obj, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("the cluster refuses %s: %w", Ref(obj), err)
+		return fmt.Errorf("the cluster refuses %s: %w", record.RefTo(obj), err)
 	}
 	return nil
 }

@@ -19,9 +19,6 @@ import (
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
-// Ref names an object.
-func Ref(obj *unstructured.Unstructured) record.ObjectRef { return record.RefTo(obj) }
-
 // Mapping returns how the cluster serves a kind, or nil if it does not.
 // If the server of the kind's group does not answer, that is an error.
 func (c *Cluster) Mapping(apiVersion, kind string) (*meta.RESTMapping, error) {
@@ -74,7 +71,7 @@ func (c *Cluster) Get(ctx context.Context, ref record.ObjectRef) (*unstructured.
 // Preview returns what [Cluster.Apply] would make of an object, and writes
 // nothing. It returns nil if the object's kind or namespace does not exist yet.
 func (c *Cluster) Preview(ctx context.Context, manager string, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	resource, err := c.resource(Ref(obj))
+	resource, err := c.resource(record.RefTo(obj))
 	if resource == nil {
 		return nil, err
 	}
@@ -84,14 +81,14 @@ func (c *Cluster) Preview(ctx context.Context, manager string, obj *unstructured
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the cluster refuses %s: %w", Ref(obj), err)
+		return nil, fmt.Errorf("the cluster refuses %s: %w", record.RefTo(obj), err)
 	}
 	return merged, nil
 }
 
 // Apply makes an object true by server-side apply.
 func (c *Cluster) Apply(ctx context.Context, manager string, obj *unstructured.Unstructured) error {
-	ref := Ref(obj)
+	ref := record.RefTo(obj)
 	resource, err := c.resource(ref)
 	// The kind may come from a definition that was applied a moment ago.
 	for try := 0; resource == nil && try < 10; try++ {
@@ -131,12 +128,12 @@ func (c *Cluster) Patch(ctx context.Context, ref record.ObjectRef, patch []byte,
 
 // Replace overwrites an object whole, provided that it still has obj's resource version.
 func (c *Cluster) Replace(ctx context.Context, obj *unstructured.Unstructured) error {
-	resource, err := c.resource(Ref(obj))
+	resource, err := c.resource(record.RefTo(obj))
 	if resource == nil {
 		return err
 	}
 	if _, err := resource.Update(ctx, obj, metav1.UpdateOptions{}); err != nil {
-		return fmt.Errorf("restoring %s: %w", Ref(obj), err)
+		return fmt.Errorf("restoring %s: %w", record.RefTo(obj), err)
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/adopt"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/fence"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
@@ -155,7 +154,7 @@ func (p *checked) wantedObjects() ([]*unstructured.Unstructured, error) {
 	pulling := []string{record.Namespace}
 	for _, obj := range slices.Clone(wanted) {
 		name := obj.GetNamespace()
-		if render.MakesPods(cluster.Ref(obj)) && !slices.Contains(pulling, name) {
+		if render.MakesPods(record.RefTo(obj)) && !slices.Contains(pulling, name) {
 			pulling = append(pulling, name)
 		}
 		if name != "" && !slices.ContainsFunc(wanted, isNamespace(name)) {
@@ -179,7 +178,7 @@ func (p *checked) wantedObjects() ([]*unstructured.Unstructured, error) {
 
 func isNamespace(name string) func(*unstructured.Unstructured) bool {
 	return func(obj *unstructured.Unstructured) bool {
-		return cluster.Ref(obj).IsNamespace() && obj.GetName() == name
+		return record.RefTo(obj).IsNamespace() && obj.GetName() == name
 	}
 }
 

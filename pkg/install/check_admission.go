@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
@@ -35,8 +34,8 @@ func checkAdmission(ctx context.Context, e *env, p *checked) error {
 		}
 	}
 	for _, obj := range p.plan.Objects {
-		if pod := render.TrialPod(obj); pod != nil && changes(p.changes, cluster.Ref(obj)) {
-			if err := admit(ctx, e, p, cluster.Ref(obj), pod); err != nil {
+		if pod := render.TrialPod(obj); pod != nil && changes(p.changes, record.RefTo(obj)) {
+			if err := admit(ctx, e, p, record.RefTo(obj), pod); err != nil {
 				return err
 			}
 		}
@@ -109,7 +108,7 @@ func admitLater(ctx context.Context, e *env, p *checked, change objects.Change) 
 	if change.Action == "" || !change.Ref.RunsPods() || !p.doubts(change.Ref) {
 		return nil
 	}
-	i := slices.IndexFunc(p.plan.Objects, func(obj *unstructured.Unstructured) bool { return cluster.Ref(obj).Same(change.Ref) })
+	i := slices.IndexFunc(p.plan.Objects, func(obj *unstructured.Unstructured) bool { return record.RefTo(obj).Same(change.Ref) })
 	pod := render.TrialPod(p.plan.Objects[i])
 	if pod == nil {
 		return nil

@@ -109,7 +109,7 @@ func rightsWhere(c *cluster.Cluster, content record.Content, wanted func(recipe.
 		}
 	}
 	for _, obj := range manifests {
-		ref := cluster.Ref(obj)
+		ref := record.RefTo(obj)
 		ref.Shared = shared[obj]
 		verbs, definition := objectVerbs, definitionOf(obj, manifests)
 		if health.IsJudged(ref) || definition != nil {
@@ -192,7 +192,7 @@ func planRights(p *checked, wanted []*unstructured.Unstructured) []cluster.Right
 		rights = append(rights, objects.AdoptionRights(ds.Namespace)...)
 	}
 	for _, obj := range wanted {
-		if cluster.Ref(obj).IsSecret() {
+		if record.RefTo(obj).IsSecret() {
 			rights = append(rights, right(objectVerbs, "secrets", obj.GetNamespace()))
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
@@ -23,7 +22,7 @@ import (
 func sortIntoWaves(e *env, p *checked, wanted []*unstructured.Unstructured) ([]plan.Wave, error) {
 	unserved := map[schema.GroupKind]bool{}
 	// A program may define its own kinds when it starts.
-	runsPrograms := slices.ContainsFunc(wanted, func(obj *unstructured.Unstructured) bool { return cluster.Ref(obj).RunsPods() })
+	runsPrograms := slices.ContainsFunc(wanted, func(obj *unstructured.Unstructured) bool { return record.RefTo(obj).RunsPods() })
 	for _, obj := range wanted {
 		if definitionOf(obj, wanted) != nil {
 			continue
@@ -36,10 +35,10 @@ func sortIntoWaves(e *env, p *checked, wanted []*unstructured.Unstructured) ([]p
 		case e.run.earlierDefinition(obj) != "":
 			unserved[obj.GroupVersionKind().GroupKind()] = true
 		// The site's objects of the groups that the bundle defines are in another workload.
-		case runsPrograms && plan.IsCustom(cluster.Ref(obj)) && cluster.Ref(obj).Workload != record.SiteObjects:
+		case runsPrograms && plan.IsCustom(record.RefTo(obj)) && record.RefTo(obj).Workload != record.SiteObjects:
 			unserved[obj.GroupVersionKind().GroupKind()] = true
 		default:
-			return nil, &unservedError{cluster.Ref(obj), obj.GroupVersionKind().Group}
+			return nil, &unservedError{record.RefTo(obj), obj.GroupVersionKind().Group}
 		}
 	}
 	return plan.Waves(&p.in.Revision.Content.Recipe, wanted, unserved), nil
@@ -58,7 +57,7 @@ func (e *unservedError) Error() string {
 
 // definitionOf returns the one among the objects that defines the kind of obj, or nil.
 func definitionOf(obj *unstructured.Unstructured, objects []*unstructured.Unstructured) *unstructured.Unstructured {
-	if !plan.IsCustom(cluster.Ref(obj)) {
+	if !plan.IsCustom(record.RefTo(obj)) {
 		return nil
 	}
 	for _, other := range objects {
@@ -85,7 +84,7 @@ func askAboutObjects(ctx context.Context, e *env, p *checked) []*comparison {
 	for _, wave := range p.waves {
 		for _, obj := range wave.Objects() {
 			// An adoption that was interrupted, or is rolled back to, has listed what it may take over.
-			ref := cluster.Ref(obj)
+			ref := record.RefTo(obj)
 			listed := slices.ContainsFunc(e.history(), func(rev *record.Revision) bool { return slices.ContainsFunc(rev.Objects, ref.Same) })
 			answer := &comparison{wanted: obj}
 			answers = append(answers, answer)
@@ -103,7 +102,7 @@ func askAboutObjects(ctx context.Context, e *env, p *checked) []*comparison {
 // An objection that one of those may remove only postpones the question.
 func judgeAnswer(ctx context.Context, e *env, p *checked, answer *comparison, earlier []objects.Change) (objects.Change, error) {
 	obj, change, err := answer.wanted, answer.change, answer.err
-	ref := cluster.Ref(obj)
+	ref := record.RefTo(obj)
 	needs := ""
 	if _, contested := errors.AsType[*objects.ContestedError](err); contested {
 		// The object is its owner's to change, and that plan shows the diff.
@@ -136,10 +135,10 @@ func judgeAnswer(ctx context.Context, e *env, p *checked, answer *comparison, ea
 
 // lacking names what must exist before the cluster can judge an object at all.
 func (p *checked) lacking(obj *unstructured.Unstructured, earlier []objects.Change) string {
-	if definition := definitionOf(obj, p.plan.Objects); definition != nil && changes(earlier, cluster.Ref(definition)) {
-		return cluster.Ref(definition).String()
+	if definition := definitionOf(obj, p.plan.Objects); definition != nil && changes(earlier, record.RefTo(definition)) {
+		return record.RefTo(definition).String()
 	}
-	if home := namespaceRef(obj.GetNamespace()); changes(earlier, home) || home.Name == record.Namespace && !plan.IsCustom(cluster.Ref(obj)) {
+	if home := namespaceRef(obj.GetNamespace()); changes(earlier, home) || home.Name == record.Namespace && !plan.IsCustom(record.RefTo(obj)) {
 		return home.String()
 	}
 	return "its kind, or an object that it refers to"
@@ -149,8 +148,8 @@ const needsWebhook = "the webhook as this run leaves it"
 
 // mayCure names the earlier change that may remove the cluster's objection to an object, or is empty if there is none.
 func (p *checked) mayCure(objection error, obj *unstructured.Unstructured, earlier []objects.Change) string {
-	if definition := definitionOf(obj, p.plan.Objects); definition != nil && changes(earlier, cluster.Ref(definition)) {
-		return "the new " + cluster.Ref(definition).String()
+	if definition := definitionOf(obj, p.plan.Objects); definition != nil && changes(earlier, record.RefTo(definition)) {
+		return "the new " + record.RefTo(definition).String()
 	}
 	renewed := slices.ContainsFunc(earlier, func(c objects.Change) bool { return c.Action != "" && (c.Ref.RunsPods() || c.Ref.IsHook()) })
 	if (objects.WebhookIsDown(objection) || renewed && objects.WebhookDenies(objection)) && p.ownsWebhookIn(objection) {
@@ -168,7 +167,7 @@ func (p *checked) hasHooks(history record.History) bool {
 	return slices.ContainsFunc(plan.Unused(history, nil), record.ObjectRef.IsHook) ||
 		slices.ContainsFunc(p.plan.Objects, func(obj *unstructured.Unstructured) bool {
 			d := render.DefinitionOf(obj)
-			return cluster.Ref(obj).IsHook() || d != nil && d.Converts()
+			return record.RefTo(obj).IsHook() || d != nil && d.Converts()
 		})
 }
 

@@ -29,7 +29,7 @@ func newDiscreet(c *cluster.Cluster, p *checked) discreet {
 		}
 	}
 	for _, obj := range p.plan.Objects {
-		if cluster.Ref(obj).IsSecret() {
+		if record.RefTo(obj).IsSecret() {
 			data, _, _ := unstructured.NestedStringMap(obj.Object, "data") // Rendering has checked it, and that it is base64.
 			for encoded := range maps.Values(data) {
 				decoded, _ := base64.StdEncoding.DecodeString(encoded)

@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -15,7 +14,7 @@ import (
 
 // hasFinished reports whether a Job or a Pod has run to its end as it is now.
 func hasFinished(history record.History, obj *unstructured.Unstructured) bool {
-	return cluster.Ref(obj).RunsOnce() && stillFinished(history)[cluster.Ref(obj).String()] == render.SpecHash(obj)
+	return record.RefTo(obj).RunsOnce() && stillFinished(history)[record.RefTo(obj).String()] == render.SpecHash(obj)
 }
 
 // stillFinished returns the entries of [record.Revision.Finished] that a new revision inherits from the latest one. An entry lasts until
@@ -65,6 +64,6 @@ func (r *waveRun) recordFinished(ctx context.Context, outcomes []objects.Outcome
 
 // specHash is [render.SpecHash] of one of the plan's objects.
 func (p *checked) specHash(ref record.ObjectRef) string {
-	i := slices.IndexFunc(p.plan.Objects, func(obj *unstructured.Unstructured) bool { return cluster.Ref(obj).Same(ref) })
+	i := slices.IndexFunc(p.plan.Objects, func(obj *unstructured.Unstructured) bool { return record.RefTo(obj).Same(ref) })
 	return render.SpecHash(p.plan.Objects[i])
 }

@@ -141,7 +141,7 @@ func awaitRemoval(ctx context.Context, e *env, changes []objects.Change) error {
 		if len(objects.Finalizers(live)) > 0 {
 			return e.objects.Lingers(live)
 		}
-		e.warn("%s is deleted, but its pods have not stopped yet; the cluster removes it when they have stopped", cluster.Ref(live))
+		e.warn("%s is deleted, but its pods have not stopped yet; the cluster removes it when they have stopped", record.RefTo(live))
 	}
 	return err
 }

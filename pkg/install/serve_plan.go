@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -49,7 +48,7 @@ func (p *checked) dropUnplannable() {
 func lackingObjects(ctx context.Context, e *env, rev *record.Revision, all []*unstructured.Unstructured,
 ) (lacking []*unstructured.Unstructured, err error) {
 	for _, obj := range all {
-		ref := cluster.Ref(obj)
+		ref := record.RefTo(obj)
 		forNodes := slices.ContainsFunc(rev.Content.Recipe.Workloads, func(w recipe.Workload) bool {
 			return w.Name == ref.Workload && !w.ServesCluster()
 		})

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/nodetask"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/objects"
@@ -338,6 +337,6 @@ func (p *checked) changesOf(wanted []*unstructured.Unstructured) []objects.Chang
 	if len(wanted) == 0 {
 		return nil
 	}
-	first := slices.IndexFunc(p.refs(), cluster.Ref(wanted[0]).Same)
+	first := slices.IndexFunc(p.refs(), record.RefTo(wanted[0]).Same)
 	return p.changes[first : first+len(wanted)]
 }

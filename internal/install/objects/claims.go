@@ -49,7 +49,7 @@ func (m Manager) ClaimsOf(ctx context.Context, live *unstructured.Unstructured) 
 	}
 	claims, err := m.Cluster.Client.CoreV1().PersistentVolumeClaims(set.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("listing the claims of %s: %w", cluster.Ref(live), err)
+		return nil, fmt.Errorf("listing the claims of %s: %w", record.RefTo(live), err)
 	}
 	var refs []record.ObjectRef
 	for _, claim := range claims.Items {
@@ -74,7 +74,7 @@ func (m Manager) releaseClaims(ctx context.Context, live *unstructured.Unstructu
 	}
 	policy := set.Spec.PersistentVolumeClaimRetentionPolicy
 	if policy != nil && policy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
-		if err := m.retainClaims(ctx, cluster.Ref(live)); err != nil {
+		if err := m.retainClaims(ctx, record.RefTo(live)); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/render"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 	"github.com/kubectl-accel/kubectl-accel/internal/text"
@@ -71,7 +70,7 @@ func (c *comparison) isMeantFor(o owner, d difference) bool {
 		wanted, _ := d.wanted.(string) // The server refuses anything else.
 		return !byHand || !strings.HasPrefix(wanted, pemInBase64)
 	default:
-		blank := d.wanted == "" && !d.ours && strings.HasPrefix(field, ".data.") && cluster.Ref(c.wanted).HoldsSettings()
+		blank := d.wanted == "" && !d.ours && strings.HasPrefix(field, ".data.") && record.RefTo(c.wanted).HoldsSettings()
 		return blank && (!byHand || render.IsFilledLater(c.wanted))
 	}
 }
@@ -89,7 +88,7 @@ func isController(manager string) bool {
 // what they may do and what is ours stay the bundle's, or an upgrade would report success and change nothing.
 func (c *comparison) mayGiveUp(d difference) bool {
 	gvk := c.wanted.GroupVersionKind()
-	return !d.ours && !isInherited(c.live) && gvk.Group != rbacv1.GroupName && !cluster.Ref(c.wanted).IsDefinition() &&
+	return !d.ours && !isInherited(c.live) && gvk.Group != rbacv1.GroupName && !record.RefTo(c.wanted).IsDefinition() &&
 		!inPod(gvk.Kind, d.path) && !strings.Contains(d.path.String(), record.Prefix)
 }
 

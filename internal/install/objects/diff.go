@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -40,7 +39,7 @@ func (change *Change) Diff() (string, error) {
 	diff := difflib.UnifiedDiff{FromFile: "/dev/null", ToFile: change.Ref.String(), Context: 3}
 	var err error
 	if before != nil {
-		diff.FromFile = cluster.Ref(before).String()
+		diff.FromFile = record.RefTo(before).String()
 		if diff.A, err = lines(before, "(hidden)"); err != nil {
 			return "", err
 		}

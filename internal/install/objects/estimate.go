@@ -18,7 +18,6 @@ import (
 	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -61,7 +60,7 @@ func (m Manager) estimate(change *Change, wanted *unstructured.Unstructured, own
 		return nil
 	}
 	// A placed DaemonSet and a copy are named after their content.
-	last, same := change.wanted, func(obj *unstructured.Unstructured) bool { return cluster.Ref(obj).Same(change.Ref) }
+	last, same := change.wanted, func(obj *unstructured.Unstructured) bool { return record.RefTo(obj).Same(change.Ref) }
 	if i := slices.IndexFunc(m.ReadOnly.Rendered, same); i >= 0 {
 		last = m.ReadOnly.Rendered[i]
 	}

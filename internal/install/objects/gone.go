@@ -34,7 +34,7 @@ func (m Manager) AwaitGone(ctx context.Context, changes []Change) (left []*unstr
 
 // Lingers is the error for an object that [Manager.AwaitGone] has waited for in vain.
 func (m Manager) Lingers(live *unstructured.Unstructured) error {
-	ref, held := cluster.Ref(live), Finalizers(live)
+	ref, held := record.RefTo(live), Finalizers(live)
 	if len(held) == 0 {
 		return health.Failf(health.ReasonTimeout, "after %s, %s is still being deleted; see whether its pods' nodes are ready, and run again",
 			m.Timeout, ref)

@@ -54,7 +54,7 @@ type Manager struct {
 // else's. One that its maker has given up passes to whoever still uses it.
 func (m Manager) ownerOf(obj *unstructured.Unstructured) string {
 	owner := obj.GetLabels()[record.BundleLabel]
-	if owner != "" && !slices.ContainsFunc(m.Others, cluster.Ref(obj).Same) {
+	if owner != "" && !slices.ContainsFunc(m.Others, record.RefTo(obj).Same) {
 		return m.Bundle
 	}
 	return owner
@@ -92,7 +92,7 @@ const maxSaved = 128 << 10
 // Compare works out what applying an object would do. The API server judges it in a dry run; nothing is written.
 // adopt allows changing an object that another installer made.
 func (m Manager) Compare(ctx context.Context, wanted *unstructured.Unstructured, adopt bool) (Change, error) {
-	change := Change{Ref: cluster.Ref(wanted), wanted: wanted, apply: wanted.DeepCopy(), adopts: adopt}
+	change := Change{Ref: record.RefTo(wanted), wanted: wanted, apply: wanted.DeepCopy(), adopts: adopt}
 	live, err := m.get(ctx, change.Ref)
 	if err != nil {
 		return change, err

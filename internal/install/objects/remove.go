@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
 
@@ -43,7 +42,7 @@ func (m Manager) PrepareRemoval(ctx context.Context, ref record.ObjectRef) (Chan
 		if err := change.apply.UnmarshalJSON([]byte(saved)); err != nil {
 			return change, fmt.Errorf("the original of %s, in its annotation %s: %w", ref, record.ReplacedAnnotation, err)
 		}
-		if !cluster.Ref(change.apply).Same(ref) {
+		if !record.RefTo(change.apply).Same(ref) {
 			return change, fmt.Errorf("annotation %s on %s holds another object; remove the annotation", record.ReplacedAnnotation, ref)
 		}
 		change.apply.SetResourceVersion(live.GetResourceVersion())

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
@@ -61,7 +60,7 @@ func TestObjectsStayWhileANodeThatRunsThemIsNotPlanned(t *testing.T) {
 			}
 			stock.Plan = mustPlan(t, input(t, rev, scope...))
 			for _, obj := range stock.Plan.Objects {
-				stock.Planned = append(stock.Planned, cluster.Ref(obj))
+				stock.Planned = append(stock.Planned, record.RefTo(obj))
 			}
 			foreseen := stock.Plan.Arrived(name, []*corev1.Node{good.node, lost.node, plain.node})
 			for i, m := range scope {

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/agent/protocol"
-	"github.com/kubectl-accel/kubectl-accel/internal/cluster"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/adopt"
 	"github.com/kubectl-accel/kubectl-accel/internal/install/plan"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
@@ -223,7 +222,7 @@ func TestGarbageIsWhatNoNodeUses(t *testing.T) {
 		p := install(t, rev, machines...)
 		stock.Planned = nil
 		for _, obj := range p.Objects {
-			stock.Planned = append(stock.Planned, cluster.Ref(obj), record.ObjectRef{APIVersion: "v1", Kind: "Namespace", Name: obj.GetNamespace()})
+			stock.Planned = append(stock.Planned, record.RefTo(obj), record.ObjectRef{APIVersion: "v1", Kind: "Namespace", Name: obj.GetNamespace()})
 		}
 		rev.Objects = append(rev.Objects, stock.Planned...)
 		for _, set := range p.DaemonSets {
