@@ -185,7 +185,7 @@ func TestWrongPasswordOfAPushIsNamedInWords(t *testing.T) {
 	w.WriteHeader(http.StatusUnauthorized)
 	fmt.Fprint(w, `{"errors": [{"code": "UNAUTHORIZED", "message": "authentication required",
 		"detail": [{"Type": "repository", "Class": "", "Name": "accel/amd", "Action": "pull"}]}]}`)
-	refusal := registry.ReadStatusError(w.Result()) //nolint:bodyclose // ReadStatusError closes it
+	refusal := registry.ReadStatusError(w.Result())
 	said := registry.Access{Host: "r.invalid", Repository: "accel/amd", Push: true}.Explain(refusal).Error()
 	if !strings.Contains(said, "(UNAUTHORIZED authentication required); check the user name and the password") {
 		t.Errorf("got %s", said)
