@@ -68,16 +68,22 @@ func (f *fleet) replay(w *work) time.Duration {
 
 // replaySurvey returns how long it takes to run and remove the pods of a run that only surveyed.
 func (f *fleet) replaySurvey(w *work) time.Duration {
-	// The pods keep their names, so the earlier ones must not be taken for them.
 	f.await("the earlier pods to go", func() bool {
 		return !slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool {
 			_, err := f.informers.Core().V1().Pods().Lister().Pods(pod.Namespace).Get(pod.Name)
 			return err == nil
 		})
 	})
+	// KWOK may still be deleting the earlier pods, and does that by name.
+	renamed := new(work)
+	for _, pod := range w.pods {
+		pod = pod.DeepCopy()
+		pod.Name += "-alone"
+		renamed.pods = append(renamed.pods, pod)
+	}
 	start := time.Now()
-	f.runPods(w.pods)
-	f.deleteFinished(w)
+	f.runPods(renamed.pods)
+	f.deleteFinished(renamed)
 	return time.Since(start)
 }
 
