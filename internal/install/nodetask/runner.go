@@ -60,25 +60,30 @@ func (r *Runner) Open(ctx context.Context) error {
 		return err
 	}
 	r.made = map[string]int{}
-	for _, node := range r.View.Nodes() {
-		for _, pod := range r.View.State(node.Name).Pods {
-			// Pods that a killed run left are counted, so that Close sweeps them with this run's.
-			if kind := pod.Labels[record.TaskLabel]; kind == TaskSurvey || kind == TaskPull || kind == TaskAsk || isWorkingJob(pod) {
-				r.made[kind]++
-			}
+	pods := r.pods()
+	for _, pod := range pods {
+		// Pods that a killed run left are counted, so that Close sweeps them with this run's.
+		if kind := pod.Labels[record.TaskLabel]; kind == TaskSurvey || kind == TaskPull || kind == TaskAsk || isWorkingJob(pod) {
+			r.made[kind]++
 		}
 	}
-	r.inherited = r.workingJobs()
+	r.inherited = workingJobs(pods)
 	return r.deleteJobs(ctx, taskSelector(r.Bundle, TaskHost), r.inherited)
 }
 
-// workingJobs names the Jobs that are changing a host now.
-func (r *Runner) workingJobs() (names []string) {
+// pods returns the watched pods of all nodes.
+func (r *Runner) pods() (pods []*corev1.Pod) {
 	for _, node := range r.View.Nodes() {
-		for _, pod := range r.View.State(node.Name).Pods {
-			if isWorkingJob(pod) {
-				names = append(names, pod.Labels[record.TaskIDLabel])
-			}
+		pods = append(pods, r.View.State(node.Name).Pods...)
+	}
+	return pods
+}
+
+// workingJobs names the Jobs that are changing a host now.
+func workingJobs(pods []*corev1.Pod) (names []string) {
+	for _, pod := range pods {
+		if isWorkingJob(pod) {
+			names = append(names, pod.Labels[record.TaskIDLabel])
 		}
 	}
 	return names

@@ -21,9 +21,7 @@ import (
 // large one is deleted in shards, side by side.
 const (
 	shardLabel = record.Prefix + "shard"
-	shards     = 4
-	// worthSharding is the number of objects from which that pays.
-	worthSharding = 4 * shards
+	shards     = 16
 )
 
 // EndSurvey starts to remove the survey's pods, and returns. Close and any later survey wait for the end.
@@ -53,7 +51,7 @@ func (r *Runner) awaitSweep(ctx context.Context) {
 
 // Close removes the run's pods, its Jobs that succeeded, and the Jobs of earlier runs that have ended.
 func (r *Runner) Close(ctx context.Context) error {
-	for _, job := range r.workingJobs() {
+	for _, job := range workingJobs(r.pods()) {
 		if slices.Contains(r.inherited, job) {
 			r.kept = append(r.kept, job)
 		}
@@ -78,7 +76,7 @@ func taskSelector(bundle, kind string) string {
 func (r *Runner) startSweep(ctx context.Context, group *errgroup.Group, kind string) {
 	var selectors []string
 	switch made := r.made[kind]; {
-	case made >= worthSharding:
+	case made >= shards:
 		for shard := range shards {
 			selectors = append(selectors, fmt.Sprintf("%s,%s=%d", taskSelector(r.Bundle, kind), shardLabel, shard))
 		}
