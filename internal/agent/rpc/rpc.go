@@ -84,26 +84,22 @@ func Nested(field protowire.Number, fields ...[]byte) []byte {
 
 // Message holds the fields of a protocol buffer by number.
 type Message struct {
-	// Bytes holds the strings and the nested messages.
-	Bytes   map[protowire.Number][][]byte
-	Numbers map[protowire.Number]uint64
+	// Bytes holds the strings and the nested messages. The agent reads no other kind of field.
+	Bytes map[protowire.Number][][]byte
 }
 
 // Parse reads one level of a protocol buffer.
 func Parse(data []byte) (Message, error) {
-	m := Message{Bytes: map[protowire.Number][][]byte{}, Numbers: map[protowire.Number]uint64{}}
+	m := Message{Bytes: map[protowire.Number][][]byte{}}
 	for len(data) > 0 {
 		field, kind, length := protowire.ConsumeField(data)
 		if length < 0 {
 			return Message{}, ErrDamaged
 		}
-		_, _, tag := protowire.ConsumeTag(data)
-		switch kind {
-		case protowire.BytesType:
+		if kind == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(data)
 			value, _ := protowire.ConsumeBytes(data[tag:])
 			m.Bytes[field] = append(m.Bytes[field], value)
-		case protowire.VarintType:
-			m.Numbers[field], _ = protowire.ConsumeVarint(data[tag:])
 		}
 		data = data[length:]
 	}
