@@ -94,22 +94,6 @@ func TestAnUpgradeThatFailsStopsAtTheCanaryWhichKeepsAPlugin(t *testing.T) {
 	}
 }
 
-func TestAPodThatTheSchedulerOverlooksIsMadeAnew(t *testing.T) {
-	simulate(t, smallFleet(), func(w *world) {
-		w.given("1.0", install.Options{})
-		var first *corev1.Pod
-		w.doom("a", memcluster.Unschedulable, func(pod *corev1.Pod) bool {
-			if first == nil && labelled("version", "2.0")(pod) {
-				first = pod
-			}
-			return first != nil && pod.UID == first.UID
-		})
-		w.run(w.install("2.0", install.Options{})).succeeds().leaves("a", install.StateReady, "").
-			says("which the scheduler had left waiting").takesAtMost(timeout)
-		w.wantServed("2.0", "a", "b")
-	})
-}
-
 func TestNoPluginStartsWhileTheOldOneWillNotStop(t *testing.T) {
 	simulate(t, smallFleet(), func(w *world) {
 		w.given("1.0", install.Options{})

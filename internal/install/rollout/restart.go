@@ -4,16 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-accel/kubectl-accel/internal/health"
 	"github.com/kubectl-accel/kubectl-accel/internal/record"
 )
-
-// schedulerPatience outlasts the scheduler's longest pause, of 10 s, for a pod that it means to try again.
-const schedulerPatience = 15 * time.Second
 
 // restart deletes the plugins' pods. Some plugins look for devices, or for the kubelet, only as they start.
 func (v *verifier) restart(ctx context.Context) error {
@@ -34,20 +30,6 @@ func (v *verifier) isOldFault(err error) bool {
 	backsOff := []string{health.ReasonCrashLoop, health.ReasonCannotPull, health.ReasonCannotStart}
 	return v.culprit != nil && slices.Contains(backsOff, health.AsFailure(err).Reason) &&
 		slices.ContainsFunc(v.inherited, func(pod *corev1.Pod) bool { return pod.UID == v.culprit.UID })
-}
-
-// reschedule has a pod made anew, once, if it stays unschedulable. The scheduler can miss that the pod's way has become clear,
-// and then looks again only after five minutes. A pod for which it is evicting others keeps its turn.
-func (v *verifier) reschedule(ctx context.Context, key string, pod *corev1.Pod) {
-	switch {
-	case !health.IsUnschedulable(pod) || pod.Status.NominatedNodeName != "":
-		delete(v.turnedDown, key)
-	case v.turnedDown[key].IsZero():
-		v.turnedDown[key] = time.Now()
-	case time.Since(v.turnedDown[key]) >= schedulerPatience && !slices.Contains(v.retried, key):
-		v.retried = append(v.retried, key)
-		_ = v.delete(ctx, pod, "the scheduler had left waiting") // If that is not allowed, the wait goes on.
-	}
 }
 
 // delete has a pod made anew. why completes "which ..." in the run's report.

@@ -40,9 +40,6 @@ type verifier struct {
 	// deleted holds the pods that we deleted, and restarted says that those were the plugins, for not registering.
 	deleted   []types.UID
 	restarted bool
-	// turnedDown holds, by key, when a pod was first seen to be unschedulable. retried holds the keys whose pod was made anew for that.
-	turnedDown map[string]time.Time
-	retried    []string
 	// absent holds, by key, the waits for pods that have not been made.
 	absent map[string]*cluster.Absence
 	// culprit is the pod whose log explains a failure, and waitingFor words what is missing.
@@ -84,7 +81,7 @@ func (mv *move) verify(ctx context.Context, g goal) error {
 	if len(g.plugins) == 0 {
 		g.plugins = g.keys
 	}
-	v := &verifier{move: mv, goal: g, up: map[podRun]time.Time{}, turnedDown: map[string]time.Time{}, absent: map[string]*cluster.Absence{}}
+	v := &verifier{move: mv, goal: g, up: map[podRun]time.Time{}, absent: map[string]*cluster.Absence{}}
 	deadline := time.Now().Add(mv.Timeout)
 	for {
 		err := v.attempt(ctx, deadline)
@@ -198,7 +195,6 @@ func (v *verifier) follow(ctx context.Context, state cluster.NodeState, key stri
 	}
 	delete(v.absent, key)
 	pod := state.Pods[i]
-	v.reschedule(ctx, key, pod)
 	if !health.IsUp(pod) {
 		return pod, time.Time{}, cmp.Or(health.CrashLoop(pod), health.StartTrouble(state.Node, pod))
 	}
