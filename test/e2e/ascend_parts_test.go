@@ -67,12 +67,15 @@ selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {c
 func (p *ascendParts) adoption(o operator) {
 	// The deployer's pods never start here, since nobody has imported their images.
 	var manifests []string
+	// A lab's node may have only two CPUs. With their own requests, these pods would fill the master. A Deployment of ours
+	// could then go to a worker, and take the room that the exporter needs there.
+	smaller := strings.NewReplacer("cpu: 2000m", "cpu: 200m", "cpu: 500m", "cpu: 50m")
 	for _, part := range ascend.Parts() {
 		text, err := ascend.PartManifest{Component: part, Release: program.Release("7.3.0"), Arch: runtime.GOARCH, Volcano: "1.9"}.Text()
 		if err != nil {
 			o.t.Fatal(err)
 		}
-		manifests = append(manifests, text)
+		manifests = append(manifests, smaller.Replace(text))
 	}
 	o.Apply("---\n" + strings.Join(manifests, "\n---\n"))
 	o.Kubectl("taint", "node", "plain", "node-role.kubernetes.io/control-plane:NoSchedule").OK()
