@@ -21,7 +21,9 @@ import (
 // large one is deleted in shards, side by side.
 const (
 	shardLabel = record.Prefix + "shard"
-	shards     = 16
+	shards     = 4
+	// worthSharding is the number of objects from which that pays.
+	worthSharding = 4 * shards
 )
 
 // EndSurvey starts to remove the survey's pods, and returns. Close and any later survey wait for the end.
@@ -76,7 +78,7 @@ func taskSelector(bundle, kind string) string {
 func (r *Runner) startSweep(ctx context.Context, group *errgroup.Group, kind string) {
 	var selectors []string
 	switch made := r.made[kind]; {
-	case made >= shards:
+	case made >= worthSharding:
 		for shard := range shards {
 			selectors = append(selectors, fmt.Sprintf("%s,%s=%d", taskSelector(r.Bundle, kind), shardLabel, shard))
 		}
